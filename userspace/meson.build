@@ -21,7 +21,7 @@ protobuf_c = generator(find_program('protoc-c', native: true),
   arguments: ['--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@BUILD_DIR@', '@INPUT@'],
 )
 
-foreach layer : ['base', 'isa', 'graph', 'cpu', 'emu', 'container', 'runtime']
+foreach layer : ['base', 'isa', 'ir', 'cpu', 'emu', 'container', 'formats', 'runtime']
   subdir(layer)
 endforeach
 
@@ -42,7 +42,8 @@ public_libraries = [libzdpu]
 internal_libraries = [runtime, core]
 
 if get_option('compiler')
-  foreach layer : ['formats', 'lower', 'codegen', 'partition', 'quant', 'compiler']
+  foreach layer : ['dpu', 'simplify', 'quant', 'legalize', 'partition', 'lower', 'codegen',
+                   'analysis', 'compiler']
     subdir(layer)
   endforeach
   compiler = static_library('zdpu-passes', compiler_sources,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The command's readers of NumPy's .npy and .npz files. */
-#include "array.h"
+#include "data/array.h"
 #include "fuzz.h"
 
 /* Every element that the shape promises must be there. */

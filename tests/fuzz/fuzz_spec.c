@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The parser of quantization specs, and the matching of what it accepts against a graph. */
 #include "fuzz.h"
-#include "graph/text.h"
+#include "ir/text.h"
 #include "quant/spec.h"
 
 static const char text[] = "input %x: float32[1,4,4,2]\n"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The readers of AMD's files, quantized and compiled, and the runtime on what they accept. */
-#include "container/xmodel.h"
+#include "formats/xmodel/xmodel.h"
 #include "models.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

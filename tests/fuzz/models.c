@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "compiler/network.h"
-#include "container/file.h"
 #include "cpu/element.h"
+#include "formats/compiled.h"
 #include "isa/target.h"
 #include "isa/timing.h"
 #include "mutate.h"
@@ -71,12 +71,12 @@ static bool program_is_small(const struct zdpu_program *program, uint64_t finger
 	       timing.cycles <= MAX_CYCLES;
 }
 
-static bool image_is_small(const struct zdpu_image *image)
+static bool image_is_small(const struct zdpu_executable *exe)
 {
-	zdpu_vec_for_each(part, &image->parts)
-		if (!program_is_small(&part->program, image->fingerprint))
+	zdpu_vec_for_each(part, &exe->parts)
+		if (!program_is_small(&part->program, exe->fingerprint))
 			return false;
-	return graph_is_small(image->graph);
+	return graph_is_small(exe->graph);
 }
 
 bool network_is_small(const struct zdpu_network *network)
@@ -166,16 +166,16 @@ static void expect_same_outputs(const struct run *a, const struct run *b)
 static void run_on_both(struct zdpu_blob *file, bool ours)
 {
 	struct zdpu_error err = { 0 };
-	struct zdpu_image *image = zdpu_image_read(file, &err);
+	struct zdpu_executable *exe = zdpu_executable_read(file, &err);
 	struct run emu, ref;
 
-	if (!image) {
+	if (!exe) {
 		expect_refusal(&err);
 		expect(!ours || err.code == -ENOMEM, "our own file is refused: %s", err.message);
-	} else if (image_is_small(image)) {
+	} else if (image_is_small(exe)) {
 		bool emulated = run_init(&emu, "emu", file) && infer(&emu);
 
-		if (image->fingerprint) {
+		if (exe->fingerprint) {
 			if (run_init(&ref, "ref", file) && infer(&ref) && ours) {
 				expect(emulated || emu.err.code == -ENOMEM, "%s", emu.err.message);
 				if (emulated)
@@ -188,7 +188,7 @@ static void run_on_both(struct zdpu_blob *file, bool ours)
 		run_init(&emu, "emu", file);
 		run_fini(&emu);
 	}
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 	zdpu_blob_put(file);
 }
 

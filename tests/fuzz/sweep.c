@@ -11,7 +11,7 @@
 
 #include <zdpu/accuracy.h>
 
-#include "array.h"
+#include "data/array.h"
 #include "failing.h"
 #include "samples.h"
 

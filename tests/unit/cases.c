@@ -7,8 +7,9 @@
 
 #include "cpu/cpu.h"
 #include "cpu/element.h"
-#include "graph/builder.h"
-#include "graph/text.h"
+#include "dpu/positions.h"
+#include "ir/builder.h"
+#include "ir/text.h"
 #include "isa/target.h"
 #include "quant/quant.h"
 
@@ -606,7 +607,7 @@ struct test_case test_case_make(uint64_t seed, bool large)
 		m = (struct maker){ zdpu_builder_append(c.graph, &err), m.state, MAX_MACS / share,
 				    MAX_ELEMENTS / share, true };
 	} while (!make_graph(&m, kind, length));
-	assert_ok(zdpu_legalise(c.graph, &err), &err);
+	assert_ok(zdpu_repair_positions(c.graph, &err), &err);
 	c.must_land = m.must_land;
 	zdpu_for_each_node(node, c.graph)
 		if (node->op == ZDPU_OP_ARG_MAX && c.machine.conservative)

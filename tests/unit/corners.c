@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "cases.h"
-#include "graph/text.h"
+#include "ir/text.h"
 #include "isa/target.h"
 
 #define SHUFFLE_12 "const %i: int64[12] = [0,6,1,7,2,8,3,9,4,10,5,11]\n"

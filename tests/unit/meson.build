@@ -5,7 +5,7 @@ cmocka = dependency('cmocka')
 support_sources = files(
   'cases.c',
   'corners.c',
-  'images.c',
+  'executables.c',
   'streams.c',
   'primitives.c',
   'programs.c',

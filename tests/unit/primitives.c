@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "graph/builder.h"
-#include "lower/geometry.h"
+#include "dpu/geometry.h"
+#include "ir/builder.h"
 #include "support.h"
 
 #define MAX_NODES 24

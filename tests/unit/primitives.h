@@ -2,7 +2,7 @@
 #ifndef ZDPU_TESTS_PRIMITIVES_H
 #define ZDPU_TESTS_PRIMITIVES_H
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 #include "isa/target.h"
 
 /* A random graph within the code generator's contract for @target, rich in branches and views. */

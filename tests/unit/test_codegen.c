@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "codegen/codegen.h"
-#include "graph/text.h"
+#include "ir/text.h"
 #include "isa/check.h"
 #include "cases.h"
 #include "primitives.h"

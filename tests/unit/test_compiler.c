@@ -3,8 +3,9 @@
 #include <json-c/json.h>
 
 #include "cases.h"
-#include "compiler/json.h"
+#include "analysis/json.h"
 #include "compiler/network.h"
+#include "legalize/legalize.h"
 #include "failing.h"
 #include "partition/partition.h"
 
@@ -217,21 +218,22 @@ static void the_pipeline_survives_any_failed_allocation(void **state)
 static int lower_case(const void *subject, struct zdpu_error *err)
 {
 	const struct test_case *c = subject;
-	struct zdpu_image *image = zdpu_image_new(err);
-	bool failed = !image;
+	struct zdpu_executable *exe = zdpu_executable_new(err);
+	bool failed = !exe;
 	bool whole = true;
 
-	if (image) {
-		image->graph = zdpu_graph_clone(c->graph, err);
-		failed = !image->graph || zdpu_settle(image->graph, &c->machine, err) ||
-			 zdpu_partition(image, &c->machine, err);
+	if (exe) {
+		exe->graph = zdpu_graph_clone(c->graph, err);
+		failed = !exe->graph || zdpu_legalize(exe->graph, &c->machine, err) ||
+			 zdpu_partition(exe, &c->machine, err) ||
+			 zdpu_split_sums(exe, &c->machine, err) || zdpu_name_ports(exe, err);
 	}
 	if (!failed) {
-		zdpu_for_each_node(node, image->graph)
-			whole &= zdpu_is_on_dpu(image, node);
-		failed = whole && zdpu_lower(image->graph, &c->machine, err);
+		zdpu_for_each_node(node, exe->graph)
+			whole &= zdpu_is_on_dpu(exe, node);
+		failed = whole && zdpu_lower(exe->graph, &c->machine, err);
 	}
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 	return failed ? err->code : 0;
 }
 

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "container/format.h"
-#include "images.h"
+#include "formats/compiled.h"
+#include "executables.h"
 #include "support.h"
 
 static const char small[] = "input %x: float32[1,4,4,3]\n"
@@ -18,39 +19,38 @@ static const char small[] = "input %x: float32[1,4,4,3]\n"
 			    "output %s\n";
 
 /* Every section is in use. */
-static struct zdpu_image *full_image(const char *text, const char *devices)
+static struct zdpu_executable *full_image(const char *text, const char *devices)
 {
-	struct zdpu_image *image = image_from_text(text, devices);
+	struct zdpu_executable *exe = image_from_text(text, devices);
 	struct zdpu_error err;
 
-	image->source = zdpu_graph_clone(image->graph, &err);
-	image->preprocess = zdpu_calloc(1, sizeof(*image->preprocess), &err);
-	assert_made(image->source && image->preprocess, &err);
-	*image->preprocess =
-		(struct zdpu_preprocess){ sizeof(struct zdpu_preprocess), .scale = 0.5f,
-					  .std = { 1, 2, 3 }, .fill = 114 };
-	return image;
+	exe->source = zdpu_graph_clone(exe->graph, &err);
+	exe->preprocess = zdpu_calloc(1, sizeof(*exe->preprocess), &err);
+	assert_made(exe->source && exe->preprocess, &err);
+	*exe->preprocess = (struct zdpu_preprocess){ sizeof(struct zdpu_preprocess), .scale = 0.5f,
+						     .std = { 1, 2, 3 }, .fill = 114 };
+	return exe;
 }
 
 static int try_read(struct zdpu_blob *file, struct zdpu_error *err)
 {
-	struct zdpu_image *image = zdpu_image_read(file, err);
+	struct zdpu_executable *exe = zdpu_executable_read(file, err);
 
-	zdpu_image_del(image);
-	return image ? 0 : err->code;
+	zdpu_executable_del(exe);
+	return exe ? 0 : err->code;
 }
 
 static void nothing_is_lost(void **state)
 {
 	struct zdpu_blob *file = file_of(full_image(small, "dc")), *again;
 	struct zdpu_error err;
-	struct zdpu_image *image = zdpu_image_read(file, &err);
+	struct zdpu_executable *exe = zdpu_executable_read(file, &err);
 
-	assert_made(image, &err);
-	assert_true(image->preprocess->std[2] == 3 && image->preprocess->fill == 114);
-	assert_int_equal(image->source->node_count, 3);
-	assert_non_null(image->parts.items[0].program.layers);
-	again = file_of(image);
+	assert_made(exe, &err);
+	assert_true(exe->preprocess->std[2] == 3 && exe->preprocess->fill == 114);
+	assert_int_equal(exe->source->node_count, 3);
+	assert_non_null(exe->parts.items[0].program.layers);
+	again = file_of(exe);
 	assert_int_equal(again->size, file->size);
 	assert_memory_equal(again->data, file->data, file->size);
 	assert_same_results(file, "emu", again, "ref");
@@ -73,17 +73,17 @@ static void constants_are_stored_once_and_not_copied(void **state)
 				    "output %a\noutput %b\n";
 	struct zdpu_blob *file = file_of(full_image(twins, "dc"));
 	struct zdpu_error err;
-	struct zdpu_image *image = zdpu_image_read(file, &err);
+	struct zdpu_executable *exe = zdpu_executable_read(file, &err);
 	const struct zdpu_blob *weights;
 
-	assert_made(image, &err);
+	assert_made(exe, &err);
 	/* Two layers of two graphs, and one program. */
 	assert_in_range(file->size, 32 * 9 * 256, 32 * 9 * 256 * 5 / 4);
-	weights = image->graph->first->inputs[1]->data;
-	assert_ptr_equal(weights, image->source->last->inputs[1]->data);
+	weights = exe->graph->first->inputs[1]->data;
+	assert_ptr_equal(weights, exe->source->last->inputs[1]->data);
 	assert_true(lies_in(weights, file));
-	assert_true(lies_in(image->parts.items[0].program.code, file));
-	zdpu_image_del(image);
+	assert_true(lies_in(exe->parts.items[0].program.code, file));
+	zdpu_executable_del(exe);
 	zdpu_blob_put(file);
 }
 
@@ -199,27 +199,27 @@ static void wrong_contents_with_right_checksums_are_harmless(void **state)
 	zdpu_blob_put(file);
 }
 
-static void expect_invalid(struct zdpu_image *image, const char *words)
+static void expect_invalid(struct zdpu_executable *exe, const char *words)
 {
 	struct zdpu_error err;
 
-	assert_int_equal(zdpu_image_verify(image, &err), -EINVAL);
+	assert_int_equal(zdpu_executable_verify(exe, &err), -EINVAL);
 	assert_message(&err, words);
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 }
 
 static void inconsistent_images_are_refused(void **state)
 {
-	struct zdpu_image *image = image_from_text(small, "dc");
+	struct zdpu_executable *exe = image_from_text(small, "dc");
 
-	image->parts.items[0].program.inputs.count = 0;
-	expect_invalid(image, "no place for tensor 'q'");
-	image = image_from_text(small, "dc");
-	image->parts.items[0].program.outputs.items[0].offset += 1 << 20;
-	expect_invalid(image, "'c' does not fit");
-	image = image_from_text(small, "dc");
-	image->graph->first->part = 1;
-	expect_invalid(image, "out of order");
+	exe->parts.items[0].program.inputs.count = 0;
+	expect_invalid(exe, "no place for tensor 'q'");
+	exe = image_from_text(small, "dc");
+	exe->parts.items[0].program.outputs.items[0].offset += 1 << 20;
+	expect_invalid(exe, "'c' does not fit");
+	exe = image_from_text(small, "dc");
+	exe->graph->first->part = 1;
+	expect_invalid(exe, "out of order");
 	expect_invalid(image_from_text(small, "dcc"), "part 2 has no nodes");
 }
 

@@ -2,8 +2,8 @@
 /* Shape inference and the verifier: what they give, what they refuse, and that it is safe to run.
  */
 #include "cpu/reference.h"
-#include "graph/builder.h"
-#include "graph/text.h"
+#include "ir/builder.h"
+#include "ir/text.h"
 #include "support.h"
 
 static struct zdpu_error err;

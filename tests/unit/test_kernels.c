@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "cpu/kernel.h"
-#include "graph/builder.h"
-#include "graph/text.h"
+#include "ir/builder.h"
+#include "ir/text.h"
 #include "support.h"
 
 #define MAX_INPUTS 9

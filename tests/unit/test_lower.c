@@ -4,10 +4,11 @@
 
 #include "cases.h"
 #include "codegen/codegen.h"
-#include "graph/infer.h"
-#include "graph/text.h"
+#include "dpu/positions.h"
+#include "ir/infer.h"
+#include "ir/text.h"
 #include "isa/target.h"
-#include "lower/positions.h"
+#include "legalize/legalize.h"
 #include "lower/rewrite.h"
 #include "partition/partition.h"
 #include "quant/quant.h"
@@ -118,25 +119,26 @@ static struct zdpu_graph *lower_copy(const struct test_case *c, const struct zdp
 	return lowered;
 }
 
-static struct zdpu_image *place(const struct test_case *c)
+static struct zdpu_executable *place(const struct test_case *c)
 {
 	struct zdpu_error err;
-	struct zdpu_image *image = zdpu_image_new(&err);
+	struct zdpu_executable *exe = zdpu_executable_new(&err);
 
-	assert_made(image, &err);
-	image->graph = zdpu_graph_clone(c->graph, &err);
-	if (!image->graph || zdpu_settle(image->graph, &c->machine, &err) ||
-	    zdpu_legalise(image->graph, &err) || zdpu_partition(image, &c->machine, &err) ||
-	    zdpu_graph_verify(image->graph, &err))
+	assert_made(exe, &err);
+	exe->graph = zdpu_graph_clone(c->graph, &err);
+	if (!exe->graph || zdpu_legalize(exe->graph, &c->machine, &err) ||
+	    zdpu_repair_positions(exe->graph, &err) || zdpu_partition(exe, &c->machine, &err) ||
+	    zdpu_split_sums(exe, &c->machine, &err) || zdpu_name_ports(exe, &err) ||
+	    zdpu_graph_verify(exe->graph, &err))
 		test_case_fail(c, err.message);
-	return image;
+	return exe;
 }
 
 /* Gives whether the case is on the DPU. */
 static bool check_case(const struct test_case *c)
 {
-	struct zdpu_image *image = place(c);
-	const struct zdpu_graph *graph = image->graph;
+	struct zdpu_executable *exe = place(c);
+	const struct zdpu_graph *graph = exe->graph;
 	struct zdpu_node **nodes = test_calloc(graph->node_count + 1, sizeof(void *));
 	struct zdpu_graph *part;
 	struct zdpu_error err;
@@ -145,9 +147,9 @@ static bool check_case(const struct test_case *c)
 	if (graph->notes.count == c->graph->notes.count)
 		test_case_expect_equal(c, c->graph, graph, "a result changes without a note");
 	zdpu_for_each_node(node, graph) {
-		if (c->must_land && zdpu_is_on_cpu(image, node))
+		if (c->must_land && zdpu_is_on_cpu(exe, node))
 			test_case_fail(c, node->reason);
-		if (zdpu_is_on_dpu(image, node))
+		if (zdpu_is_on_dpu(exe, node))
 			nodes[count++] = node;
 	}
 	if (count) {
@@ -157,7 +159,7 @@ static bool check_case(const struct test_case *c)
 		zdpu_graph_del(part);
 	}
 	test_free(nodes);
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 	return count;
 }
 
@@ -300,24 +302,24 @@ static void split_sums_stay_close(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct test_case c = parse(cases[i].text, 0);
-		struct zdpu_image *image = place(&c);
+		struct zdpu_executable *exe = place(&c);
 		const struct zdpu_tensor *y = c.graph->outputs.items[0].tensor;
 		struct test_values whole, split;
 		const int8_t *a, *b;
 
 		assert_true(check_case(&c));
-		assert_int_equal(image->graph->notes.count, 1);
+		assert_int_equal(exe->graph->notes.count, 1);
 		assert_non_null(
-			strstr(image->graph->notes.items[0], "does not fit the banks of B512"));
+			strstr(exe->graph->notes.items[0], "does not fit the banks of B512"));
 		test_values_compute(&whole, c.graph, 1);
-		test_values_compute(&split, image->graph, 1);
+		test_values_compute(&split, exe->graph, 1);
 		a = whole.data[y->id];
-		b = split.data[image->graph->outputs.items[0].tensor->id];
+		b = split.data[exe->graph->outputs.items[0].tensor->id];
 		for (size_t n = 0; n < zdpu_tensor_bytes(y); n++)
 			assert_in_range(abs(a[n] - b[n]), 0, cases[i].bound);
 		test_values_fini(&whole);
 		test_values_fini(&split);
-		zdpu_image_del(image);
+		zdpu_executable_del(exe);
 		zdpu_graph_del(c.graph);
 	}
 }
@@ -339,7 +341,7 @@ static void check_curve(const char *name, int from, int to)
 	snprintf(text, sizeof(text),
 		 "input %%x: fix8@%d[2,128]\n%%y: fix8@%d = %s(%%x)\noutput %%y\n", from, to, name);
 	c = parse(text, 7);
-	assert_ok(zdpu_approximate(c.graph, &err) ?: zdpu_legalise(c.graph, &err), &err);
+	assert_ok(zdpu_approximate(c.graph, &err) ?: zdpu_repair_positions(c.graph, &err), &err);
 	assert_int_equal(c.graph->notes.count, 1);
 	assert_true(check_case(&c));
 	for (int i = 0; i < 256; i++)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "cases.h"
-#include "compiler/job.h"
+#include "compiler/context.h"
 #include "emu/emu.h"
 #include "isa/check.h"
 #include "partition/partition.h"
@@ -120,7 +120,7 @@ static void emulate(struct run *run)
 	zdpu_emu_del(emu);
 }
 
-static struct zdpu_image *compile(const struct run *run)
+static struct zdpu_executable *compile(const struct run *run)
 {
 	const struct zdpu_network network = { .graph = run->c->graph, .quantized = true };
 	const struct zdpu_compile_options options = {
@@ -130,29 +130,29 @@ static struct zdpu_image *compile(const struct run *run)
 		.threads = 1,
 		.disabled = run->disabled,
 	};
-	struct zdpu_image *image;
+	struct zdpu_executable *exe;
 	struct zdpu_error err;
-	struct zdpu_job job;
+	struct zdpu_context ctx;
 
-	assert_ok(zdpu_job_init(&job, &network, &options, &err), &err);
-	image = zdpu_job_compile(&job);
-	zdpu_job_fini(&job);
-	if (!image)
+	assert_ok(zdpu_context_init(&ctx, &network, &options, &err), &err);
+	exe = zdpu_context_compile(&ctx);
+	zdpu_context_fini(&ctx);
+	if (!exe)
 		fail_run(run, "compiling fails: ", err.message);
-	return image;
+	return exe;
 }
 
 static void check_case(const struct test_case *c, unsigned int disabled)
 {
 	struct test_values values;
 	struct run run = { .c = c, .values = &values, .disabled = disabled };
-	struct zdpu_image *image = compile(&run);
+	struct zdpu_executable *exe = compile(&run);
 
-	zdpu_for_each_node(node, image->graph)
-		if (c->must_land && zdpu_is_on_cpu(image, node))
+	zdpu_for_each_node(node, exe->graph)
+		if (c->must_land && zdpu_is_on_cpu(exe, node))
 			test_case_fail(c, node->reason);
-	test_values_compute(&values, image->graph, c->seed);
-	zdpu_vec_for_each(part, &image->parts) {
+	test_values_compute(&values, exe->graph, c->seed);
+	zdpu_vec_for_each(part, &exe->parts) {
 		if (!part->on_dpu)
 			continue;
 		run.program = &part->program;
@@ -160,7 +160,7 @@ static void check_case(const struct test_case *c, unsigned int disabled)
 		emulate(&run);
 	}
 	test_values_fini(&values);
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 }
 
 /* Every case has them all on. Then it has none, or some at random. */

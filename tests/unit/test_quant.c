@@ -6,10 +6,10 @@
 
 #include <zdpu/accuracy.h>
 
-#include "compiler/departure.h"
-#include "graph/infer.h"
-#include "graph/text.h"
-#include "lower/positions.h"
+#include "compiler/mismatch.h"
+#include "dpu/positions.h"
+#include "ir/infer.h"
+#include "ir/text.h"
 #include "quant/histogram.h"
 #include "quant/rounding.h"
 #include "quant/spec.h"
@@ -198,7 +198,7 @@ static void test_equalisation_keeps_the_function_and_helps(void **state)
 	struct noise noise;
 	struct zdpu_quant_options options = { noise_init(&noise, 1) };
 
-	assert_ok(zdpu_quantize_mark(graph, &options, &exact, &err), &err);
+	assert_ok(zdpu_fake_quantize(graph, &options, &exact, &err), &err);
 	assert_true(agreement(source, exact, &noise) > 120);
 	assert_true(quantized_agreement(source, ZDPU_QUANTIZE_NO_EQUALISE) < 15);
 	assert_true(quantized_agreement(source, 0) > 30);
@@ -220,7 +220,7 @@ static void test_equalisation_leaves_the_ceiling_of_relu6(void **state)
 	struct zdpu_quant_options options = { noise_init(&noise, 1) };
 	const float *weights;
 
-	assert_ok(zdpu_quantize_mark(graph, &options, &exact, &err), &err);
+	assert_ok(zdpu_fake_quantize(graph, &options, &exact, &err), &err);
 	assert_true(agreement(source, exact, &noise) > 120);
 	weights = zdpu_floats(find(exact, "a")->inputs[1]);
 	assert_true(weights[0] == 20 && weights[1] == 7 && weights[3] > 0.02f);
@@ -244,7 +244,7 @@ static void test_factors_move_into_weights(void **state)
 	struct noise noise;
 	struct zdpu_quant_options options = { noise_init(&noise, 1) };
 
-	assert_ok(zdpu_quantize_mark(graph, &options, &exact, &err), &err);
+	assert_ok(zdpu_fake_quantize(graph, &options, &exact, &err), &err);
 	assert_true(zdpu_is_dpu_hard_sigmoid(&find(exact, "gate")->attrs));
 	assert_int_equal(find(exact, "mean")->attrs.factor, 57);
 	assert_true(agreement(source, exact, &noise) > 120);
@@ -267,7 +267,7 @@ static void test_only_inexpressible_positions_are_repaired(void **state)
 		      "output %unusual\noutput %fine\noutput %far\noutput %leaky\n");
 	const struct zdpu_tensor *tiny = find(graph, "far")->inputs[1];
 
-	assert_ok(zdpu_legalise(graph, &err), &err);
+	assert_ok(zdpu_repair_positions(graph, &err), &err);
 	assert_int_equal(find(graph, "unusual")->outputs[0]->position, -20);
 	assert_int_equal(find(graph, "unusual")->inputs[2]->position, 12);
 	assert_int_equal(find(graph, "fine")->outputs[0]->position, 7);
@@ -341,28 +341,28 @@ static void test_a_faulty_program_is_found_out(void **state)
 	struct zdpu_compile_options options = { sizeof(options),
 						.calibration = noise_init(&noise, 1) };
 	struct zdpu_build *build = zdpu_compile(network, &options, &err);
-	struct zdpu_departure departure;
+	struct zdpu_mismatch departure;
 	struct zdpu_samples samples;
-	struct zdpu_job job;
+	struct zdpu_context job;
 	struct zdpu_blob *weights;
 
 	assert_made(build, &err);
-	assert_ok(zdpu_job_init(&job, network, &options, &err), &err);
+	assert_ok(zdpu_context_init(&job, network, &options, &err), &err);
 	assert_ok(zdpu_samples_open(&samples, &noise.source, network->graph, &err), &err);
-	assert_ok(zdpu_find_departure(&departure, &job, build, device, &samples), &err);
+	assert_ok(zdpu_find_mismatch(&departure, &job, build, device, &samples), &err);
 	assert_null(departure.tensor);
 
 	/* The device has its file by now, so this changes only what the reference expects. */
-	weights = find(build->image->graph, "b")->inputs[1]->data;
+	weights = find(build->exe->graph, "b")->inputs[1]->data;
 	memset(weights->data, 0, weights->size);
-	assert_ok(zdpu_find_departure(&departure, &job, build, device, &samples), &err);
+	assert_ok(zdpu_find_mismatch(&departure, &job, build, device, &samples), &err);
 	assert_made(departure.tensor, &err);
 	assert_string_equal(departure.tensor->name, "y");
 	assert_true(departure.differing > 0 && departure.expected != departure.actual);
 
 	zdpu_build_del(departure.build);
 	zdpu_samples_close(&samples);
-	zdpu_job_fini(&job);
+	zdpu_context_fini(&job);
 	zdpu_build_del(build);
 	zdpu_device_close(device);
 	zdpu_network_del(network);

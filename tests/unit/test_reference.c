@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * The reference, on cases worked out from the definitions in graph/ops.h, and the interpreter.
+ * The reference, on cases worked out from the definitions in ir/ops.h, and the interpreter.
  * tests/e2e holds the comparisons with ONNX Runtime, LiteRT and a NumPy model.
  */
 #include <stdio.h>
 
 #include "cpu/reference.h"
-#include "graph/text.h"
+#include "ir/text.h"
 #include "support.h"
 
 /* One node on constants %a, %b and %c, with its result as %y. */

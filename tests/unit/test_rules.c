@@ -6,9 +6,9 @@
 #include <stdio.h>
 
 #include "base/output.h"
-#include "graph/text.h"
+#include "dpu/rules.h"
+#include "ir/text.h"
 #include "isa/target.h"
-#include "lower/rules.h"
 #include "support.h"
 
 #define MANUAL "Documentation/operators.md"

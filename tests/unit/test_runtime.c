@@ -6,7 +6,7 @@
 
 #include <zdpu/preprocess.h>
 
-#include "images.h"
+#include "executables.h"
 #include "isa/encode.h"
 #include "isa/target.h"
 #include "runtime/device.h"
@@ -390,12 +390,12 @@ static int try_load(uint64_t core, const struct zdpu_blob *file, uint32_t flags,
 
 static void a_mismatch_is_explained(void **state)
 {
-	struct zdpu_image *image = image_from_text(two_layers, "d");
+	struct zdpu_executable *exe = image_from_text(two_layers, "d");
 	struct zdpu_blob *file;
 	struct zdpu_error err;
 
-	assert_ok(zdpu_fingerprint_parse("B4096-2.5", &image->fingerprint, &err), &err);
-	file = file_of(image);
+	assert_ok(zdpu_fingerprint_parse("B4096-2.5", &exe->fingerprint, &err), &err);
+	file = file_of(exe);
 	assert_int_equal(
 		try_load(zdpu_fingerprint_standard(0), file, ZDPU_MODEL_COMPATIBLE_TARGET, &err),
 		ZDPU_ERROR_MISMATCH);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* When the runtime and the containers allocate, and what they do when that fails. */
-#include "container/xmodel.h"
+#include "formats/xmodel/xmodel.h"
 #include "failing.h"
-#include "images.h"
+#include "executables.h"
 #include "support.h"
 
 static const char text[] = "input %x: float32[1,6,6,3]\n"
@@ -52,10 +52,10 @@ static void running_allocates_nothing(void **state)
 	zdpu_blob_put(file);
 }
 
-typedef int write_fn(const struct zdpu_image *image, struct zdpu_buffer *file,
+typedef int write_fn(const struct zdpu_executable *exe, struct zdpu_buffer *file,
 		     struct zdpu_error *err);
 
-static int write_load_and_run(const struct zdpu_image *image, write_fn *write,
+static int write_load_and_run(const struct zdpu_executable *exe, write_fn *write,
 			      struct zdpu_error *err)
 {
 	struct zdpu_request *request = NULL;
@@ -64,7 +64,7 @@ static int write_load_and_run(const struct zdpu_image *image, write_fn *write,
 	struct zdpu_buffer file = { 0 };
 	int ret;
 
-	if (!write(image, &file, err))
+	if (!write(exe, &file, err))
 		device = zdpu_device_open("emu", NULL, err);
 	if (device)
 		model = zdpu_model_load_memory(device, file.data, file.size, NULL, err);
@@ -80,8 +80,8 @@ static int write_load_and_run(const struct zdpu_image *image, write_fn *write,
 
 static void every_failed_allocation_is_reported(void **state)
 {
-	write_fn *const writers[] = { zdpu_image_write, zdpu_xmodel_write };
-	struct zdpu_image *image = image_from_text(text, "dc");
+	write_fn *const writers[] = { zdpu_executable_write, zdpu_xmodel_write };
+	struct zdpu_executable *exe = image_from_text(text, "dc");
 
 	for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {
 		for (long number = 1;; number++) {
@@ -89,7 +89,7 @@ static void every_failed_allocation_is_reported(void **state)
 			int ret;
 
 			failing = allocations + number;
-			ret = write_load_and_run(image, writers[i], &err);
+			ret = write_load_and_run(exe, writers[i], &err);
 			if (allocations < failing) {
 				failing = 0;
 				assert_ok(ret, &err);
@@ -100,7 +100,7 @@ static void every_failed_allocation_is_reported(void **state)
 					 ret ? err.message : "no error");
 		}
 	}
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 }
 
 int main(void)

@@ -5,7 +5,7 @@
 #include <semaphore.h>
 #include <time.h>
 
-#include "images.h"
+#include "executables.h"
 #include "support.h"
 
 #define THREADS 8

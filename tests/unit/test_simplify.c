@@ -10,9 +10,9 @@
 
 #include "cpu/cpu.h"
 #include "cpu/element.h"
-#include "graph/builder.h"
-#include "graph/text.h"
-#include "lower/simplify.h"
+#include "ir/builder.h"
+#include "ir/text.h"
+#include "simplify/simplify.h"
 
 #define MAX_PORTS 16
 

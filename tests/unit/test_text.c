@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The IR's text form loses nothing, and explains what it cannot read. */
 #include "cases.h"
-#include "graph/text.h"
+#include "ir/text.h"
 
 static struct zdpu_buffer print(const struct zdpu_graph *graph)
 {

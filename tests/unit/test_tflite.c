@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Damaged TFLite files are refused or read, and never followed outside their bytes. */
-#include "formats/tflite.h"
+#include "formats/tflite/tflite.h"
 #include "support.h"
 
 static const char *const models[] = {

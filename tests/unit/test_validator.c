@@ -6,8 +6,8 @@
 #include <zdpu_validate.h>
 #include <zdpu_wipe.h>
 
-#include "container/xmodel.h"
 #include "emu/vector.h"
+#include "formats/xmodel/xmodel.h"
 #include "isa/check.h"
 #include "isa/target.h"
 #include "streams.h"
@@ -70,7 +70,7 @@ static void conformance_vectors_are_accepted(void **state)
 static int assert_file_is_accepted(const char *path, struct zdpu_blob *file)
 {
 	struct zdpu_error err;
-	struct zdpu_image *image = zdpu_xmodel_read(file, &err);
+	struct zdpu_executable *image = zdpu_xmodel_read(file, &err);
 	struct zdpu_target target;
 	int streams = 0;
 
@@ -90,7 +90,7 @@ static int assert_file_is_accepted(const char *path, struct zdpu_blob *file)
 		}
 		streams++;
 	}
-	zdpu_image_del(image);
+	zdpu_executable_del(image);
 	return streams;
 }
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "container/xmodel.h"
 #include "cpu/cpu.h"
 #include "emu/emu.h"
+#include "formats/xmodel/xmodel.h"
 #include "isa/check.h"
 #include "isa/encode.h"
 #include "isa/target.h"
@@ -92,16 +92,16 @@ static struct zdpu_blob *map_shared(const char *folder, const char *name)
 	return file;
 }
 
-static struct zdpu_image *read_image(const char *name, struct zdpu_target *target)
+static struct zdpu_executable *read_image(const char *name, struct zdpu_target *target)
 {
 	struct zdpu_blob *file = map_shared("xmodel", name);
 	struct zdpu_error err;
-	struct zdpu_image *image = zdpu_xmodel_read(file, &err);
+	struct zdpu_executable *exe = zdpu_xmodel_read(file, &err);
 
-	assert_made(image, &err);
-	assert_ok(zdpu_target_init(target, image->fingerprint, &err), &err);
+	assert_made(exe, &err);
+	assert_ok(zdpu_target_init(target, exe->fingerprint, &err), &err);
 	zdpu_blob_put(file);
-	return image;
+	return exe;
 }
 
 static void assert_clean(const struct zdpu_target *target, const struct zdpu_program *program)
@@ -159,10 +159,10 @@ static void streams_are_clean_and_timed_exactly(void **state)
 
 	for (table_open(&table, "xmodel/vendor-cycles.tsv"); table_next(&table); files++) {
 		struct zdpu_target target;
-		struct zdpu_image *image = read_image(cell(&table, "name"), &target);
+		struct zdpu_executable *exe = read_image(cell(&table, "name"), &target);
 		struct zdpu_timing total = { 0 };
 
-		zdpu_vec_for_each(part, &image->parts) {
+		zdpu_vec_for_each(part, &exe->parts) {
 			if (!part->on_dpu)
 				continue;
 			assert_clean(&target, &part->program);
@@ -178,7 +178,7 @@ static void streams_are_clean_and_timed_exactly(void **state)
 		assert_int_equal(total.busy[ZDPU_ENGINE_CONV], number(&table, "busy_conv"));
 		assert_int_equal(total.busy[ZDPU_ENGINE_MISC], number(&table, "busy_misc"));
 		assert_int_equal(total.busy_fetch, number(&table, "busy_fetch"));
-		zdpu_image_del(image);
+		zdpu_executable_del(exe);
 	}
 	assert_int_equal(files, COMPILED_FILES);
 }
@@ -258,16 +258,16 @@ static void removed_tokens_are_reported(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		struct zdpu_target target;
-		struct zdpu_image *image = read_image(names[i], &target);
+		struct zdpu_executable *exe = read_image(names[i], &target);
 
-		zdpu_vec_for_each(part, &image->parts)
+		zdpu_vec_for_each(part, &exe->parts)
 			for (int pair = 0; part->on_dpu && pair < ZDPU_ENGINES * ZDPU_ENGINES;
 			     pair++)
 				if (pair / ZDPU_ENGINES != pair % ZDPU_ENGINES)
 					remove_tokens(&target, part->program.code,
 						      pair / ZDPU_ENGINES, pair % ZDPU_ENGINES,
 						      &tally);
-		zdpu_image_del(image);
+		zdpu_executable_del(exe);
 	}
 	print_message("%d of %d removed tokens leave a race\n", tally.races, tally.tokens);
 	assert_in_range(tally.races, zdpu_max(tally.tokens * 9 / 10, 100), tally.tokens);
@@ -277,7 +277,7 @@ static void removed_tokens_are_reported(void **state)
 struct golden_case {
 	char key[128];
 	struct zdpu_target target;
-	struct zdpu_image *image;
+	struct zdpu_executable *exe;
 	const struct zdpu_program *program;
 	struct zdpu_emu_region regions[ZDPU_REGIONS];
 	uint32_t inputs;
@@ -288,15 +288,15 @@ static void case_fini(struct golden_case *golden)
 {
 	for (int i = 0; i < ZDPU_REGIONS; i++)
 		free(golden->regions[i].data);
-	zdpu_image_del(golden->image);
+	zdpu_executable_del(golden->exe);
 	*golden = (struct golden_case){ 0 };
 }
 
-static const struct zdpu_program *find_program(const struct zdpu_image *image, const char *input)
+static const struct zdpu_program *find_program(const struct zdpu_executable *exe, const char *input)
 {
 	struct zdpu_error err;
 
-	zdpu_vec_for_each(part, &image->parts)
+	zdpu_vec_for_each(part, &exe->parts)
 		zdpu_vec_for_each(binding, &part->program.inputs)
 			if (strcmp(binding->tensor->name, input) == 0)
 				return &part->program;
@@ -306,8 +306,8 @@ static const struct zdpu_program *find_program(const struct zdpu_image *image, c
 
 static void case_init(struct golden_case *golden, const struct table *row)
 {
-	golden->image = read_image(cell(row, "file"), &golden->target);
-	golden->program = find_program(golden->image, cell(row, "name"));
+	golden->exe = read_image(cell(row, "file"), &golden->target);
+	golden->program = find_program(golden->exe, cell(row, "name"));
 
 	for (int i = 0; i < ZDPU_REGIONS; i++) {
 		const struct zdpu_program_region *region = &golden->program->regions[i];
@@ -388,11 +388,11 @@ static void interpret_case(struct golden_case *golden, struct zdpu_pool *pool)
 	struct zdpu_error err;
 	size_t count = 0;
 
-	zdpu_for_each_node(node, golden->image->graph)
+	zdpu_for_each_node(node, golden->exe->graph)
 		if (node->part == program->outputs.items[0].tensor->producer->part &&
 		    count < MAX_PART_NODES)
 			nodes[count++] = node;
-	graph = zdpu_graph_extract(golden->image->graph, nodes, count, NULL, &err);
+	graph = zdpu_graph_extract(golden->exe->graph, nodes, count, NULL, &err);
 	assert_made(graph, &err);
 	assert_true(graph->inputs.count <= MAX_PORTS && graph->outputs.count <= MAX_PORTS);
 	for (size_t i = 0; i < graph->inputs.count; i++)
@@ -436,7 +436,7 @@ static void match_golden_cases(bool by_graph)
 
 		snprintf(key, sizeof(key), "%s, subgraph %s, case %s", cell(&row, "file"),
 			 cell(&row, "subgraph"), cell(&row, "case"));
-		if (!golden.image || strcmp(key, golden.key) != 0) {
+		if (!golden.exe || strcmp(key, golden.key) != 0) {
 			case_fini(&golden);
 			case_init(&golden, &row);
 			memcpy(golden.key, key, sizeof(key));

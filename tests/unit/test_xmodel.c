@@ -2,8 +2,9 @@
 /* Writing .xmodel files and reading them back. tests/e2e/test_xmodel.py judges each side alone. */
 #include <stdio.h>
 
-#include "container/xmodel.h"
-#include "images.h"
+#include "formats/compiled.h"
+#include "formats/xmodel/xmodel.h"
+#include "executables.h"
 #include "support.h"
 
 static const char fixed_operands[] = "input %x: fix8@4[1,6,8,4]\n"
@@ -82,27 +83,27 @@ static const struct {
 	{ "resize(%x) shape=[1,9,9,4] filter=linear coordinates=align_corners", ON_BOTH },
 };
 
-static int write_xmodel(const struct zdpu_image *image, struct zdpu_blob **file,
+static int write_xmodel(const struct zdpu_executable *exe, struct zdpu_blob **file,
 			struct zdpu_error *err)
 {
 	struct zdpu_buffer bytes = { 0 };
-	int ret = zdpu_xmodel_write(image, &bytes, err);
+	int ret = zdpu_xmodel_write(exe, &bytes, err);
 
 	*file = ret ? NULL : zdpu_blob_copy(bytes.data, bytes.size, err);
 	zdpu_buffer_fini(&bytes);
 	return ret;
 }
 
-/* Deletes @image. Gives whether the file has an op that only zdpu knows. */
-static bool assert_round_trip(struct zdpu_image *image, const char *device)
+/* Deletes @exe. Gives whether the file has an op that only zdpu knows. */
+static bool assert_round_trip(struct zdpu_executable *exe, const char *device)
 {
 	struct zdpu_blob *xmodel, *original;
 	struct zdpu_error err;
 	bool own;
 
-	assert_ok(write_xmodel(image, &xmodel, &err), &err);
+	assert_ok(write_xmodel(exe, &xmodel, &err), &err);
 	assert_int_equal(zdpu_xmodel_kind(xmodel), ZDPU_XMODEL_COMPILED);
-	original = file_of(image);
+	original = file_of(exe);
 	assert_same_results(original, device, xmodel, device);
 	assert_same_results(original, device, xmodel, "ref");
 	own = memmem(xmodel->data, xmodel->size, "zdpu::", strlen("zdpu::"));
@@ -111,19 +112,19 @@ static bool assert_round_trip(struct zdpu_image *image, const char *device)
 	return own;
 }
 
-static void assert_refused(struct zdpu_image *image, const char *words)
+static void assert_refused(struct zdpu_executable *exe, const char *words)
 {
 	struct zdpu_error err;
 	struct zdpu_blob *file;
 
-	assert_int_equal(write_xmodel(image, &file, &err), -ENOTSUP);
+	assert_int_equal(write_xmodel(exe, &file, &err), -ENOTSUP);
 	assert_message(&err, words);
 	assert_message(&err, "write a .zdpu instead");
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 }
 
 /* The node as part 0, and a DPU part so that there is one. */
-static struct zdpu_image *image_with(const char *node, bool fixed, const char *devices)
+static struct zdpu_executable *image_with(const char *node, bool fixed, const char *devices)
 {
 	char text[2048];
 
@@ -138,12 +139,13 @@ static void cpu_nodes_are_written_exactly_or_refused(void **state)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(nodes); i++) {
 		for (int type = ON_FIX8; type <= ON_FLOAT; type++) {
-			struct zdpu_image *image = image_with(nodes[i].node, type == ON_FIX8, "ce");
+			struct zdpu_executable *exe =
+				image_with(nodes[i].node, type == ON_FIX8, "ce");
 
 			if (nodes[i].where & type)
-				assert_false(assert_round_trip(image, "ref"));
+				assert_false(assert_round_trip(exe, "ref"));
 			else
-				assert_refused(image, "node 'y': AMD's runtime has no CPU op");
+				assert_refused(exe, "node 'y': AMD's runtime has no CPU op");
 		}
 	}
 }
@@ -181,12 +183,12 @@ static void what_the_format_lacks_is_named(void **state)
 {
 	static const char *const ending =
 		"input %i: fix8@0[1,1,1,1]\n%o: fix8@0 = relu(%i) part=1\n";
-	struct zdpu_image *image = image_with("relu(%x)", true, "ce");
+	struct zdpu_executable *exe = image_with("relu(%x)", true, "ce");
 	char text[512];
 
-	image->parts.items[1].program.regions[5] =
+	exe->parts.items[1].program.regions[5] =
 		(struct zdpu_program_region){ ZDPU_REGION_WORKSPACE, 1 };
-	assert_refused(image, "part 1: its program uses region 5");
+	assert_refused(exe, "part 1: its program uses region 5");
 	assert_refused(image_with("relu(%x)", true, "cc"), "no part of the model runs on the DPU");
 	assert_refused(image_with("less(%x, %z)", false, "ce"), "no type bool");
 	snprintf(
@@ -205,33 +207,33 @@ static void vendor_files_run_whole_and_survive(void **state)
 		struct zdpu_error err;
 		char path[PATH_MAX];
 		struct zdpu_blob *file = zdpu_blob_map(model_path(path, names[i]), &err);
-		struct zdpu_image *image;
+		struct zdpu_executable *exe;
 
 		assert_made(file, &err);
-		image = zdpu_image_read(file, &err);
-		assert_made(image, &err);
-		assert_false(assert_round_trip(image, "emu"));
+		exe = zdpu_executable_read(file, &err);
+		assert_made(exe, &err);
+		assert_false(assert_round_trip(exe, "emu"));
 		zdpu_blob_put(file);
 	}
 }
 
 static void cut_off_files_are_refused(void **state)
 {
-	struct zdpu_image *image = image_with(nodes[0].node, true, "ce");
+	struct zdpu_executable *exe = image_with(nodes[0].node, true, "ce");
 	struct zdpu_error err;
 	struct zdpu_blob *file;
 
-	assert_ok(write_xmodel(image, &file, &err), &err);
+	assert_ok(write_xmodel(exe, &file, &err), &err);
 	for (size_t size = 0; size < file->size; size++) {
 		struct zdpu_blob *cut = zdpu_blob_copy(file->data, size, &err);
 
-		assert_null(zdpu_image_read(cut, &err));
+		assert_null(zdpu_executable_read(cut, &err));
 		if (size > 64)
 			assert_message(&err, "cut off");
 		zdpu_blob_put(cut);
 	}
 	zdpu_blob_put(file);
-	zdpu_image_del(image);
+	zdpu_executable_del(exe);
 }
 
 /* The sanitizers are the judge. Whatever is still accepted must pass for a .zdpu as well. */
@@ -243,13 +245,13 @@ static void damaged_files_are_harmless(void **state)
 
 	for (size_t i = 0; i < 2 * ARRAY_SIZE(nodes); i++) {
 		bool on_cpu = i % 2 && nodes[i / 2].where & ON_FLOAT;
-		struct zdpu_image *image =
+		struct zdpu_executable *exe =
 			image_with(nodes[i / 2].node, !on_cpu, on_cpu ? "ce" : "ee");
 		struct zdpu_error err;
 		struct zdpu_blob *file;
 
-		assert_ok(write_xmodel(image, &file, &err), &err);
-		zdpu_image_del(image);
+		assert_ok(write_xmodel(exe, &file, &err), &err);
+		zdpu_executable_del(exe);
 		for (long round = rounds ? strtol(rounds, NULL, 0) : 50; round > 0; round--) {
 			struct zdpu_blob *copy = zdpu_blob_copy(file->data, file->size, &err);
 
@@ -257,10 +259,10 @@ static void damaged_files_are_harmless(void **state)
 			((uint8_t *)copy->data)[random_next(&seed) % copy->size] ^=
 				1 << random_next(&seed) % 8;
 			zdpu_graph_del(zdpu_xmodel_import(copy, &err));
-			image = zdpu_image_read(copy, &err);
-			*(image ? &accepted : &refused) += 1;
-			if (image)
-				zdpu_blob_put(file_of(image));
+			exe = zdpu_executable_read(copy, &err);
+			*(exe ? &accepted : &refused) += 1;
+			if (exe)
+				zdpu_blob_put(file_of(exe));
 			zdpu_blob_put(copy);
 		}
 		zdpu_blob_put(file);

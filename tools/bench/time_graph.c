@@ -9,7 +9,7 @@
 
 #include "base/output.h"
 #include "cpu/cpu.h"
-#include "graph/text.h"
+#include "ir/text.h"
 
 enum {
 	ARG_GRAPH = 1,

@@ -6,42 +6,44 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# Each layer of userspace/ and those directly beneath it: see Documentation/architecture.md.
-BENEATH = {
-    "base": [],
-    "isa": ["base"],
-    "graph": ["base"],
-    "cpu": ["graph", "isa"],
-    "emu": ["graph", "isa"],
-    "container": ["graph", "isa"],
-    "runtime": ["cpu", "emu", "container"],
-    "formats": ["cpu", "emu", "container"],
-    "lower": ["cpu", "emu", "container"],
-    "codegen": ["formats", "lower"],
-    "partition": ["codegen"],
-    "quant": ["partition"],
-    "compiler": ["quant"],
+# What each folder of userspace/ may include, besides itself and base/. No stage lists another:
+# see Documentation/architecture.md.
+NEEDS = {
+    "base": "",
+    "isa": "",
+    "ir": "",
+    "cpu": "ir",
+    "emu": "isa",
+    "container": "ir isa",
+    "formats": "container cpu ir isa",
+    "runtime": "container cpu emu formats ir isa",
+    "dpu": "cpu ir isa",
+    "simplify": "cpu ir",
+    "quant": "cpu dpu ir simplify",
+    "legalize": "container cpu dpu ir isa",
+    "partition": "container dpu ir isa",
+    "lower": "cpu dpu ir",
+    "codegen": "container dpu ir isa",
+    "analysis": "container cpu dpu ir isa partition quant",
+    "compiler": "analysis codegen container cpu dpu emu formats ir isa legalize lower partition"
+    " quant simplify",
 }
-# Importers fold constants with the same code as the passes.
-PEERS = {"formats": {"lower"}}
 PUBLIC_HEADERS_ONLY = (
     "tools/zdpu/",
     "examples/",
     "userspace/include/",
+    "userspace/plugins/",
     "userspace/python/",
     "kernel/",
     "uapi/",
 )
+LIBZDPU = {"base", "runtime", *NEEDS["runtime"].split()}
 # The other public headers are the compiler's, which a board may not have.
 LIBZDPU_HEADERS = {"common.h", "preprocess.h", "system.h", "zdpu.h"}
 
 SOURCE_SUFFIXES = {".bb", ".build", ".c", ".css", ".dts", ".dtso", ".h", ".js", ".mk", ".proto"}
 SOURCE_SUFFIXES |= {".bash", ".py", ".sh", ".toml", ".yaml"}
 SOURCE_NAMES = {"Kbuild", "Kconfig", "Makefile"}
-
-
-def reachable(layer: str) -> set[str]:
-    return {layer}.union(*map(reachable, BENEATH[layer]))
 
 
 def check_licence(path: Path, text: str) -> Iterator[str]:
@@ -57,15 +59,15 @@ def layers_allowed(path: Path) -> set[str] | None:
     if path.parts[0] != "userspace":
         return None
     layer = path.parts[1]
-    return reachable(layer) | PEERS.get(layer, set()) if layer in BENEATH else set()
+    return {layer, "base", *NEEDS[layer].split()} if layer in NEEDS else set()
 
 
 def check_includes(path: Path, text: str) -> Iterator[str]:
     allowed = layers_allowed(path)
     if allowed is None:
         return
-    forbidden = BENEATH.keys() - allowed | {"tests", "tools"}
-    in_libzdpu = path.parts[0] == "userspace" and path.parts[1] in reachable("runtime")
+    forbidden = NEEDS.keys() - allowed | {"tests", "tools"}
+    in_libzdpu = path.parts[0] == "userspace" and path.parts[1] in LIBZDPU
     for number, line in enumerate(text.splitlines(), 1):
         match = re.match(r'\s*#\s*include\s*["<][./]*(?:userspace/)?((\w+)/[^">]*)', line)
         if not match:

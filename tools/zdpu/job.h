@@ -13,7 +13,7 @@
 
 #include <zdpu/compiler.h>
 
-#include "samples.h"
+#include "data/samples.h"
 
 struct job {
 	const struct options *options;

@@ -4,7 +4,7 @@
 
 #include <zdpu/zdpu.h>
 
-#include "commands.h"
+#include "cmd/commands.h"
 #include "text.h"
 
 #define EXIT_WRONG_CALL 2

@@ -9,51 +9,52 @@ tool_system_deps = [
 ]
 tool_reader_deps = [public_dep, tool_system_deps]
 tool_readers = static_library('zdpu-readers',
-  files('array.c', 'bmp.c', 'npy.c', 'npz.c', 'picture.c', 'text.c', 'util.c'),
-  dependencies: tool_reader_deps)
+  files('data/array.c', 'data/bmp.c', 'data/npy.c', 'data/npz.c',
+    'data/picture.c', 'text.c', 'util.c'),
+  include_directories: '.', dependencies: tool_reader_deps)
 tool_readers_dep = declare_dependency(include_directories: '.', link_with: tool_readers,
   dependencies: tool_reader_deps)
 
 tool_sources = files(
-  'abbreviate.c',
-  'cmd_doctor.c',
-  'cmd_eval.c',
-  'cmd_query.c',
-  'cmd_run.c',
-  'cmd_selftest.c',
-  'convert.c',
-  'feed.c',
-  'folder.c',
+  'cmd/doctor.c',
+  'cmd/eval.c',
+  'cmd/query.c',
+  'cmd/run.c',
+  'cmd/selftest.c',
+  'data/convert.c',
+  'data/feed.c',
+  'data/folder.c',
+  'data/labels.c',
+  'data/samples.c',
   'job.c',
-  'labels.c',
   'main.c',
   'options.c',
   'runner.c',
-  'samples.c',
-  'table.c',
-  'tree.c',
+  'view/abbreviate.c',
+  'view/table.c',
+  'view/tree.c',
 )
 tool_args = ['-DCONFORMANCE_FOLDER="@0@"'.format(get_option('prefix') / conformance_folder)]
 if get_option('compiler')
   tool_args += '-DHAVE_COMPILER'
   tool_sources += files(
-    'cmd_compile.c',
-    'cmd_diff.c',
-    'cmd_disasm.c',
-    'cmd_inspect.c',
-    'cmd_profile.c',
-    'cmd_quantize.c',
+    'cmd/compile.c',
+    'cmd/diff.c',
+    'cmd/disasm.c',
+    'cmd/inspect.c',
+    'cmd/profile.c',
+    'cmd/quantize.c',
     'job_compile.c',
-    'measure.c',
-    'report.c',
-    'view_graph.c',
-    'view_page.c',
-    'view_timeline.c',
+    'view/graph.c',
+    'view/measure.c',
+    'view/page.c',
+    'view/report.c',
+    'view/timeline.c',
   )
 
   # The style and script of inspect's page, as C strings.
   page_assets = configuration_data()
-  foreach name, path : {'PAGE_STYLE': 'page.css', 'PAGE_SCRIPT': 'page.js'}
+  foreach name, path : {'PAGE_STYLE': 'view/page.css', 'PAGE_SCRIPT': 'view/page.js'}
     text = import('fs').read(path).replace('\\', '\\\\').replace('\n', '\\n')
     page_assets.set_quoted(name, text)
   endforeach

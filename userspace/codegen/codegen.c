@@ -2,9 +2,9 @@
 /* The code generator's passes, in order. Documentation/code-generation.md explains them. */
 #include "codegen/codegen.h"
 
-#include "codegen/regions.h"
-#include "codegen/tasks.h"
-#include "codegen/variants.h"
+#include "codegen/emit/regions.h"
+#include "codegen/emit/tasks.h"
+#include "codegen/tiling/variants.h"
 #include "isa/check.h"
 
 const char *zdpu_optimisation_name(enum zdpu_optimisation optimisation)
@@ -28,10 +28,10 @@ int zdpu_check_code_size(size_t bytes, struct zdpu_error *err)
 			 ZDPU_MAX_CODE_BYTES >> 20);
 }
 
-static int make_tasks(const struct zdpu_net *net, const struct zdpu_steps *steps,
+static int make_tasks(const struct zdpu_machine_graph *mg, const struct zdpu_steps *steps,
 		      struct zdpu_tasks *tasks, struct zdpu_error *err)
 {
-	bool pair_saves = zdpu_optimises(net->options, ZDPU_OPT_PAIR_SAVES);
+	bool pair_saves = zdpu_optimises(mg->options, ZDPU_OPT_PAIR_SAVES);
 	int ret = 0;
 
 	zdpu_vec_for_each(step, &steps->list) {
@@ -56,25 +56,25 @@ static int check_program(const struct zdpu_target *target, const struct zdpu_pro
 				      zdpu_wrap(err, "the generated code fails its check");
 }
 
-static int generate(struct zdpu_net *net, const struct zdpu_plan *plan,
+static int generate(struct zdpu_machine_graph *mg, const struct zdpu_plan *plan,
 		    const struct zdpu_graph *graph, struct zdpu_program *program,
 		    struct zdpu_error *err)
 {
-	struct zdpu_tasks tasks = { .target = net->target };
+	struct zdpu_tasks tasks = { .target = mg->target };
 	struct zdpu_steps steps = { 0 };
 	int ret;
 
-	ret = zdpu_plan_steps(net, plan, &steps, err);
-	ret = ret ?: zdpu_pack_bundles(net, &steps, err);
-	ret = ret ?: zdpu_assign_regions(net, &steps, graph, program, err);
-	ret = ret ?: make_tasks(net, &steps, &tasks, err);
+	ret = zdpu_plan_steps(mg, plan, &steps, err);
+	ret = ret ?: zdpu_pack_bundles(mg, &steps, err);
+	ret = ret ?: zdpu_assign_regions(mg, &steps, graph, program, err);
+	ret = ret ?: make_tasks(mg, &steps, &tasks, err);
 	zdpu_vec_fini(&steps.list);
 	ret = ret ?: zdpu_find_dependencies(&tasks, err);
-	ret = ret ?: zdpu_schedule(&tasks, zdpu_optimises(net->options, ZDPU_OPT_REORDER), err);
+	ret = ret ?: zdpu_schedule(&tasks, zdpu_optimises(mg->options, ZDPU_OPT_REORDER), err);
 	ret = ret ?: zdpu_write_stream(&tasks, program, err);
 	zdpu_tasks_fini(&tasks);
 	ret = ret ?: zdpu_check_code_size(program->code->size, err);
-	return ret ?: check_program(net->target, program, err);
+	return ret ?: check_program(mg->target, program, err);
 }
 
 int zdpu_codegen(struct zdpu_graph *primitives, const struct zdpu_target *target,
@@ -86,7 +86,7 @@ int zdpu_codegen(struct zdpu_graph *primitives, const struct zdpu_target *target
 
 	if (!variant)
 		return err->code;
-	ret = generate(&variant->net, &variant->plan, primitives, program, err);
+	ret = generate(&variant->mg, &variant->plan, primitives, program, err);
 	zdpu_variant_del(variant);
 	if (ret)
 		zdpu_program_fini(program);

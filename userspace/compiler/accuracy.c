@@ -3,9 +3,9 @@
 #include <zdpu/accuracy.h>
 
 #include "base/sized.h"
-#include "compiler/job.h"
-#include "quant/fit.h"
-#include "quant/qdq.h"
+#include "compiler/context.h"
+#include "compiler/fit.h"
+#include "formats/onnx/write.h"
 #include "quant/rules.h"
 
 struct zdpu_qdq {
@@ -14,45 +14,45 @@ struct zdpu_qdq {
 };
 
 /* The simplified graph of a network that the quantizer still has a say in. */
-static struct zdpu_graph *open_graph(const struct zdpu_job *job)
+static struct zdpu_graph *open_graph(const struct zdpu_context *ctx)
 {
-	if (!job->network->quantized && job->network->format != ZDPU_FORMAT_XMODEL)
-		return zdpu_job_simplified(job);
+	if (!ctx->network->quantized && ctx->network->format != ZDPU_FORMAT_XMODEL)
+		return zdpu_context_simplified(ctx);
 	zdpu_error_set(
-		job->err, -EINVAL,
+		ctx->err, -EINVAL,
 		"it is in the DPU's own form already; give the ONNX or TFLite model that it was made from");
 	return NULL;
 }
 
-static int write_qdq(struct zdpu_qdq *qdq, const struct zdpu_job *job)
+static int write_qdq(struct zdpu_qdq *qdq, const struct zdpu_context *ctx)
 {
-	qdq->graph = open_graph(job);
-	if (!qdq->graph || zdpu_quantize_mark(qdq->graph, &job->quant, NULL, job->err) ||
-	    zdpu_job_finish_stage(job, "quantize", qdq->graph))
-		return job->err->code;
+	qdq->graph = open_graph(ctx);
+	if (!qdq->graph || zdpu_fake_quantize(qdq->graph, &ctx->quant, NULL, ctx->err) ||
+	    zdpu_context_finish_stage(ctx, "quantize", qdq->graph))
+		return ctx->err->code;
 	zdpu_for_each_node(node, qdq->graph) {
 		qdq->info.layers += zdpu_role_of(node) == ZDPU_ROLE_LAYER;
-		qdq->info.quantized_layers += zdpu_is_marked_layer(node);
+		qdq->info.quantized_layers += zdpu_is_quantized_layer(node);
 	}
-	qdq->info.data = zdpu_qdq_write(qdq->graph, &qdq->info.bytes, job->err);
-	return qdq->info.data ? 0 : job->err->code;
+	qdq->info.data = zdpu_qdq_write(qdq->graph, &qdq->info.bytes, ctx->err);
+	return qdq->info.data ? 0 : ctx->err->code;
 }
 
 struct zdpu_qdq *zdpu_qdq_new(const struct zdpu_network *network,
 			      const struct zdpu_compile_options *options, struct zdpu_error *err)
 {
 	struct zdpu_qdq *qdq;
-	struct zdpu_job job;
+	struct zdpu_context ctx;
 
-	if (zdpu_job_init(&job, network, options, err))
+	if (zdpu_context_init(&ctx, network, options, err))
 		return NULL;
 	qdq = zdpu_calloc(1, sizeof(*qdq), err);
-	if (qdq && write_qdq(qdq, &job)) {
+	if (qdq && write_qdq(qdq, &ctx)) {
 		zdpu_network_blame(network, err);
 		zdpu_qdq_del(qdq);
 		qdq = NULL;
 	}
-	zdpu_job_fini(&job);
+	zdpu_context_fini(&ctx);
 	return qdq;
 }
 
@@ -83,17 +83,17 @@ struct zdpu_spec *zdpu_network_fit_spec(const struct zdpu_network *network,
 	struct zdpu_accuracy_goal own;
 	struct zdpu_spec *spec = NULL;
 	struct zdpu_graph *graph;
-	struct zdpu_job job;
+	struct zdpu_context ctx;
 
 	if (zdpu_sized_copy(&own, sizeof(own), goal, "zdpu_accuracy_goal", err) ||
-	    zdpu_job_init(&job, network, options, err))
+	    zdpu_context_init(&ctx, network, options, err))
 		return NULL;
-	graph = open_graph(&job);
+	graph = open_graph(&ctx);
 	if (graph)
-		spec = zdpu_fit_spec(graph, &job.quant, &own, accuracy, err);
+		spec = zdpu_fit_spec(graph, &ctx.quant, &own, accuracy, err);
 	if (!spec)
 		zdpu_network_blame(network, err);
 	zdpu_graph_del(graph);
-	zdpu_job_fini(&job);
+	zdpu_context_fini(&ctx);
 	return spec;
 }

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MIT
-#include "compiler/build.h"
-
+#include "legalize/legalize.h"
+/* The public calls that compile, and what they give. */
 #include <string.h>
 
-#include "compiler/job.h"
-#include "compiler/profile.h"
+#include "analysis/build.h"
+#include "analysis/profile.h"
+#include "compiler/context.h"
 #include "compiler/recompile.h"
-#include "container/file.h"
-#include "container/xmodel.h"
-#include "lower/cost.h"
+#include "dpu/cost.h"
+#include "formats/compiled.h"
+#include "formats/xmodel/xmodel.h"
 #include "partition/partition.h"
 
 #define NEW_CODE_FLAGS                                                                   \
@@ -21,12 +22,12 @@ struct zdpu_network *zdpu_network_quantize(const struct zdpu_network *network,
 {
 	struct zdpu_network *result = NULL;
 	struct zdpu_graph *graph;
-	struct zdpu_job job;
+	struct zdpu_context ctx;
 
-	if (zdpu_job_init(&job, network, options, err))
+	if (zdpu_context_init(&ctx, network, options, err))
 		return NULL;
-	graph = zdpu_job_quantized(&job);
-	zdpu_job_fini(&job);
+	graph = zdpu_context_quantized(&ctx);
+	zdpu_context_fini(&ctx);
 	if (graph)
 		result = zdpu_network_from_graph(network, graph, err);
 	if (!result) {
@@ -38,19 +39,19 @@ struct zdpu_network *zdpu_network_quantize(const struct zdpu_network *network,
 	return result;
 }
 
-static bool keeps_code(const struct zdpu_job *job)
+static bool keeps_code(const struct zdpu_context *ctx)
 {
-	const struct zdpu_network *network = job->network;
+	const struct zdpu_network *network = ctx->network;
 
-	return network->compiled && network->info.fingerprint == job->machine.target.fingerprint &&
-	       !zdpu_job_has(job, NEW_CODE_FLAGS) && !job->codegen.disabled &&
-	       (!job->codegen.vendor_regions || network->format == ZDPU_FORMAT_XMODEL);
+	return network->compiled && network->info.fingerprint == ctx->machine.target.fingerprint &&
+	       !zdpu_context_has(ctx, NEW_CODE_FLAGS) && !ctx->codegen.disabled &&
+	       (!ctx->codegen.vendor_regions || network->format == ZDPU_FORMAT_XMODEL);
 }
 
-static int model_latency(const struct zdpu_image *image, double *ms, struct zdpu_error *err)
+static int model_latency(const struct zdpu_executable *exe, double *ms, struct zdpu_error *err)
 {
 	struct zdpu_profile profile;
-	int ret = zdpu_profile_init(&profile, image, false, err);
+	int ret = zdpu_profile_init(&profile, exe, false, err);
 
 	if (!ret)
 		*ms = (double)profile.cycles / ZDPU_USUAL_CLOCK_MHZ / 1e3 + profile.host_ns / 1e6;
@@ -67,69 +68,68 @@ static bool has_curves(const struct zdpu_graph *graph)
 }
 
 /* What the approximation is worth shows only beside the exact model, so that is compiled too. */
-static int note_time_saved(const struct zdpu_job *job, struct zdpu_image *image)
+static int note_time_saved(const struct zdpu_context *ctx, struct zdpu_executable *exe)
 {
-	struct zdpu_job exact_job = *job;
+	struct zdpu_context exact_ctx = *ctx;
 	double with_ms = 0, without_ms = 0;
-	struct zdpu_image *exact;
+	struct zdpu_executable *exact;
 	int ret;
 
-	exact_job.machine.approximate = false;
-	exact_job.options.dump = NULL;
-	exact = zdpu_job_compile(&exact_job);
+	exact_ctx.machine.approximate = false;
+	exact_ctx.options.dump = NULL;
+	exact = zdpu_context_compile(&exact_ctx);
 	if (!exact)
-		return job->err->code;
-	ret = model_latency(image, &with_ms, job->err) ?:
-							 model_latency(exact, &without_ms, job->err);
+		return ctx->err->code;
+	ret = model_latency(exe, &with_ms, ctx->err) ?: model_latency(exact, &without_ms, ctx->err);
 	if (!ret)
 		ret = zdpu_graph_note(
-			image->graph, job->err,
+			exe->graph, ctx->err,
 			"At %d MHz the modelled latency is %.3f ms in %zu part%s with --approximate, and %.3f ms in %zu without.",
-			ZDPU_USUAL_CLOCK_MHZ, with_ms, image->parts.count,
-			image->parts.count == 1 ? "" : "s", without_ms, exact->parts.count);
-	zdpu_image_del(exact);
+			ZDPU_USUAL_CLOCK_MHZ, with_ms, exe->parts.count,
+			exe->parts.count == 1 ? "" : "s", without_ms, exact->parts.count);
+	zdpu_executable_del(exact);
 	return ret;
 }
 
-static struct zdpu_image *compile_both_ways(const struct zdpu_job *job)
+static struct zdpu_executable *compile_both_ways(const struct zdpu_context *ctx)
 {
-	struct zdpu_network quantized = { .graph = zdpu_job_quantized(job), .quantized = true };
-	struct zdpu_image *image = NULL;
-	struct zdpu_job rest = *job;
+	struct zdpu_network quantized = { .graph = zdpu_context_quantized(ctx), .quantized = true };
+	struct zdpu_executable *exe = NULL;
+	struct zdpu_context rest = *ctx;
 
 	rest.network = &quantized;
 	if (quantized.graph)
-		image = zdpu_job_compile(&rest);
-	if (image && has_curves(quantized.graph) && note_time_saved(&rest, image)) {
-		zdpu_image_del(image);
-		image = NULL;
+		exe = zdpu_context_compile(&rest);
+	if (exe && has_curves(quantized.graph) && note_time_saved(&rest, exe)) {
+		zdpu_executable_del(exe);
+		exe = NULL;
 	}
 	zdpu_graph_del(quantized.graph);
-	return image;
+	return exe;
 }
 
-static int check_against_original(const struct zdpu_job *job, const struct zdpu_image *image)
+static int check_against_original(const struct zdpu_context *ctx, const struct zdpu_executable *exe)
 {
-	struct zdpu_image *original = zdpu_image_read(job->network->compiled, job->err);
+	struct zdpu_executable *original = zdpu_executable_read(ctx->network->compiled, ctx->err);
 	int ret;
 
 	if (!original)
-		return job->err->code;
-	ret = zdpu_check_recompiled(original, image, job->quant.pool, job->err);
-	zdpu_image_del(original);
+		return ctx->err->code;
+	ret = zdpu_check_recompiled(original, exe, ctx->quant.pool, ctx->err);
+	zdpu_executable_del(original);
 	return ret;
 }
 
-static int require_dpu(const struct zdpu_image *image, struct zdpu_error *err)
+static int require_dpu(const struct zdpu_executable *exe, struct zdpu_error *err)
 {
-	double *costs = zdpu_cut_costs(image, err);
+	double *costs = zdpu_cut_costs(exe, err);
 	const struct zdpu_node *worst = NULL;
 	size_t count = 0;
 
 	if (!costs)
 		return -ENOMEM;
-	zdpu_for_each_node(node, image->graph) {
-		if (!zdpu_is_on_cpu(image, node))
+	zdpu_for_each_node(node, exe->graph) {
+		if (!zdpu_is_on_cpu(exe, node))
 			continue;
 		count += costs[node->id] > 0;
 		if (!worst || costs[node->id] > costs[worst->id])
@@ -145,59 +145,59 @@ static int require_dpu(const struct zdpu_image *image, struct zdpu_error *err)
 			 worst->remedy ?: "compile the model again");
 }
 
-static int copy_preprocess(struct zdpu_image *image, const struct zdpu_network *network,
+static int copy_preprocess(struct zdpu_executable *exe, const struct zdpu_network *network,
 			   struct zdpu_error *err)
 {
 	size_t count = network->info.input_count;
 
-	free(image->preprocess);
-	image->preprocess = zdpu_calloc(count, sizeof(*image->preprocess), err);
-	if (!image->preprocess)
+	free(exe->preprocess);
+	exe->preprocess = zdpu_calloc(count, sizeof(*exe->preprocess), err);
+	if (!exe->preprocess)
 		return -ENOMEM;
-	memcpy(image->preprocess, network->preprocess, count * sizeof(*image->preprocess));
+	memcpy(exe->preprocess, network->preprocess, count * sizeof(*exe->preprocess));
 	return 0;
 }
 
-static int make_image(const struct zdpu_job *job, struct zdpu_build *build)
+static int make_image(const struct zdpu_context *ctx, struct zdpu_build *build)
 {
-	const struct zdpu_network *network = job->network;
+	const struct zdpu_network *network = ctx->network;
 
-	if (keeps_code(job)) {
+	if (keeps_code(ctx)) {
 		if (build->format == ZDPU_BUILD_XMODEL)
 			build->unchanged = zdpu_blob_get(network->compiled);
-		build->image = zdpu_image_read(network->compiled, job->err);
-		return build->image ? 0 : job->err->code;
+		build->exe = zdpu_executable_read(network->compiled, ctx->err);
+		return build->exe ? 0 : ctx->err->code;
 	}
-	if (job->machine.approximate && !zdpu_job_has(job, ZDPU_COMPILE_FLOAT))
-		build->image = compile_both_ways(job);
+	if (ctx->machine.approximate && !zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT))
+		build->exe = compile_both_ways(ctx);
 	else
-		build->image = zdpu_job_compile(job);
-	if (!build->image)
-		return job->err->code;
-	return network->compiled ? check_against_original(job, build->image) : 0;
+		build->exe = zdpu_context_compile(ctx);
+	if (!build->exe)
+		return ctx->err->code;
+	return network->compiled ? check_against_original(ctx, build->exe) : 0;
 }
 
 struct zdpu_build *zdpu_compile(const struct zdpu_network *network,
 				const struct zdpu_compile_options *options, struct zdpu_error *err)
 {
 	struct zdpu_build *build;
-	struct zdpu_job job;
+	struct zdpu_context ctx;
 
-	if (zdpu_job_init(&job, network, options, err))
+	if (zdpu_context_init(&ctx, network, options, err))
 		return NULL;
 	build = zdpu_calloc(1, sizeof(*build), err);
 	if (build) {
 		build->source_format = network->info.format;
-		build->format = job.options.format;
-		if (make_image(&job, build) || copy_preprocess(build->image, network, err) ||
-		    (zdpu_job_has(&job, ZDPU_COMPILE_REQUIRE_DPU) &&
-		     require_dpu(build->image, err))) {
+		build->format = ctx.options.format;
+		if (make_image(&ctx, build) || copy_preprocess(build->exe, network, err) ||
+		    (zdpu_context_has(&ctx, ZDPU_COMPILE_REQUIRE_DPU) &&
+		     require_dpu(build->exe, err))) {
 			zdpu_network_blame(network, err);
 			zdpu_build_del(build);
 			build = NULL;
 		}
 	}
-	zdpu_job_fini(&job);
+	zdpu_context_fini(&ctx);
 	return build;
 }
 
@@ -205,7 +205,7 @@ void zdpu_build_del(struct zdpu_build *build)
 {
 	if (!build)
 		return;
-	zdpu_image_del(build->image);
+	zdpu_executable_del(build->exe);
 	zdpu_blob_put(build->unchanged);
 	zdpu_buffer_fini(&build->file);
 	free(build);
@@ -213,12 +213,12 @@ void zdpu_build_del(struct zdpu_build *build)
 
 uint64_t zdpu_build_fingerprint(const struct zdpu_build *build)
 {
-	return build->image->fingerprint;
+	return build->exe->fingerprint;
 }
 
 const char *zdpu_build_note(const struct zdpu_build *build, unsigned int index)
 {
-	const struct zdpu_graph *graph = build->image->graph;
+	const struct zdpu_graph *graph = build->exe->graph;
 
 	return index < graph->notes.count ? graph->notes.items[index] : NULL;
 }
@@ -230,8 +230,8 @@ const void *zdpu_build_bytes(struct zdpu_build *build, size_t *size, struct zdpu
 		return build->unchanged->data;
 	}
 	if (!build->file.size && (build->format == ZDPU_BUILD_XMODEL ?
-					  zdpu_xmodel_write(build->image, &build->file, err) :
-					  zdpu_image_write(build->image, &build->file, err))) {
+					  zdpu_xmodel_write(build->exe, &build->file, err) :
+					  zdpu_executable_write(build->exe, &build->file, err))) {
 		zdpu_buffer_fini(&build->file);
 		return NULL;
 	}
@@ -241,15 +241,15 @@ const void *zdpu_build_bytes(struct zdpu_build *build, size_t *size, struct zdpu
 
 unsigned int zdpu_build_part_count(const struct zdpu_build *build)
 {
-	return build->image->parts.count;
+	return build->exe->parts.count;
 }
 
 const void *zdpu_build_code(const struct zdpu_build *build, unsigned int part, size_t *size)
 {
 	const struct zdpu_blob *code = NULL;
 
-	if (part < build->image->parts.count)
-		code = build->image->parts.items[part].program.code;
+	if (part < build->exe->parts.count)
+		code = build->exe->parts.items[part].program.code;
 	*size = code ? code->size : 0;
 	return code ? code->data : NULL;
 }

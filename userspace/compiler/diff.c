@@ -5,43 +5,43 @@
 
 #include <zdpu/accuracy.h>
 
-#include "compiler/departure.h"
-#include "compiler/json.h"
-#include "quant/errors.h"
+#include "analysis/errors.h"
+#include "analysis/json.h"
+#include "compiler/mismatch.h"
 
 /* What JSON gets for a ratio that has no noise, or no signal. */
 #define LIMIT_DB 300.0
 
 struct diff {
-	struct zdpu_job job;
+	struct zdpu_context ctx;
 	struct zdpu_graph *exact; /* NULL for a network that has no float form */
 	struct zdpu_build *build;
 	struct zdpu_samples samples;
 	struct zdpu_errors errors;
-	struct zdpu_departure departure;
+	struct zdpu_mismatch mismatch;
 	struct zdpu_json json;
 };
 
 static int compile(struct diff *d)
 {
-	const struct zdpu_job *job = &d->job;
+	const struct zdpu_context *ctx = &d->ctx;
 	struct zdpu_network *quantized;
 	struct zdpu_graph *graph;
 
-	if (job->network->quantized || job->network->format == ZDPU_FORMAT_XMODEL) {
-		d->build = zdpu_compile(job->network, &job->options, job->err);
-		return d->build ? 0 : job->err->code;
+	if (ctx->network->quantized || ctx->network->format == ZDPU_FORMAT_XMODEL) {
+		d->build = zdpu_compile(ctx->network, &ctx->options, ctx->err);
+		return d->build ? 0 : ctx->err->code;
 	}
-	graph = zdpu_job_simplified(job);
-	if (!graph || zdpu_quantize_mark(graph, &job->quant, &d->exact, job->err) ||
-	    zdpu_quantize_realise(graph, job->err)) {
+	graph = zdpu_context_simplified(ctx);
+	if (!graph || zdpu_fake_quantize(graph, &ctx->quant, &d->exact, ctx->err) ||
+	    zdpu_materialize(graph, ctx->err)) {
 		zdpu_graph_del(graph);
-		return zdpu_network_blame(job->network, job->err);
+		return zdpu_network_blame(ctx->network, ctx->err);
 	}
-	quantized = zdpu_network_from_graph(job->network, graph, job->err);
-	d->build = quantized ? zdpu_compile(quantized, &job->options, job->err) : NULL;
+	quantized = zdpu_network_from_graph(ctx->network, graph, ctx->err);
+	d->build = quantized ? zdpu_compile(quantized, &ctx->options, ctx->err) : NULL;
 	zdpu_network_del(quantized);
-	return d->build ? 0 : job->err->code;
+	return d->build ? 0 : ctx->err->code;
 }
 
 static void put_decibels(struct zdpu_json *json, const char *key, struct zdpu_energy energy)
@@ -104,21 +104,21 @@ static void put_outputs(struct diff *d)
 	zdpu_json_close(&d->json, ']');
 }
 
-static void put_departure(struct zdpu_json *json, const struct zdpu_departure *departure)
+static void put_mismatch(struct zdpu_json *json, const struct zdpu_mismatch *mismatch)
 {
-	if (!departure->tensor) {
-		zdpu_json_string(json, "departure", NULL);
+	if (!mismatch->tensor) {
+		zdpu_json_string(json, "mismatch", NULL);
 		return;
 	}
-	zdpu_json_open(json, "departure", '{');
-	zdpu_json_string(json, "tensor", departure->tensor->name);
-	zdpu_json_string(json, "node", departure->tensor->producer->name);
-	zdpu_json_integer(json, "sample", (int64_t)departure->sample);
-	zdpu_json_integer(json, "elements", zdpu_tensor_elements(departure->tensor));
-	zdpu_json_integer(json, "differing", departure->differing);
-	zdpu_json_integer(json, "first", departure->first);
-	zdpu_json_integer(json, "expected", departure->expected);
-	zdpu_json_integer(json, "actual", departure->actual);
+	zdpu_json_open(json, "mismatch", '{');
+	zdpu_json_string(json, "tensor", mismatch->tensor->name);
+	zdpu_json_string(json, "node", mismatch->tensor->producer->name);
+	zdpu_json_integer(json, "sample", (int64_t)mismatch->sample);
+	zdpu_json_integer(json, "elements", zdpu_tensor_elements(mismatch->tensor));
+	zdpu_json_integer(json, "differing", mismatch->differing);
+	zdpu_json_integer(json, "first", mismatch->first);
+	zdpu_json_integer(json, "expected", mismatch->expected);
+	zdpu_json_integer(json, "actual", mismatch->actual);
 	zdpu_json_close(json, '}');
 }
 
@@ -131,28 +131,28 @@ static int report(struct diff *d, const struct zdpu_device *device)
 	put_outputs(d);
 	put_layers(d);
 	zdpu_json_string(json, "device", device ? zdpu_device_info(device)->name : NULL);
-	put_departure(json, &d->departure);
+	put_mismatch(json, &d->mismatch);
 	zdpu_json_open(json, "notes", '[');
 	for (unsigned int i = 0; zdpu_build_note(d->build, i); i++)
 		zdpu_json_string(json, NULL, zdpu_build_note(d->build, i));
 	zdpu_json_close(json, ']');
 	zdpu_json_close(json, '}');
-	return zdpu_buffer_status(&json->text, d->job.err);
+	return zdpu_buffer_status(&json->text, d->ctx.err);
 }
 
 static int diff(struct diff *d, const struct zdpu_calibration *samples, struct zdpu_device *device)
 {
-	const struct zdpu_job *job = &d->job;
+	const struct zdpu_context *ctx = &d->ctx;
 
-	if (zdpu_samples_open(&d->samples, samples ?: job->options.calibration, job->network->graph,
-			      job->err) ||
+	if (zdpu_samples_open(&d->samples, samples ?: ctx->options.calibration, ctx->network->graph,
+			      ctx->err) ||
 	    compile(d) || !d->build)
-		return job->err->code;
-	if (d->exact && zdpu_measure_errors(&d->errors, d->exact, d->build->image->graph,
-					    &d->samples, &job->quant, job->err))
-		return job->err->code;
-	if (device && zdpu_find_departure(&d->departure, job, d->build, device, &d->samples))
-		return job->err->code;
+		return ctx->err->code;
+	if (d->exact && zdpu_measure_errors(&d->errors, d->exact, d->build->exe->graph, &d->samples,
+					    &ctx->quant, ctx->err))
+		return ctx->err->code;
+	if (device && zdpu_find_mismatch(&d->mismatch, ctx, d->build, device, &d->samples))
+		return ctx->err->code;
 	return report(d, device);
 }
 
@@ -163,15 +163,15 @@ char *zdpu_network_diff(const struct zdpu_network *network,
 {
 	struct diff d = { 0 };
 
-	if (zdpu_job_init(&d.job, network, options, err))
+	if (zdpu_context_init(&d.ctx, network, options, err))
 		return NULL;
 	if (diff(&d, samples, device))
 		zdpu_buffer_fini(&d.json.text);
-	zdpu_build_del(d.departure.build);
+	zdpu_build_del(d.mismatch.build);
 	zdpu_errors_fini(&d.errors);
 	zdpu_samples_close(&d.samples);
 	zdpu_build_del(d.build);
 	zdpu_graph_del(d.exact);
-	zdpu_job_fini(&d.job);
+	zdpu_context_fini(&d.ctx);
 	return d.json.text.data;
 }

@@ -1,17 +1,12 @@
 # SPDX-License-Identifier: MIT
 compiler_sources += files(
   'accuracy.c',
-  'attribute.c',
   'build.c',
-  'departure.c',
+  'context.c',
   'diff.c',
-  'job.c',
-  'json.c',
-  'listing.c',
+  'fit.c',
+  'mismatch.c',
   'network.c',
-  'nodes.c',
   'pipeline.c',
-  'profile.c',
   'recompile.c',
-  'report.c',
 )

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/sized.h"
-#include "container/file.h"
-#include "container/xmodel.h"
 #include "cpu/custom.h"
+#include "formats/compiled.h"
+#include "formats/xmodel/xmodel.h"
 
 static bool custom_known(void *registry, const char *type)
 {
@@ -93,23 +93,23 @@ static int check_shapes(const struct zdpu_graph *graph, const struct zdpu_import
 static int read_compiled(struct zdpu_network *network, struct zdpu_blob *file, bool cut,
 			 struct zdpu_error *err)
 {
-	struct zdpu_image *image = zdpu_image_read(file, err);
+	struct zdpu_executable *exe = zdpu_executable_read(file, err);
 	struct zdpu_graph **graph;
 
-	if (!image)
+	if (!exe)
 		return err->code;
-	graph = image->source ? &image->source : &image->graph;
+	graph = exe->source ? &exe->source : &exe->graph;
 	network->graph = *graph;
-	network->preprocess = image->preprocess;
-	network->info.fingerprint = image->fingerprint;
-	network->quantized = image->fingerprint || network->format == ZDPU_FORMAT_XMODEL;
-	if (image->fingerprint && !cut)
+	network->preprocess = exe->preprocess;
+	network->info.fingerprint = exe->fingerprint;
+	network->quantized = exe->fingerprint || network->format == ZDPU_FORMAT_XMODEL;
+	if (exe->fingerprint && !cut)
 		network->compiled = zdpu_blob_get(file);
 	else
 		zdpu_forget_placement(network->graph);
 	*graph = NULL;
-	image->preprocess = NULL;
-	zdpu_image_del(image);
+	exe->preprocess = NULL;
+	zdpu_executable_del(exe);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #include <zdpu/compiler.h>
 
-#include "container/image.h"
+#include "container/executable.h"
 #include "formats/import.h"
 
 /* Nothing changes it but zdpu_network_set_preprocess(), so passes work on a clone of its graph. */

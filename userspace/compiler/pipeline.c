@@ -2,14 +2,17 @@
 /* The passes, in their order. */
 #include <string.h>
 
-#include "compiler/job.h"
+#include "compiler/context.h"
 #include "compiler/recompile.h"
-#include "lower/simplify.h"
+#include "dpu/positions.h"
+#include "legalize/legalize.h"
+#include "lower/lower.h"
 #include "partition/partition.h"
 #include "quant/spec.h"
+#include "simplify/simplify.h"
 
 /* True on failure. The graph is checked after each pass. */
-#define PASS(job, stage, graph, call) ((call) || zdpu_job_finish_stage(job, stage, graph))
+#define PASS(ctx, stage, graph, call) ((call) || zdpu_context_finish_stage(ctx, stage, graph))
 
 static struct zdpu_graph *unless_failed(struct zdpu_graph *graph, bool failed)
 {
@@ -19,26 +22,26 @@ static struct zdpu_graph *unless_failed(struct zdpu_graph *graph, bool failed)
 	return NULL;
 }
 
-struct zdpu_graph *zdpu_job_simplified(const struct zdpu_job *job)
+struct zdpu_graph *zdpu_context_simplified(const struct zdpu_context *ctx)
 {
-	const struct zdpu_simplify_options options = { zdpu_spec_keeps, (void *)job->options.spec };
-	struct zdpu_graph *graph = zdpu_graph_clone(job->network->graph, job->err);
+	const struct zdpu_simplify_options options = { zdpu_spec_keeps, (void *)ctx->options.spec };
+	struct zdpu_graph *graph = zdpu_graph_clone(ctx->network->graph, ctx->err);
 
-	if (!graph || job->network->quantized)
+	if (!graph || ctx->network->quantized)
 		return graph;
-	return unless_failed(graph, zdpu_job_finish_stage(job, "import", graph) ||
-					    PASS(job, "simplify", graph,
-						 zdpu_simplify(graph, &options, job->err)));
+	return unless_failed(graph, zdpu_context_finish_stage(ctx, "import", graph) ||
+					    PASS(ctx, "simplify", graph,
+						 zdpu_simplify(graph, &options, ctx->err)));
 }
 
-struct zdpu_graph *zdpu_job_quantized(const struct zdpu_job *job)
+struct zdpu_graph *zdpu_context_quantized(const struct zdpu_context *ctx)
 {
-	struct zdpu_graph *graph = zdpu_job_simplified(job);
+	struct zdpu_graph *graph = zdpu_context_simplified(ctx);
 
-	if (!graph || job->network->quantized)
+	if (!graph || ctx->network->quantized)
 		return graph;
-	return unless_failed(graph, PASS(job, "quantize", graph,
-					 zdpu_quantize_graph(graph, &job->quant, job->err)));
+	return unless_failed(graph, PASS(ctx, "quantize", graph,
+					 zdpu_quantize_graph(graph, &ctx->quant, ctx->err)));
 }
 
 static int compare_bindings(const void *a, const void *b)
@@ -56,13 +59,13 @@ static void rebind(struct zdpu_binding *bindings, size_t count, struct zdpu_tens
 		qsort(bindings, count, sizeof(*bindings), compare_bindings);
 }
 
-/* @piece is lowered in place. @originals maps its tensors, as they are now, to the image's. */
-static int generate_part(const struct zdpu_job *job, struct zdpu_graph *piece,
+/* @piece is lowered in place. @originals maps its tensors, as they are now, to the executable's. */
+static int generate_part(const struct zdpu_context *ctx, struct zdpu_graph *piece,
 			 struct zdpu_tensor *const *originals, struct zdpu_program *program)
 {
 	size_t inputs = piece->inputs.count, outputs = piece->outputs.count;
 	struct zdpu_tensor **ports =
-		zdpu_arena_alloc(&piece->arena, inputs + outputs, sizeof(void *), job->err);
+		zdpu_arena_alloc(&piece->arena, inputs + outputs, sizeof(void *), ctx->err);
 
 	if (!ports)
 		return -ENOMEM;
@@ -70,103 +73,108 @@ static int generate_part(const struct zdpu_job *job, struct zdpu_graph *piece,
 		ports[i] = originals[piece->inputs.items[i].tensor->id];
 	for (size_t i = 0; i < outputs; i++)
 		ports[inputs + i] = originals[piece->outputs.items[i].tensor->id];
-	if (PASS(job, "lower", piece, zdpu_lower(piece, &job->machine, job->err)) ||
-	    zdpu_codegen(piece, &job->machine.target, &job->codegen, program, job->err))
-		return job->err->code;
+	if (PASS(ctx, "lower", piece, zdpu_lower(piece, &ctx->machine, ctx->err)) ||
+	    zdpu_codegen(piece, &ctx->machine.target, &ctx->codegen, program, ctx->err))
+		return ctx->err->code;
 	rebind(program->inputs.items, inputs, ports);
 	rebind(program->outputs.items, outputs, ports + inputs);
 	return 0;
 }
 
 /* @nodes are those of one part, the first of which has this @place in the graph. */
-static int extract_and_generate(const struct zdpu_job *job, struct zdpu_image *image,
+static int extract_and_generate(const struct zdpu_context *ctx, struct zdpu_executable *exe,
 				struct zdpu_node *const *nodes, size_t count, int place)
 {
 	struct zdpu_tensor **originals = NULL;
 	struct zdpu_graph *piece;
 	int ret, part = nodes[0]->part;
 
-	piece = zdpu_graph_extract(image->graph, nodes, count, &originals, job->err);
+	piece = zdpu_graph_extract(exe->graph, nodes, count, &originals, ctx->err);
 	if (!piece)
-		return job->err->code;
+		return ctx->err->code;
 	zdpu_for_each_node(node, piece)
 		node->layer = place++;
-	ret = generate_part(job, piece, originals, &image->parts.items[part].program);
+	ret = generate_part(ctx, piece, originals, &exe->parts.items[part].program);
 	zdpu_graph_del(piece);
 	free(originals);
-	return ret ? zdpu_wrap(job->err, "part %d", part) : 0;
+	return ret ? zdpu_wrap(ctx->err, "part %d", part) : 0;
 }
 
-static int generate(const struct zdpu_job *job, struct zdpu_image *image)
+static int generate(const struct zdpu_context *ctx, struct zdpu_executable *exe)
 {
-	size_t total = image->graph->node_count, first = 0, end = 0;
-	struct zdpu_node **nodes = zdpu_calloc(total, sizeof(void *), job->err);
+	size_t total = exe->graph->node_count, first = 0, end = 0;
+	struct zdpu_node **nodes = zdpu_calloc(total, sizeof(void *), ctx->err);
 	int ret = nodes ? 0 : -ENOMEM;
 
-	for (struct zdpu_node *node = image->graph->first; node && !ret; node = node->next) {
+	for (struct zdpu_node *node = exe->graph->first; node && !ret; node = node->next) {
 		nodes[end++] = node;
 		if (node->next && node->next->part == node->part)
 			continue;
-		if (zdpu_is_on_dpu(image, node))
-			ret = extract_and_generate(job, image, nodes + first, end - first,
+		if (zdpu_is_on_dpu(exe, node))
+			ret = extract_and_generate(ctx, exe, nodes + first, end - first,
 						   (int)first);
-		if (job->options.progress)
-			job->options.progress(job->options.context, "generating code", end, total);
+		if (ctx->options.progress)
+			ctx->options.progress(ctx->options.context, "generating code", end, total);
 		first = end;
 	}
 	free(nodes);
 	return ret;
 }
 
-static int compile_for_dpu(const struct zdpu_job *job, struct zdpu_image *image)
+static int compile_for_dpu(const struct zdpu_context *ctx, struct zdpu_executable *exe)
 {
-	const struct zdpu_machine *machine = &job->machine;
-	struct zdpu_error *err = job->err;
+	const struct zdpu_machine *machine = &ctx->machine;
+	struct zdpu_error *err = ctx->err;
 	struct zdpu_graph *graph;
 
-	image->fingerprint = machine->target.fingerprint;
-	image->source = zdpu_job_quantized(job);
-	if (!image->source)
+	exe->fingerprint = machine->target.fingerprint;
+	exe->source = zdpu_context_quantized(ctx);
+	if (!exe->source)
 		return err->code;
-	if (zdpu_job_has(job, ZDPU_COMPILE_REPARTITION))
-		zdpu_undo_cuts(image->source);
+	if (zdpu_context_has(ctx, ZDPU_COMPILE_REPARTITION))
+		zdpu_undo_cuts(exe->source);
 	/* It is the same for every target, so it belongs to what is compiled again. */
 	if (machine->approximate &&
-	    PASS(job, "approximate", image->source, zdpu_approximate(image->source, err)))
+	    PASS(ctx, "approximate", exe->source, zdpu_approximate(exe->source, err)))
 		return err->code;
-	graph = image->graph = zdpu_graph_clone(image->source, err);
+	graph = exe->graph = zdpu_graph_clone(exe->source, err);
 	if (!graph)
 		return err->code;
-	if (PASS(job, "settle", graph,
-		 zdpu_settle(graph, machine, err) ?: zdpu_legalise(graph, err)) ||
-	    PASS(job, "partition", graph, zdpu_partition(image, machine, err)))
+	if (PASS(ctx, "legalize", graph,
+		 zdpu_legalize(graph, machine, err) ?: zdpu_repair_positions(graph, err)) ||
+	    PASS(ctx, "partition", graph,
+		 zdpu_partition(exe, machine, err)	    ?:
+			 zdpu_split_sums(exe, machine, err) ?:
+							      zdpu_name_ports(exe, err)))
 		return err->code;
-	return generate(job, image);
+	return generate(ctx, exe);
 }
 
-static int compile_for_cpu(const struct zdpu_job *job, struct zdpu_image *image)
+static int compile_for_cpu(const struct zdpu_context *ctx, struct zdpu_executable *exe)
 {
-	if (job->network->quantized)
+	if (ctx->network->quantized)
 		return zdpu_fail(
-			job->err, -EINVAL,
+			ctx->err, -EINVAL,
 			"it is compiled, and no longer holds the float model; give the model that it was made from");
-	image->graph = zdpu_job_simplified(job);
-	return image->graph ? zdpu_partition(image, NULL, job->err) : job->err->code;
+	exe->graph = zdpu_context_simplified(ctx);
+	if (!exe->graph)
+		return ctx->err->code;
+	return zdpu_partition(exe, NULL, ctx->err) ?: zdpu_name_ports(exe, ctx->err);
 }
 
-struct zdpu_image *zdpu_job_compile(const struct zdpu_job *job)
+struct zdpu_executable *zdpu_context_compile(const struct zdpu_context *ctx)
 {
-	struct zdpu_image *image = zdpu_image_new(job->err);
+	struct zdpu_executable *exe = zdpu_executable_new(ctx->err);
 	int ret;
 
-	if (!image)
+	if (!exe)
 		return NULL;
-	if (zdpu_job_has(job, ZDPU_COMPILE_FLOAT))
-		ret = compile_for_cpu(job, image);
+	if (zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT))
+		ret = compile_for_cpu(ctx, exe);
 	else
-		ret = compile_for_dpu(job, image);
-	if (!ret && !zdpu_image_verify(image, job->err))
-		return image;
-	zdpu_image_del(image);
+		ret = compile_for_dpu(ctx, exe);
+	if (!ret && !zdpu_executable_verify(exe, ctx->err))
+		return exe;
+	zdpu_executable_del(exe);
 	return NULL;
 }

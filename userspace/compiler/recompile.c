@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MIT
 #include "compiler/recompile.h"
+#include "dpu/capabilities.h"
 
 #include <string.h>
 #include <zlib.h>
 
 #include "compiler/network.h"
 #include "cpu/cpu.h"
+#include "dpu/machine.h"
 #include "emu/emu.h"
 #include "isa/target.h"
-#include "lower/lower.h"
 
 /* AMD's loads may read a little past the declared end of a region. */
 #define REGION_SLACK 64
@@ -61,7 +62,7 @@ void zdpu_undo_cuts(struct zdpu_graph *graph)
 
 /* One DPU part with memory to run in. Inputs of the same name get the same random bytes. */
 struct trial {
-	const struct zdpu_image *image;
+	const struct zdpu_executable *exe;
 	size_t part;
 	const struct zdpu_program *program;
 	struct zdpu_emu_region regions[ZDPU_REGIONS];
@@ -111,8 +112,8 @@ static int run_trial(struct trial *t, struct zdpu_pool *pool, struct zdpu_error 
 	struct zdpu_emu *emu;
 	int ret;
 
-	t->program = &t->image->parts.items[t->part].program;
-	if (zdpu_target_init(&target, t->image->fingerprint, err) || prepare_regions(t, err))
+	t->program = &t->exe->parts.items[t->part].program;
+	if (zdpu_target_init(&target, t->exe->fingerprint, err) || prepare_regions(t, err))
 		return err->code;
 	code = zdpu_emu_program_new(&target, t->program->code->data, t->program->code->size,
 				    zdpu_pool_threads(pool) > 1, err);
@@ -166,7 +167,7 @@ static int interpret_trial(struct trial *t, const struct zdpu_graph *piece,
 
 static int compare_with_graph(struct trial *t, struct zdpu_pool *pool, struct zdpu_error *err)
 {
-	const struct zdpu_graph *graph = t->image->graph;
+	const struct zdpu_graph *graph = t->exe->graph;
 	struct zdpu_node **nodes =
 		zdpu_arena_alloc(&t->arena, graph->node_count, sizeof(void *), err);
 	struct zdpu_tensor **originals = NULL;
@@ -186,15 +187,15 @@ static int compare_with_graph(struct trial *t, struct zdpu_pool *pool, struct zd
 	return ret;
 }
 
-static int check_against_graph(const struct zdpu_image *image, struct zdpu_pool *pool,
+static int check_against_graph(const struct zdpu_executable *exe, struct zdpu_pool *pool,
 			       struct zdpu_error *err)
 {
 	int ret = 0;
 
-	for (size_t part = 0; part < image->parts.count && !ret; part++) {
-		struct trial t = { image, part };
+	for (size_t part = 0; part < exe->parts.count && !ret; part++) {
+		struct trial t = { exe, part };
 
-		if (image->parts.items[part].on_dpu)
+		if (exe->parts.items[part].on_dpu)
 			ret = run_trial(&t, pool, err) ?: compare_with_graph(&t, pool, err);
 		zdpu_arena_fini(&t.arena);
 	}
@@ -211,7 +212,7 @@ static bool same_ports(const struct zdpu_binding *a, const struct zdpu_binding *
 }
 
 /* Every rewrite that changes a result leaves a note, so equal notes mean equal arithmetic. */
-static bool parts_correspond(const struct zdpu_image *old, const struct zdpu_image *new)
+static bool parts_correspond(const struct zdpu_executable *old, const struct zdpu_executable *new)
 {
 	if (old->parts.count != new->parts.count ||
 	    old->graph->notes.count != new->graph->notes.count)
@@ -232,8 +233,8 @@ static bool parts_correspond(const struct zdpu_image *old, const struct zdpu_ima
 	return true;
 }
 
-static int compare_programs(const struct zdpu_image *old, const struct zdpu_image *new, size_t part,
-			    struct zdpu_pool *pool, struct zdpu_error *err)
+static int compare_programs(const struct zdpu_executable *old, const struct zdpu_executable *new,
+			    size_t part, struct zdpu_pool *pool, struct zdpu_error *err)
 {
 	struct trial before = { old, part }, after = { new, part };
 	int ret = run_trial(&before, pool, err) ?: run_trial(&after, pool, err);
@@ -246,7 +247,7 @@ static int compare_programs(const struct zdpu_image *old, const struct zdpu_imag
 	return ret;
 }
 
-int zdpu_check_recompiled(const struct zdpu_image *old, const struct zdpu_image *new,
+int zdpu_check_recompiled(const struct zdpu_executable *old, const struct zdpu_executable *new,
 			  struct zdpu_pool *pool, struct zdpu_error *err)
 {
 	/* With other cuts or a split sum, the graph that both come from is the common ground. */

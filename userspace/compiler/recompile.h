@@ -4,7 +4,7 @@
 #define ZDPU_COMPILER_RECOMPILE_H
 
 #include "base/pool.h"
-#include "container/image.h"
+#include "container/executable.h"
 
 /* Forgets a file's parts, and returns to fix8 the nodes that were float only for being in one. */
 void zdpu_undo_cuts(struct zdpu_graph *graph);
@@ -13,7 +13,7 @@ void zdpu_undo_cuts(struct zdpu_graph *graph);
  * Runs the code of both images on random inputs, and fails unless the new computes what the old
  * does. A file's weights are recovered by rules that a new version of AMD's compiler could break.
  */
-int zdpu_check_recompiled(const struct zdpu_image *old, const struct zdpu_image *new,
+int zdpu_check_recompiled(const struct zdpu_executable *old, const struct zdpu_executable *new,
 			  struct zdpu_pool *pool, struct zdpu_error *err);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * From the bytes of a .zdpu file to an image. Checksums catch accidents; a file that was made to
- * pass them is still checked number by number, here and by zdpu_image_verify().
+ * From the bytes of a .zdpu file to an executable. Checksums catch accidents; a file that was made
+ * to pass them is still checked number by number, here and by zdpu_executable_verify().
  */
 #include <inttypes.h>
 #include <limits.h>
@@ -11,8 +11,7 @@
 #include "base/sized.h"
 #include "container/file.h"
 #include "container/format.h"
-#include "container/xmodel.h"
-#include "graph/text.h"
+#include "ir/text.h"
 
 struct span {
 	size_t offset, size;
@@ -20,7 +19,7 @@ struct span {
 
 struct reader {
 	struct zdpu_blob *file;
-	struct zdpu_image *image;
+	struct zdpu_executable *exe;
 	struct zdpu_error *err;
 
 	struct span sections[ZDPU_SECTION_END]; /* an offset of 0 marks a missing one */
@@ -100,7 +99,7 @@ static int read_frame(struct reader *r)
 
 	if (read_header(r, &header))
 		return r->err->code;
-	r->image->fingerprint = header.fingerprint;
+	r->exe->fingerprint = header.fingerprint;
 	end = zdpu_file_table_end(header.section_count);
 	for (size_t i = 0; i < header.section_count; i++)
 		if (read_section(r, i, &end))
@@ -223,7 +222,7 @@ static int take_binding(struct reader *r, struct zdpu_program *program, bool out
 	struct zdpu_binding binding;
 	const struct zdpu_node *node;
 
-	if (take_number(r, "a node", r->image->graph->node_count, &place))
+	if (take_number(r, "a node", r->exe->graph->node_count, &place))
 		return r->err->code;
 	node = r->nodes[place];
 	if (take_number(r, "an operand", output ? node->output_count : node->input_count,
@@ -303,21 +302,21 @@ static int take_part(struct reader *r, struct zdpu_part *part)
 
 static int read_parts(struct reader *r)
 {
-	struct zdpu_image *image = r->image;
+	struct zdpu_executable *exe = r->exe;
 	size_t place = 0, count;
 
-	r->nodes = zdpu_calloc(image->graph->node_count, sizeof(*r->nodes), r->err);
+	r->nodes = zdpu_calloc(exe->graph->node_count, sizeof(*r->nodes), r->err);
 	if (!r->nodes)
 		return -ENOMEM;
-	zdpu_for_each_node(node, image->graph)
+	zdpu_for_each_node(node, exe->graph)
 		r->nodes[place++] = node;
 
 	r->rest = r->sections[ZDPU_SECTION_PARTS];
-	if (take_number(r, "the number of parts", image->graph->node_count + 1, &count))
+	if (take_number(r, "the number of parts", exe->graph->node_count + 1, &count))
 		return r->err->code;
 	for (size_t i = 0; i < count; i++)
-		if (zdpu_vec_push(&image->parts, (struct zdpu_part){ 0 }, r->err) ||
-		    take_part(r, &image->parts.items[i]))
+		if (zdpu_vec_push(&exe->parts, (struct zdpu_part){ 0 }, r->err) ||
+		    take_part(r, &exe->parts.items[i]))
 			return zdpu_wrap(r->err, "part %zu", i);
 	return 0;
 }
@@ -341,30 +340,30 @@ static int take_preprocess(struct reader *r, struct zdpu_preprocess *preprocess)
 
 static int read_preprocess(struct reader *r)
 {
-	size_t count = r->image->graph->inputs.count;
+	size_t count = r->exe->graph->inputs.count;
 
 	r->rest = r->sections[ZDPU_SECTION_PREPROCESS];
 	if (!r->rest.size)
 		return 0;
-	r->image->preprocess = zdpu_calloc(count, sizeof(*r->image->preprocess), r->err);
-	if (!r->image->preprocess)
+	r->exe->preprocess = zdpu_calloc(count, sizeof(*r->exe->preprocess), r->err);
+	if (!r->exe->preprocess)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
-		if (take_preprocess(r, &r->image->preprocess[i]))
+		if (take_preprocess(r, &r->exe->preprocess[i]))
 			return zdpu_wrap(r->err, "the preprocessing of input %zu", i);
 	return 0;
 }
 
 static int read_container(struct reader *r)
 {
-	if (read_frame(r) || read_graph(r, ZDPU_SECTION_GRAPH, &r->image->graph))
+	if (read_frame(r) || read_graph(r, ZDPU_SECTION_GRAPH, &r->exe->graph))
 		return r->err->code;
 	if (r->sections[ZDPU_SECTION_SOURCE].size &&
-	    read_graph(r, ZDPU_SECTION_SOURCE, &r->image->source))
+	    read_graph(r, ZDPU_SECTION_SOURCE, &r->exe->source))
 		return r->err->code;
 	if (read_parts(r) || read_preprocess(r))
 		return r->err->code;
-	return zdpu_image_verify(r->image, r->err);
+	return zdpu_executable_verify(r->exe, r->err);
 }
 
 static void put_slice(void *slice)
@@ -372,26 +371,16 @@ static void put_slice(void *slice)
 	zdpu_blob_put(slice);
 }
 
-struct zdpu_image *zdpu_image_read(struct zdpu_blob *file, struct zdpu_error *err)
+struct zdpu_executable *zdpu_container_read(struct zdpu_blob *file, struct zdpu_error *err)
 {
 	struct reader r = { .file = file, .err = err };
 
-	if (!zdpu_is_container(file)) {
-		enum zdpu_xmodel_kind kind = zdpu_xmodel_kind(file);
-
-		if (kind == ZDPU_XMODEL_COMPILED)
-			return zdpu_xmodel_read(file, err);
-		zdpu_error_set(err, -ENOEXEC, "%s; 'zdpu compile' makes one",
-			       kind ? "the .xmodel is quantized, but not a compiled model" :
-				      "not a compiled model (.zdpu or .xmodel)");
-		return NULL;
-	}
-	r.image = zdpu_image_new(err);
-	if (r.image && read_container(&r)) {
-		zdpu_image_del(r.image);
-		r.image = NULL;
+	r.exe = zdpu_executable_new(err);
+	if (r.exe && read_container(&r)) {
+		zdpu_executable_del(r.exe);
+		r.exe = NULL;
 	}
 	tdestroy(r.slices, put_slice);
 	free(r.nodes);
-	return r.image;
+	return r.exe;
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* From an image to the bytes of a .zdpu file. */
+/* From an executable to the bytes of a .zdpu file. */
 #include <search.h>
 #include <string.h>
 
 #include "container/file.h"
 #include "container/format.h"
-#include "graph/text.h"
+#include "ir/text.h"
 
 /* Bytes that the data section holds. */
 struct stored {
@@ -15,7 +15,7 @@ struct stored {
 };
 
 struct writer {
-	const struct zdpu_image *image;
+	const struct zdpu_executable *exe;
 	struct zdpu_buffer *file;
 	struct zdpu_error *err;
 
@@ -160,20 +160,20 @@ static int put_program(struct writer *w, const struct zdpu_program *program, int
 
 static int put_parts(struct writer *w)
 {
-	const struct zdpu_image *image = w->image;
+	const struct zdpu_executable *exe = w->exe;
 	size_t place = 0;
 
-	w->places = zdpu_arena_alloc(&w->arena, image->graph->node_ids, sizeof(*w->places), w->err);
+	w->places = zdpu_arena_alloc(&w->arena, exe->graph->node_ids, sizeof(*w->places), w->err);
 	if (!w->places)
 		return -ENOMEM;
-	zdpu_for_each_node(node, image->graph)
+	zdpu_for_each_node(node, exe->graph)
 		w->places[node->id] = place++;
 
-	put_number(w, image->parts.count);
-	for (size_t i = 0; i < image->parts.count; i++) {
-		put_number(w, image->parts.items[i].on_dpu);
-		if (image->parts.items[i].on_dpu &&
-		    put_program(w, &image->parts.items[i].program, (int)i))
+	put_number(w, exe->parts.count);
+	for (size_t i = 0; i < exe->parts.count; i++) {
+		put_number(w, exe->parts.items[i].on_dpu);
+		if (exe->parts.items[i].on_dpu &&
+		    put_program(w, &exe->parts.items[i].program, (int)i))
 			return w->err->code;
 	}
 	return 0;
@@ -181,8 +181,8 @@ static int put_parts(struct writer *w)
 
 static void put_preprocess(struct writer *w)
 {
-	for (size_t i = 0; w->image->preprocess && i < w->image->graph->inputs.count; i++) {
-		struct zdpu_preprocess preprocess = w->image->preprocess[i];
+	for (size_t i = 0; w->exe->preprocess && i < w->exe->graph->inputs.count; i++) {
+		struct zdpu_preprocess preprocess = w->exe->preprocess[i];
 
 		if (preprocess.size)
 			preprocess.size = sizeof(preprocess);
@@ -221,7 +221,7 @@ static void put_header(struct writer *w)
 	memcpy(header->magic, ZDPU_FILE_MAGIC, sizeof(header->magic));
 	header->version = ZDPU_FILE_VERSION;
 	header->size = w->file->size;
-	header->fingerprint = w->image->fingerprint;
+	header->fingerprint = w->exe->fingerprint;
 	header->section_count = w->section_count;
 	memcpy(header + 1, w->table, w->section_count * sizeof(w->table[0]));
 	header->checksum = zdpu_file_header_checksum(header, w->section_count);
@@ -235,8 +235,8 @@ static int write_file(struct writer *w)
 	w->data_start = w->file->size;
 
 	/* The programs go first, so that the graphs find their constants in the regions. */
-	if (put_parts(w) || put_graph(w, ZDPU_SECTION_GRAPH, w->image->graph) ||
-	    put_graph(w, ZDPU_SECTION_SOURCE, w->image->source) ||
+	if (put_parts(w) || put_graph(w, ZDPU_SECTION_GRAPH, w->exe->graph) ||
+	    put_graph(w, ZDPU_SECTION_SOURCE, w->exe->source) ||
 	    end_section(w, ZDPU_SECTION_DATA, w->data_start))
 		return w->err->code;
 	put_preprocess(w);
@@ -255,11 +255,11 @@ static void leave_to_arena(void *entry)
 {
 }
 
-int zdpu_image_write(const struct zdpu_image *image, struct zdpu_buffer *file,
-		     struct zdpu_error *err)
+int zdpu_executable_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
+			  struct zdpu_error *err)
 {
-	struct writer w = { .image = image, .file = file, .err = err };
-	int ret = zdpu_image_verify(image, err) ?: write_file(&w);
+	struct writer w = { .exe = exe, .file = file, .err = err };
+	int ret = zdpu_executable_verify(exe, err) ?: write_file(&w);
 
 	for (int type = 0; type < ZDPU_SECTION_END; type++)
 		zdpu_buffer_fini(&w.contents[type]);

@@ -3,7 +3,7 @@
 #ifndef ZDPU_CONTAINER_PROGRAM_H
 #define ZDPU_CONTAINER_PROGRAM_H
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 #define ZDPU_PROGRAM_REGIONS 8
 /* No instruction reaches further. */

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* The invariants of an image. Its instructions are for the back end to judge. */
+/* The invariants of an executable. Its instructions are for the back end to judge. */
 #include <string.h>
 
-#include "container/image.h"
-#include "graph/infer.h"
+#include "container/executable.h"
+#include "ir/infer.h"
 #include "isa/target.h"
 
 struct verifier {
-	const struct zdpu_image *image;
+	const struct zdpu_executable *exe;
 	/* By tensor: one more than the latest part that reads it, and that has a place for it. */
 	int *read_by, *bound_by;
 	struct zdpu_error *err;
@@ -51,7 +51,7 @@ static int verify_binding(struct verifier *v, int part, const struct zdpu_bindin
 	if (zdpu_dtype_size(tensor->dtype) != 1)
 		return zdpu_fail(v->err, -EINVAL, "tensor '%s' is %s, but the DPU moves only bytes",
 				 tensor->name, zdpu_dtype_name(tensor->dtype));
-	if (!lies_in(&v->image->parts.items[part].program, binding->region, ZDPU_REGION_INTERFACE,
+	if (!lies_in(&v->exe->parts.items[part].program, binding->region, ZDPU_REGION_INTERFACE,
 		     binding->offset, zdpu_tensor_bytes(tensor)))
 		return zdpu_fail(v->err, -EINVAL,
 				 "tensor '%s' does not fit at offset %zu of region %d",
@@ -67,7 +67,7 @@ static int verify_layers(const struct verifier *v, const struct zdpu_blob *layer
 
 		if (layers->size - at >= sizeof(place))
 			memcpy(&place, (const char *)layers->data + at, sizeof(place));
-		if (place < -1 || place >= (int64_t)v->image->graph->node_count)
+		if (place < -1 || place >= (int64_t)v->exe->graph->node_count)
 			return zdpu_fail(v->err, -EINVAL, "instruction %zu is of no known layer",
 					 at / sizeof(place));
 	}
@@ -76,7 +76,7 @@ static int verify_layers(const struct verifier *v, const struct zdpu_blob *layer
 
 static int verify_program(struct verifier *v, int part)
 {
-	const struct zdpu_program *program = &v->image->parts.items[part].program;
+	const struct zdpu_program *program = &v->exe->parts.items[part].program;
 
 	if (!program->code || !program->code->size || program->code->size % sizeof(uint32_t))
 		return zdpu_fail(v->err, -EINVAL, "its instructions are missing or cut off");
@@ -141,30 +141,30 @@ static int verify_parts(struct verifier *v)
 	struct zdpu_target target;
 	int next = 0;
 
-	zdpu_for_each_node(node, v->image->graph) {
+	zdpu_for_each_node(node, v->exe->graph) {
 		if (node->part == ZDPU_NO_PART || (node->prev && node->prev->part == node->part))
 			continue;
-		if (node->part != next || next == v->image->parts.count)
+		if (node->part != next || next == v->exe->parts.count)
 			return zdpu_fail(v->err, -EINVAL, "node '%s' is in part %d, out of order",
 					 node->name, node->part);
-		if (v->image->parts.items[next].on_dpu &&
-		    (zdpu_target_init(&target, v->image->fingerprint, v->err) ||
+		if (v->exe->parts.items[next].on_dpu &&
+		    (zdpu_target_init(&target, v->exe->fingerprint, v->err) ||
 		     verify_dpu_part(v, node)))
 			return zdpu_wrap(v->err, "part %d", next);
 		next++;
 	}
-	if (next != v->image->parts.count)
+	if (next != v->exe->parts.count)
 		return zdpu_fail(v->err, -EINVAL, "part %d has no nodes", next);
 	return 0;
 }
 
-int zdpu_image_verify(const struct zdpu_image *image, struct zdpu_error *err)
+int zdpu_executable_verify(const struct zdpu_executable *exe, struct zdpu_error *err)
 {
-	struct verifier v = { .image = image, .err = err };
-	size_t tensors = image->graph->tensor_ids;
+	struct verifier v = { .exe = exe, .err = err };
+	size_t tensors = exe->graph->tensor_ids;
 	int ret;
 
-	if (zdpu_graph_verify(image->graph, err))
+	if (zdpu_graph_verify(exe->graph, err))
 		return err->code;
 	v.read_by = zdpu_calloc(tensors, 2 * sizeof(int), err);
 	if (!v.read_by)

@@ -16,7 +16,7 @@
 
 #include "base/pool.h"
 #include "base/simd.h"
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 /* Runs any node but a ZDPU_OP_CUSTOM. It may allocate. */
 int zdpu_reference_run(const struct zdpu_node *node, const void *const *inputs,

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "graph/custom.h"
+#include "ir/custom.h"
 
 struct zdpu_array zdpu_tensor_array(const struct zdpu_tensor *tensor, const void *data)
 {

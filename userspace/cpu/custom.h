@@ -3,7 +3,7 @@
 #ifndef ZDPU_CPU_CUSTOM_H
 #define ZDPU_CPU_CUSTOM_H
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 /* The type of @tensor, with @data as its elements. */
 struct zdpu_array zdpu_tensor_array(const struct zdpu_tensor *tensor, const void *data);

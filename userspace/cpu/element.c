@@ -93,15 +93,6 @@ void zdpu_store_real(const struct zdpu_tensor *tensor, void *data, int64_t i, do
 	}
 }
 
-int64_t zdpu_shape_product(const struct zdpu_shape *shape, int begin, int end)
-{
-	int64_t product = 1;
-
-	for (int axis = begin; axis < end; axis++)
-		product *= shape->dim[axis];
-	return product;
-}
-
 bool zdpu_index_next(const struct zdpu_shape *shape, unsigned int axes, int64_t *index)
 {
 	for (int axis = shape->rank - 1; axis >= 0; axis--) {

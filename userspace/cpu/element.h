@@ -4,7 +4,7 @@
 #define ZDPU_CPU_ELEMENT_H
 
 #include "cpu/rounding.h"
-#include "graph/infer.h"
+#include "ir/infer.h"
 
 /* Element @i of @data, which has the type of @tensor. Fix8 gives its integer; uint64 wraps. */
 int64_t zdpu_load_integer(const struct zdpu_tensor *tensor, const void *data, int64_t i);
@@ -26,8 +26,6 @@ static inline bool zdpu_integer_less(enum zdpu_dtype dtype, int64_t a, int64_t b
 	return dtype == ZDPU_UINT64 ? (uint64_t)a < (uint64_t)b : a < b;
 }
 
-/* The product of the dimensions from @begin up to @end. */
-int64_t zdpu_shape_product(const struct zdpu_shape *shape, int begin, int end);
 /* Steps @index through the @axes of @shape in row-major order. False once it is back at 0. */
 bool zdpu_index_next(const struct zdpu_shape *shape, unsigned int axes, int64_t *index);
 /* The index of the element at @offset. */

@@ -14,7 +14,7 @@ struct copy {
 	zdpu_transpose_fn *transpose; /* if the two innermost loops are one */
 };
 
-static inline void copy_elements(char *to, const char *from, const struct zdpu_block *block,
+static inline void copy_elements(char *to, const char *from, const struct zdpu_nest_block *block,
 				 size_t size)
 {
 	const struct zdpu_loop rows = block->rows, columns = block->columns;
@@ -25,7 +25,7 @@ static inline void copy_elements(char *to, const char *from, const struct zdpu_b
 			       from + y * rows.step[1] + x * columns.step[1], size);
 }
 
-static void copy_block(const struct zdpu_kernel_job *job, const struct zdpu_block *block)
+static void copy_block(const struct zdpu_kernel_job *job, const struct zdpu_nest_block *block)
 {
 	const struct copy *copy = job->plan;
 	const char *from = job->in + copy->from + block->offset[1];

@@ -209,7 +209,7 @@ struct pairing {
 	int second;		 /* the input that is the second operand */
 };
 
-static void pair_block(const struct zdpu_kernel_job *job, const struct zdpu_block *block)
+static void pair_block(const struct zdpu_kernel_job *job, const struct zdpu_nest_block *block)
 {
 	const struct pairing *p = job->plan;
 	struct zdpu_pairs pairs = p->pairs;

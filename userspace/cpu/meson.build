@@ -2,6 +2,8 @@
 core_sources += files(
   'custom.c',
   'element.c',
+  'fake_quant.c',
+  'fold.c',
   'interpreter.c',
   'kernel.c',
   'kernel_copy.c',

@@ -24,8 +24,8 @@ struct walk {
 };
 
 /* Takes the place in @loop, which is cut into pieces of @size, off the end of @number. */
-static struct zdpu_loop take_piece(struct zdpu_block *block, struct zdpu_loop loop, int64_t size,
-				   int64_t *number)
+static struct zdpu_loop take_piece(struct zdpu_nest_block *block, struct zdpu_loop loop,
+				   int64_t size, int64_t *number)
 {
 	int64_t pieces = zdpu_ceil_div(loop.count, size), first = *number % pieces * size;
 
@@ -42,7 +42,7 @@ static void run_blocks(const struct zdpu_kernel_job *job, int64_t first, int64_t
 	const struct walk *walk = container_of(job, struct walk, job);
 
 	for (int64_t i = first; i < end; i++) {
-		struct zdpu_block block = { 0 };
+		struct zdpu_nest_block block = { 0 };
 		int64_t number = i;
 
 		block.columns = take_piece(&block, walk->columns, walk->width, &number);

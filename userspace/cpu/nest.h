@@ -23,12 +23,12 @@ struct zdpu_nest {
 void zdpu_nest_add(struct zdpu_nest *nest, struct zdpu_loop loop);
 
 /* Part of the two innermost loops, from @offset in each operand. */
-struct zdpu_block {
+struct zdpu_nest_block {
 	ptrdiff_t offset[ZDPU_NEST_OPERANDS];
 	struct zdpu_loop rows, columns;
 };
 
-typedef void zdpu_block_fn(const struct zdpu_kernel_job *job, const struct zdpu_block *block);
+typedef void zdpu_block_fn(const struct zdpu_kernel_job *job, const struct zdpu_nest_block *block);
 
 /* Calls @fn for blocks of up to @widest columns. */
 void zdpu_nest_run(const struct zdpu_nest *nest, const struct zdpu_kernel_job *job, int64_t widest,

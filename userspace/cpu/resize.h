@@ -3,7 +3,7 @@
 #ifndef ZDPU_CPU_RESIZE_H
 #define ZDPU_CPU_RESIZE_H
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 /* Where it lies in the input, which may be a little outside. */
 double zdpu_resize_source(const struct zdpu_node *node, int side, int64_t i);

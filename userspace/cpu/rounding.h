@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "graph/ops.h"
+#include "ir/ops.h"
 
 /* The DPU's ReLU6 stops at this integer, which is 6.0 at ZDPU_RELU6_POSITION. */
 #define ZDPU_RELU6_CEILING 96

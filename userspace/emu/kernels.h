@@ -19,7 +19,7 @@
 	(2 * (ZDPU_MAX_INPUT_BYTES + 64 + ZDPU_MAX_FILTER_LINES * ZDPU_LINE * ZDPU_LINE))
 
 /* How a value v becomes a byte: ((v << @up) + bias) is rounded by @down bits, then clamped. */
-struct zdpu_finish {
+struct zdpu_emu_finish {
 	int up, down;
 	int low, high;
 	bool leaky; /* negative values are first multiplied by 26/256 */
@@ -38,7 +38,7 @@ struct zdpu_window_job {
 	const int8_t *bias; /* @groups lines, or NULL */
 	int bias_shift;
 	int factor, addend;
-	struct zdpu_finish finish;
+	struct zdpu_emu_finish finish;
 
 	int8_t *out;
 	int rows, columns;
@@ -49,7 +49,7 @@ struct zdpu_rectify_job {
 	const int8_t *in, *slopes; /* @groups slope lines */
 	int8_t *out;
 	int pixels, groups;
-	struct zdpu_finish positive, negative;
+	struct zdpu_emu_finish positive, negative;
 };
 
 struct zdpu_elew_job {
@@ -57,7 +57,7 @@ struct zdpu_elew_job {
 	int shift_read[ZDPU_ELEW_INPUTS];
 	int inputs;
 	bool multiply;
-	struct zdpu_finish finish;
+	struct zdpu_emu_finish finish;
 	int8_t *out;
 	int lines;
 };

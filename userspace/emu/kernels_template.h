@@ -22,7 +22,7 @@ INLINE vec vec_round_leaky(vec v, int shift)
 	return vec_max(vec_round(v, shift), vec_round(scaled, shift + 3));
 }
 
-INLINE void finish_line(int8_t *out, struct line v, struct line bias, struct zdpu_finish how)
+INLINE void finish_line(int8_t *out, struct line v, struct line bias, struct zdpu_emu_finish how)
 {
 	for_each_part(k) {
 		v.part[k] = vec_shift_left(v.part[k], how.up) + bias.part[k];
@@ -188,7 +188,7 @@ INLINE vec vec_select(vec mask, vec chosen, vec other)
 	return (chosen & mask) | (other & ~mask);
 }
 
-INLINE vec vec_rescale(vec v, struct zdpu_finish how)
+INLINE vec vec_rescale(vec v, struct zdpu_emu_finish how)
 {
 	return vec_round(vec_shift_left(v, how.up), how.down);
 }
@@ -215,7 +215,7 @@ TARGET static void rectify(const struct zdpu_rectify_job *shared)
 
 INLINE void combine(const struct zdpu_elew_job *job, int inputs, bool multiply)
 {
-	struct zdpu_finish finish = job->finish;
+	struct zdpu_emu_finish finish = job->finish;
 
 	finish.leaky = false;
 	for (int at = 0; at < job->lines * ZDPU_LINE; at += ZDPU_LINE) {

@@ -119,7 +119,7 @@ static int assign_waves(struct zdpu_emu_program *program, const struct zdpu_targ
 }
 
 /* Only shares the work out, so being within a factor of two is enough. */
-static int64_t estimate_effort(const struct zdpu_target *target, const struct zdpu_work *work)
+static int64_t estimate_cost(const struct zdpu_target *target, const struct zdpu_work *work)
 {
 	const struct zdpu_bank_window *in = &work->window.in;
 	int64_t fixed = 100, lines;
@@ -162,7 +162,7 @@ static int fill_waves(struct zdpu_emu_program *program, const struct zdpu_target
 
 		program->steps[wave->first + wave->count++] =
 			(struct zdpu_emu_step){ work, wave->effort };
-		wave->effort += estimate_effort(target, work);
+		wave->effort += estimate_cost(target, work);
 	}
 	return 0;
 }

@@ -25,11 +25,11 @@ _Static_assert(sizeof(struct scratch) <= ZDPU_SCRATCH_SIZE, "the scratch area is
 _Static_assert(offsetof(struct scratch, workspace) % 64 == 0, "the workspace is misaligned");
 
 /* @shift is to the right; no value exceeds @bound in magnitude. False if 32 bits may not do. */
-static bool set_finish(struct zdpu_finish *finish, int act_type, int shift, int64_t bound)
+static bool set_finish(struct zdpu_emu_finish *finish, int act_type, int shift, int64_t bound)
 {
 	bool rectified = act_type == ZDPU_ACT_TYPE_RELU || act_type == ZDPU_ACT_TYPE_RELU6;
 
-	*finish = (struct zdpu_finish){
+	*finish = (struct zdpu_emu_finish){
 		.up = zdpu_clamp(-shift, 0, 8), /* which already saturates all but zero */
 		.down = zdpu_max(shift, 0),
 		.low = rectified ? 0 : INT8_MIN,

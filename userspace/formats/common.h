@@ -4,7 +4,7 @@
 #define ZDPU_FORMATS_COMMON_H
 
 #include "formats/import.h"
-#include "graph/custom.h"
+#include "ir/custom.h"
 
 /* Operators that nobody knows, gathered so that one error lists them all. Zeroed is empty. */
 struct zdpu_unknown_ops {

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "container/file.h"
-#include "container/xmodel.h"
 #include "formats/import.h"
+#include "formats/xmodel/xmodel.h"
 
 /* A zip file lists its members at its end, and they are named within this many bytes of it. */
 #define ZIP_DIRECTORY_BYTES (1 << 20)

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "formats/common.h"
-#include "formats/onnx.h"
-#include "formats/tflite.h"
-#include "graph/text.h"
+#include "formats/onnx/onnx.h"
+#include "formats/tflite/tflite.h"
+#include "ir/text.h"
 
 /* A tensor of that name, or failing that the result of a node of that name. */
 static struct zdpu_tensor *find_tensor(const struct zdpu_graph *graph, const char *name)

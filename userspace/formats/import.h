@@ -7,7 +7,7 @@
 #ifndef ZDPU_FORMATS_IMPORT_H
 #define ZDPU_FORMATS_IMPORT_H
 
-#include "graph/infer.h"
+#include "ir/infer.h"
 
 /* Protocol Buffers and FlatBuffers both end here; larger ONNX models keep their weights outside. */
 #define ZDPU_MAX_MODEL_BYTES (INT64_C(1) << 31)
@@ -17,7 +17,7 @@ enum zdpu_format {
 	ZDPU_FORMAT_TFLITE,
 	ZDPU_FORMAT_XMODEL, /* quantized or compiled */
 	ZDPU_FORMAT_ZDPU,
-	ZDPU_FORMAT_TEXT, /* graph/text.h */
+	ZDPU_FORMAT_TEXT, /* ir/text.h */
 };
 
 struct zdpu_input_shape {

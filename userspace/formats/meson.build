@@ -1,31 +1,11 @@
 # SPDX-License-Identifier: MIT
-compiler_sources += protobuf_c.process('onnx.proto')
-compiler_sources += files(
-  'common.c',
-  'detect.c',
-  'flatbuffer.c',
-  'import.c',
-  'onnx_attention.c',
-  'onnx_index.c',
-  'onnx_layers.c',
-  'onnx_math.c',
-  'onnx_matrix.c',
-  'onnx_model.c',
-  'onnx_node.c',
-  'onnx_norm.c',
-  'onnx_quant.c',
-  'onnx_sample.c',
-  'onnx_scope.c',
-  'onnx_shape.c',
-  'onnx_tensor.c',
-  'onnx_walk.c',
-  'tflite.c',
-  'tflite_detection.c',
-  'tflite_layers.c',
-  'tflite_math.c',
-  'tflite_rules.c',
-  'tflite_shapes.c',
-  'tflite_slices.c',
-  'tflite_sparse.c',
-  'tflite_tensors.c',
-)
+
+# A board runs AMD's compiled files too, so both libraries read those.
+core_sources += files('compiled.c')
+subdir('xmodel')
+
+if get_option('compiler')
+  compiler_sources += files('common.c', 'detect.c', 'import.c')
+  subdir('onnx')
+  subdir('tflite')
+endif

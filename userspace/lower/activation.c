@@ -1,8 +1,46 @@
 // SPDX-License-Identifier: MIT
 /* Activations that stand alone, and changes of position. */
 #include "cpu/rounding.h"
-#include "lower/positions.h"
+#include "dpu/positions.h"
 #include "lower/rewrite.h"
+
+static struct zdpu_tensor *emit_unit(struct zdpu_builder *b)
+{
+	return zdpu_emit_filled(b, ZDPU_SHAPE(1), ZDPU_UNIT_POSITION, ZDPU_UNIT);
+}
+
+/* Adds @offset to the integers of @x, which saturate. */
+static struct zdpu_tensor *add_integer(struct zdpu_builder *b, struct zdpu_tensor *x, int offset)
+{
+	while (x && offset) {
+		int8_t step = zdpu_saturate(offset);
+		struct zdpu_tensor *bias = zdpu_emit_filled(b, ZDPU_SHAPE(1), x->position, step);
+
+		x = zdpu_emit_scaled(b, bias ? x : NULL, emit_unit(b), bias, ZDPU_ACT_NONE,
+				     x->position);
+		offset -= step;
+	}
+	return x;
+}
+
+/* Saturation is the only clamp there is, so the values are pushed against each end in turn. */
+struct zdpu_tensor *zdpu_emit_clamp(struct zdpu_lowering *l, struct zdpu_tensor *x, int low,
+				    int high)
+{
+	struct zdpu_builder *b = &l->b;
+	int above = INT8_MAX - high, below = low - INT8_MIN;
+
+	x = zdpu_view_image(b, x);
+	if (x && !low && !l->conservative && above &&
+	    high == zdpu_fix_ceiling(ZDPU_ACT_RELU6, x->position))
+		return zdpu_emit_scaled(b, x, emit_unit(b), NULL, ZDPU_ACT_RELU6, x->position);
+	if (!low) {
+		x = ZDPU_EMIT(b, ZDPU_OP_CONVERT,
+			      ZDPU_ATTRS(.dtype = ZDPU_FIX8, .act = ZDPU_ACT_RELU), x);
+		below = 0;
+	}
+	return add_integer(b, add_integer(b, add_integer(b, x, above), -above - below), below);
+}
 
 /* The element-wise engine shifts by at most this, either way. */
 #define MAX_COPY_SHIFT 15

@@ -2,7 +2,7 @@
 /* Convolutions and dense layers. conv_taps.c has the windows that the engine cannot take. */
 #include <string.h>
 
-#include "lower/cost.h"
+#include "dpu/cost.h"
 #include "lower/rewrite.h"
 
 /* @count groups from @first on as one ordinary convolution, whose weights are block-diagonal. */

@@ -6,7 +6,7 @@
  */
 #include <string.h>
 
-#include "lower/cost.h"
+#include "dpu/cost.h"
 #include "lower/rewrite.h"
 
 /* The weights for @fold. Taps that the kernel never had are zero. */

@@ -2,8 +2,8 @@
 /* Arithmetic on two operands, with every broadcast. */
 #include <string.h>
 
+#include "cpu/fold.h"
 #include "cpu/rounding.h"
-#include "lower/fold.h"
 #include "lower/rewrite.h"
 
 #define MAX_BIAS_SHIFT 19

@@ -7,63 +7,43 @@
 #include "cpu/rounding.h"
 #include "lower/rewrite.h"
 
-static const struct {
-	zdpu_rewrite_fn *rewrite;
-	const char *summary;
-} operators[ZDPU_OP_COUNT] = {
-	[ZDPU_OP_CONV] = { zdpu_lower_conv,
-			   "The convolution engine, or the ALU if depthwise. Any groups, multiplier, dilation, stride and padding. A filter too large for the banks is split, with a note" },
-	[ZDPU_OP_CONV_TRANSPOSE] = { zdpu_lower_conv_transpose,
-				     "One convolution for each phase of the output, without zero taps" },
-	[ZDPU_OP_DENSE] = { zdpu_lower_dense,
-			    "A convolution, which absorbs a flatten and its transpose. Split, with a note, if too large" },
-	[ZDPU_OP_AFFINE] = { zdpu_lower_affine, "A 1x1 depthwise convolution" },
-	[ZDPU_OP_MAX_POOL] = { zdpu_lower_pool, "The ALU, in steps if the window is large" },
-	[ZDPU_OP_AVG_POOL] = { zdpu_lower_pool,
-			       "The ALU, with one pool for each divisor at the edges. A global pool too large for the banks is split, with a note" },
-	[ZDPU_OP_ADD] = { zdpu_lower_sum,
-			  "The element-wise engine, or the bias of a depthwise convolution. Any broadcast" },
-	[ZDPU_OP_SUB] = { zdpu_lower_sum, "A depthwise convolution. Any broadcast" },
-	[ZDPU_OP_MUL] = { zdpu_lower_product,
-			  "The element-wise engine, or the ALU for one factor a channel. Any broadcast" },
-	[ZDPU_OP_MIN] = { zdpu_lower_extreme, "As `clip`" },
-	[ZDPU_OP_MAX] = { zdpu_lower_extreme, "As `clip` with one constant, else a max pool" },
-	[ZDPU_OP_PRELU] = { zdpu_lower_leaky,
-			    "The ALU, with slopes rounded to int8; five passes if one is negative" },
-	[ZDPU_OP_RELU] = { zdpu_lower_clip, "Fused into the layer before, or a copy" },
-	[ZDPU_OP_CLIP] = { zdpu_lower_clip, "ReLU, ReLU6, or additions that saturate" },
-	[ZDPU_OP_LEAKY_RELU] = { zdpu_lower_leaky,
-				 "The ALU, with the nearest slope m/2^n and a note. The slope 26/256 fuses into a convolution" },
-	[ZDPU_OP_HARD_SIGMOID] = { zdpu_lower_hard_sigmoid,
-				   "The ALU. Other coefficients than 1/6 and 1/2 are rounded, with a note" },
-	[ZDPU_OP_HARD_SWISH] = { zdpu_lower_hard_swish, "A hard sigmoid and a multiplication" },
-	[ZDPU_OP_NEG] = { zdpu_lower_sign_change, "A depthwise convolution" },
-	[ZDPU_OP_ABS] = { zdpu_lower_sign_change, "The larger of the value and its negative" },
-	[ZDPU_OP_REDUCE_MEAN] = { zdpu_lower_reduction, "An average pool" },
-	[ZDPU_OP_REDUCE_MAX] = { zdpu_lower_reduction, "A max pool" },
-	[ZDPU_OP_ARG_MAX] = { zdpu_lower_arg_max, "The save engine" },
-	[ZDPU_OP_RESHAPE] = { zdpu_lower_reshape, "Addressing" },
-	[ZDPU_OP_TRANSPOSE] = { zdpu_lower_transpose, "Slices joined again, or a channel shuffle" },
-	[ZDPU_OP_SLICE] = { zdpu_lower_slice, "Addressing. Any steps, negative ones too" },
-	[ZDPU_OP_CONCAT] = { zdpu_lower_join, "Addressing, along any axis" },
-	[ZDPU_OP_INTERLEAVE] = { zdpu_lower_join, "Addressing" },
-	[ZDPU_OP_PAD] = { zdpu_lower_pad,
-			  "The padding of the convolution after it, or a concatenation. Any mode" },
-	[ZDPU_OP_EXPAND] = { zdpu_lower_repeat, "Addressing" },
-	[ZDPU_OP_TILE] = { zdpu_lower_repeat, "Addressing" },
-	[ZDPU_OP_GATHER] = { zdpu_lower_gather,
-			     "Slices joined again. A channel shuffle goes into the weights of a neighbour, or becomes a convolution" },
-	[ZDPU_OP_DEPTH_TO_SPACE] = { zdpu_lower_blocks, "Addressing" },
-	[ZDPU_OP_SPACE_TO_DEPTH] = { zdpu_lower_blocks, "Addressing" },
-	[ZDPU_OP_RESIZE] = { zdpu_lower_resize,
-			     "Nearest: addressing, at any scale. Bilinear: one depthwise convolution for each phase" },
-	[ZDPU_OP_CONVERT] = { zdpu_lower_convert, "A copy that changes the position" },
+static zdpu_rewrite_fn *const rewrites[ZDPU_OP_COUNT] = {
+	[ZDPU_OP_CONV] = zdpu_lower_conv,
+	[ZDPU_OP_CONV_TRANSPOSE] = zdpu_lower_conv_transpose,
+	[ZDPU_OP_DENSE] = zdpu_lower_dense,
+	[ZDPU_OP_AFFINE] = zdpu_lower_affine,
+	[ZDPU_OP_MAX_POOL] = zdpu_lower_pool,
+	[ZDPU_OP_AVG_POOL] = zdpu_lower_pool,
+	[ZDPU_OP_ADD] = zdpu_lower_sum,
+	[ZDPU_OP_SUB] = zdpu_lower_sum,
+	[ZDPU_OP_MUL] = zdpu_lower_product,
+	[ZDPU_OP_MIN] = zdpu_lower_extreme,
+	[ZDPU_OP_MAX] = zdpu_lower_extreme,
+	[ZDPU_OP_PRELU] = zdpu_lower_leaky,
+	[ZDPU_OP_RELU] = zdpu_lower_clip,
+	[ZDPU_OP_CLIP] = zdpu_lower_clip,
+	[ZDPU_OP_LEAKY_RELU] = zdpu_lower_leaky,
+	[ZDPU_OP_HARD_SIGMOID] = zdpu_lower_hard_sigmoid,
+	[ZDPU_OP_HARD_SWISH] = zdpu_lower_hard_swish,
+	[ZDPU_OP_NEG] = zdpu_lower_sign_change,
+	[ZDPU_OP_ABS] = zdpu_lower_sign_change,
+	[ZDPU_OP_REDUCE_MEAN] = zdpu_lower_reduction,
+	[ZDPU_OP_REDUCE_MAX] = zdpu_lower_reduction,
+	[ZDPU_OP_ARG_MAX] = zdpu_lower_arg_max,
+	[ZDPU_OP_RESHAPE] = zdpu_lower_reshape,
+	[ZDPU_OP_TRANSPOSE] = zdpu_lower_transpose,
+	[ZDPU_OP_SLICE] = zdpu_lower_slice,
+	[ZDPU_OP_CONCAT] = zdpu_lower_join,
+	[ZDPU_OP_INTERLEAVE] = zdpu_lower_join,
+	[ZDPU_OP_PAD] = zdpu_lower_pad,
+	[ZDPU_OP_EXPAND] = zdpu_lower_repeat,
+	[ZDPU_OP_TILE] = zdpu_lower_repeat,
+	[ZDPU_OP_GATHER] = zdpu_lower_gather,
+	[ZDPU_OP_DEPTH_TO_SPACE] = zdpu_lower_blocks,
+	[ZDPU_OP_SPACE_TO_DEPTH] = zdpu_lower_blocks,
+	[ZDPU_OP_RESIZE] = zdpu_lower_resize,
+	[ZDPU_OP_CONVERT] = zdpu_lower_convert,
 };
-
-const char *zdpu_lowering_summary(enum zdpu_op op)
-{
-	return operators[op].summary;
-}
 
 /* Only the two engines with weights have ReLU6, and AMD's compiler never asks for it. */
 static struct zdpu_tensor *lower_relu6(struct zdpu_lowering *l, struct zdpu_node *node)
@@ -84,14 +64,14 @@ static struct zdpu_tensor *rewrite(struct zdpu_lowering *l, struct zdpu_node *no
 {
 	struct zdpu_tensor *result = node->outputs[0];
 
-	if (!operators[node->op].rewrite) {
+	if (!rewrites[node->op]) {
 		zdpu_error_set(l->b.err, -EINVAL, "the DPU has no %s",
 			       zdpu_op_info(node->op)->name);
 		return NULL;
 	}
 	if (node->attrs.act == ZDPU_ACT_RELU6 && zdpu_op_is(node->op, ZDPU_OPF_FUSES_ACT))
 		result = lower_relu6(l, node);
-	return result == node->outputs[0] ? operators[node->op].rewrite(l, node) : result;
+	return result == node->outputs[0] ? rewrites[node->op](l, node) : result;
 }
 
 /* Goes back to the first new node after each rewrite, so operands are lowered before users. */

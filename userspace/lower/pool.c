@@ -232,7 +232,7 @@ struct zdpu_tensor *zdpu_lower_reduction(struct zdpu_lowering *l, struct zdpu_no
 	return emit_pool(&l->b, node, &attrs, zdpu_view(&l->b, x, shape));
 }
 
-/* zdpu_settle() has made it one over the last axis, to int8, with keep_dims. */
+/* zdpu_legalize() has made it one over the last axis, to int8, with keep_dims. */
 struct zdpu_tensor *zdpu_lower_arg_max(struct zdpu_lowering *l, struct zdpu_node *node)
 {
 	struct zdpu_attrs attrs = node->attrs;

@@ -2,20 +2,6 @@
 /* What convolutions and pools have in common: batches, dilation, and padding beyond the fields. */
 #include "lower/rewrite.h"
 
-struct zdpu_sweep zdpu_sweep_of(const struct zdpu_node *node, int side)
-{
-	const struct zdpu_window *w = &node->attrs.window;
-
-	return (struct zdpu_sweep){
-		.origin = -(int64_t)w->pad_before[side],
-		.step = 1,
-		.count = node->outputs[0]->shape.dim[ZDPU_AXIS_H + side],
-		.kernel = w->kernel[side],
-		.stride = w->stride[side],
-		.dilation = w->kernel[side] > 1 ? w->dilation[side] : 1,
-	};
-}
-
 static int64_t sweep_length(const struct zdpu_sweep *s)
 {
 	return (s->count - 1) * s->stride + (int64_t)(s->kernel - 1) * s->dilation + 1;

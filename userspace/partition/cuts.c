@@ -2,7 +2,7 @@
 /* The places where a graph is cut: what the tensors there are called, and what a cut costs. */
 #include <string.h>
 
-#include "lower/cost.h"
+#include "dpu/cost.h"
 #include "partition/partition.h"
 
 static bool converts_an_end(const struct zdpu_node *node)
@@ -27,12 +27,12 @@ void zdpu_name_ends(struct zdpu_graph *graph)
 	}
 }
 
-static bool crosses_to_dpu(const struct zdpu_image *image, const struct zdpu_tensor *tensor)
+static bool crosses_to_dpu(const struct zdpu_executable *exe, const struct zdpu_tensor *tensor)
 {
-	if (zdpu_is_on_dpu(image, tensor->producer))
+	if (zdpu_is_on_dpu(exe, tensor->producer))
 		return zdpu_leaves_part(tensor);
 	zdpu_for_each_use(use, tensor)
-		if (zdpu_is_on_dpu(image, use->node))
+		if (zdpu_is_on_dpu(exe, use->node))
 			return true;
 	return false;
 }
@@ -45,19 +45,19 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(a->name, b->name) ?: (a->id > b->id) - (a->id < b->id);
 }
 
-static size_t list_crossings(struct zdpu_image *image, struct zdpu_tensor **list)
+static size_t list_crossings(struct zdpu_executable *exe, struct zdpu_tensor **list)
 {
 	size_t count = 0;
 
-	zdpu_vec_for_each(port, &image->graph->inputs) {
+	zdpu_vec_for_each(port, &exe->graph->inputs) {
 		list[count] = port->tensor;
-		count += crosses_to_dpu(image, port->tensor);
+		count += crosses_to_dpu(exe, port->tensor);
 	}
-	zdpu_for_each_node(node, image->graph) {
+	zdpu_for_each_node(node, exe->graph) {
 		for (int i = 0; i < node->output_count; i++) {
 			struct zdpu_tensor *tensor = node->outputs[i];
 
-			if (!crosses_to_dpu(image, tensor))
+			if (!crosses_to_dpu(exe, tensor))
 				continue;
 			if (!*tensor->name)
 				tensor->name =
@@ -68,16 +68,16 @@ static size_t list_crossings(struct zdpu_image *image, struct zdpu_tensor **list
 	return count;
 }
 
-int zdpu_name_ports(struct zdpu_image *image, struct zdpu_error *err)
+int zdpu_name_ports(struct zdpu_executable *exe, struct zdpu_error *err)
 {
-	struct zdpu_tensor **list = zdpu_calloc(image->graph->tensor_ids, sizeof(void *), err);
+	struct zdpu_tensor **list = zdpu_calloc(exe->graph->tensor_ids, sizeof(void *), err);
 	const char *taken = NULL;
 	size_t count, uses = 0;
 	int ret = 0;
 
 	if (!list)
 		return -ENOMEM;
-	count = list_crossings(image, list);
+	count = list_crossings(exe, list);
 	qsort(list, count, sizeof(void *), compare_names);
 	for (size_t i = 0; i < count && !ret; i++) {
 		const char *name = list[i]->name;
@@ -85,7 +85,7 @@ int zdpu_name_ports(struct zdpu_image *image, struct zdpu_error *err)
 		uses = taken && !strcmp(taken, name) ? uses + 1 : 1;
 		taken = name;
 		if (uses > 1)
-			name = zdpu_arena_printf(&image->graph->arena, err, "%s#%zu", name, uses);
+			name = zdpu_arena_printf(&exe->graph->arena, err, "%s#%zu", name, uses);
 		if (name)
 			list[i]->name = name;
 		else
@@ -96,7 +96,7 @@ int zdpu_name_ports(struct zdpu_image *image, struct zdpu_error *err)
 }
 
 /* What the CPU part from @first to @last costs beyond the work of its own nodes. */
-static double overhead_ns(const struct zdpu_image *image, const struct zdpu_node *first,
+static double overhead_ns(const struct zdpu_executable *exe, const struct zdpu_node *first,
 			  const struct zdpu_node *last)
 {
 	bool from_dpu = false, to_dpu = false;
@@ -104,13 +104,13 @@ static double overhead_ns(const struct zdpu_image *image, const struct zdpu_node
 
 	for (const struct zdpu_node *node = first; node != last->next; node = node->next) {
 		for (int i = 0; i < node->input_count; i++) {
-			if (zdpu_is_on_dpu(image, node->inputs[i]->producer)) {
+			if (zdpu_is_on_dpu(exe, node->inputs[i]->producer)) {
 				ns += zdpu_transfer_ns(node->inputs[i]);
 				from_dpu = true;
 			}
 		}
 		for (int i = 0; i < node->output_count; i++) {
-			if (crosses_to_dpu(image, node->outputs[i])) {
+			if (crosses_to_dpu(exe, node->outputs[i])) {
 				ns += zdpu_transfer_ns(node->outputs[i]);
 				to_dpu = true;
 			}
@@ -120,10 +120,10 @@ static double overhead_ns(const struct zdpu_image *image, const struct zdpu_node
 }
 
 /* Conversions are there for the sake of the other nodes, if there are any, so those bear them. */
-static void share_costs(const struct zdpu_image *image, const struct zdpu_node *first,
+static void share_costs(const struct zdpu_executable *exe, const struct zdpu_node *first,
 			const struct zdpu_node *last, double *costs)
 {
-	double shared = overhead_ns(image, first, last);
+	double shared = overhead_ns(exe, first, last);
 	const struct zdpu_node *node;
 	int all = 0, bearers = 0;
 
@@ -140,16 +140,16 @@ static void share_costs(const struct zdpu_image *image, const struct zdpu_node *
 			costs[node->id] += shared / (bearers ?: all);
 }
 
-double *zdpu_cut_costs(const struct zdpu_image *image, struct zdpu_error *err)
+double *zdpu_cut_costs(const struct zdpu_executable *exe, struct zdpu_error *err)
 {
-	double *costs = zdpu_calloc(image->graph->node_ids, sizeof(*costs), err);
-	const struct zdpu_node *first = image->graph->first;
+	double *costs = zdpu_calloc(exe->graph->node_ids, sizeof(*costs), err);
+	const struct zdpu_node *first = exe->graph->first;
 
 	for (const struct zdpu_node *node = first; costs && node; node = node->next) {
 		if (node->next && node->next->part == node->part)
 			continue;
-		if (zdpu_is_on_cpu(image, node))
-			share_costs(image, first, node, costs);
+		if (zdpu_is_on_cpu(exe, node))
+			share_costs(exe, first, node, costs);
 		first = node->next;
 	}
 	return costs;

@@ -5,9 +5,9 @@
  */
 #include "partition/partition.h"
 
+#include "dpu/cost.h"
+#include "dpu/rules.h"
 #include "isa/timing.h"
-#include "lower/cost.h"
-#include "lower/rules.h"
 
 enum place {
 	ON_DPU,
@@ -34,7 +34,7 @@ struct stage {
 };
 
 struct partitioner {
-	struct zdpu_image *image;
+	struct zdpu_executable *exe;
 	struct zdpu_graph *graph;
 	const struct zdpu_machine *machine;
 	struct slot *slots;   /* by the id of a node */
@@ -295,9 +295,9 @@ static int make_parts(struct partitioner *p)
 	for (int i = 0; !ret && i < p->stage_count; i++) {
 		struct zdpu_part part = { .on_dpu = is_at(p, p->stages[i].last, ON_DPU) };
 
-		p->stages[i].part = (int)p->image->parts.count;
+		p->stages[i].part = (int)p->exe->parts.count;
 		if (p->stages[i].last)
-			ret = zdpu_vec_push(&p->image->parts, part, p->err);
+			ret = zdpu_vec_push(&p->exe->parts, part, p->err);
 	}
 	if (!ret) {
 		zdpu_for_each_node(node, p->graph) {
@@ -333,15 +333,15 @@ static int keep_parts(struct partitioner *p)
 
 	zdpu_for_each_node(node, p->graph) {
 		struct zdpu_part part = { .on_dpu = !node->reason };
-		bool continues = node->part == previous &&
-				 zdpu_is_on_dpu(p->image, node->prev) == part.on_dpu;
+		bool continues =
+			node->part == previous && zdpu_is_on_dpu(p->exe, node->prev) == part.on_dpu;
 
 		previous = node->part;
 		if (node->part == ZDPU_NO_PART)
 			continue;
-		if (!continues && zdpu_vec_push(&p->image->parts, part, p->err))
+		if (!continues && zdpu_vec_push(&p->exe->parts, part, p->err))
 			return -ENOMEM;
-		node->part = (int)p->image->parts.count - 1;
+		node->part = (int)p->exe->parts.count - 1;
 	}
 	return 0;
 }
@@ -392,12 +392,12 @@ static int place_nodes(struct partitioner *p)
 	return 0;
 }
 
-int zdpu_partition(struct zdpu_image *image, const struct zdpu_machine *machine,
+int zdpu_partition(struct zdpu_executable *exe, const struct zdpu_machine *machine,
 		   struct zdpu_error *err)
 {
-	struct zdpu_graph *graph = image->graph;
+	struct zdpu_graph *graph = exe->graph;
 	struct partitioner p = {
-		.image = image,
+		.exe = exe,
 		.graph = graph,
 		.machine = machine,
 		.slots = zdpu_calloc(graph->node_ids, sizeof(*p.slots), err),
@@ -408,11 +408,5 @@ int zdpu_partition(struct zdpu_image *image, const struct zdpu_machine *machine,
 
 	free(p.slots);
 	free(p.stages);
-	if (ret)
-		return ret;
-	zdpu_for_each_node_safe(node, graph)
-		if (zdpu_is_on_dpu(image, node) && zdpu_split_sum(graph, node, machine, err))
-			return zdpu_wrap(err, "splitting '%s'", node->name);
-	zdpu_graph_prune(graph);
-	return zdpu_name_ports(image, err);
+	return ret;
 }

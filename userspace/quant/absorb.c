@@ -2,6 +2,7 @@
 /* Rewrites before calibration, after which the float graph computes what the DPU will. */
 #include <math.h>
 
+#include "dpu/positions.h"
 #include "quant/quantizer.h"
 
 static bool owns_bias(const struct zdpu_node *layer)
@@ -85,7 +86,7 @@ int zdpu_absorb(struct zdpu_quantizer *q)
 		if (!q->nodes[node->id].fixed)
 			continue;
 		if (node->op == ZDPU_OP_LEAKY_RELU)
-			ret = zdpu_legalise_slope(q->graph, node, q->err);
+			ret = zdpu_repair_slope(q->graph, node, q->err);
 		else if (node->op == ZDPU_OP_HARD_SIGMOID)
 			ret = absorb_gate(q, node);
 		else if (node->op == ZDPU_OP_AVG_POOL || node->op == ZDPU_OP_REDUCE_MEAN)

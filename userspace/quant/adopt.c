@@ -7,16 +7,16 @@
 #include <string.h>
 
 #include "cpu/rounding.h"
-#include "lower/simplify.h"
 #include "quant/lanes.h"
 #include "quant/quantizer.h"
+#include "simplify/simplify.h"
 
 #define RELU6_LIMIT 6.0
 
 static bool is_foreign(const struct zdpu_node *node)
 {
 	return node && node->op == ZDPU_OP_FAKE_QUANT && node->inputs[1]->data &&
-	       node->inputs[2]->data && !zdpu_is_mark(node, NULL);
+	       node->inputs[2]->data && !zdpu_is_fix8_quant(node, NULL);
 }
 
 static bool is_bias(const struct zdpu_node *node)
@@ -124,9 +124,9 @@ static bool splits_layer(const struct zdpu_node *node)
 }
 
 /* Quantizers give zeroes the scale 1 for want of a range. To keep it would coarsen their sum. */
-static bool marks_zeroes(const struct zdpu_node *node)
+static bool quantizes_zeroes(const struct zdpu_node *node)
 {
-	if (!zdpu_is_mark(node, NULL) || !node->inputs[0]->data)
+	if (!zdpu_is_fix8_quant(node, NULL) || !node->inputs[0]->data)
 		return false;
 	for (int64_t i = 0; i < zdpu_tensor_elements(node->inputs[0]); i++)
 		if (zdpu_floats(node->inputs[0])[i] != 0)
@@ -164,7 +164,7 @@ int zdpu_adopt_prepare(struct zdpu_quantizer *q)
 	if (!q->converted)
 		return 0;
 	zdpu_for_each_node_safe(node, q->graph)
-		if ((is_foreign(node) ? splits_layer(node) : marks_zeroes(node)) &&
+		if ((is_foreign(node) ? splits_layer(node) : quantizes_zeroes(node)) &&
 		    bypass(q, node, node->inputs[0]))
 			return q->err->code;
 	return zdpu_simplify(q->graph, &simplify, q->err) ?: note_conversion(q);
@@ -187,30 +187,30 @@ static void record(struct zdpu_quantizer *q, const struct zdpu_node *node,
 	state->recorded = true;
 }
 
-static void pin(struct zdpu_quantizer *q, const struct zdpu_node *mark)
+static void pin(struct zdpu_quantizer *q, const struct zdpu_node *fake_quant)
 {
-	struct zdpu_quant_tensor *in = zdpu_state(q, mark->inputs[0]);
-	struct zdpu_quant_tensor *out = zdpu_state(q, mark->outputs[0]);
+	struct zdpu_quant_tensor *in = zdpu_state(q, fake_quant->inputs[0]);
+	struct zdpu_quant_tensor *out = zdpu_state(q, fake_quant->outputs[0]);
 
 	if (!in->pinned)
-		in->pinned = zdpu_mark_after(mark->inputs[0], &in->position);
-	out->pinned = zdpu_is_mark(mark, &out->position);
-	record(q, mark, mark->outputs[0]);
+		in->pinned = zdpu_fake_quant_after(fake_quant->inputs[0], &in->position);
+	out->pinned = zdpu_is_fix8_quant(fake_quant, &out->position);
+	record(q, fake_quant, fake_quant->outputs[0]);
 }
 
-/* Values that are only moved after a mark are on its grid still. */
+/* Values that are only moved after a FAKE_QUANT are on its grid still. */
 static void pin_moved(struct zdpu_quantizer *q, const struct zdpu_node *node)
 {
 	const struct zdpu_tensor *from = node->inputs[0];
 	struct zdpu_quant_tensor *to = zdpu_state(q, node->outputs[0]);
 
-	if (!zdpu_state(q, from)->pinned || zdpu_mark_after(from, NULL))
+	if (!zdpu_state(q, from)->pinned || zdpu_fake_quant_after(from, NULL))
 		return;
 	to->pinned = to->moved = true;
 	to->position = zdpu_state(q, from)->position;
 }
 
-/* A mark after data movement is as good as one before it. */
+/* A FAKE_QUANT after data movement is as good as one before it. */
 static void pin_before_movement(struct zdpu_quantizer *q)
 {
 	zdpu_for_each_node_reverse(node, q->graph) {
@@ -230,7 +230,7 @@ static void pin_before_movement(struct zdpu_quantizer *q)
 int zdpu_adopt_ranges(struct zdpu_quantizer *q)
 {
 	zdpu_for_each_node_safe(node, q->graph) {
-		if (zdpu_is_mark(node, NULL)) {
+		if (zdpu_is_fix8_quant(node, NULL)) {
 			pin(q, node);
 		} else if (is_foreign(node)) {
 			record(q, node, node->inputs[0]);

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <math.h>
 
-#include "lower/positions.h"
+#include "dpu/positions.h"
 #include "quant/quantizer.h"
 #include "quant/rounding.h"
 
@@ -95,7 +95,8 @@ static void choose_constants(struct zdpu_quantizer *q)
 	}
 }
 
-/* Returns whether it moved a position. Pinned ones are for zdpu_legalise(), which says so. */
+/* Returns whether it moved a position. Pinned ones are for zdpu_repair_positions(), which says so.
+ */
 static bool repair_node(struct zdpu_quantizer *q, const struct zdpu_node *node)
 {
 	int positions[ZDPU_OPERANDS] = { 0 };

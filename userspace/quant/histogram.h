@@ -3,7 +3,7 @@
 #ifndef ZDPU_QUANT_HISTOGRAM_H
 #define ZDPU_QUANT_HISTOGRAM_H
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 /* A bin is the leading bits of a float: 32 to an octave, for 16 octaves below the peak. */
 #define ZDPU_HISTOGRAM_BINS 512

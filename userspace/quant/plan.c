@@ -44,14 +44,16 @@ static bool decodes(const struct zdpu_node *node)
 	enum zdpu_role role = zdpu_role_of(node);
 
 	return role != ZDPU_ROLE_MOVEMENT && role != ZDPU_ROLE_RECTIFIER &&
-	       role != ZDPU_ROLE_POOL && role != ZDPU_ROLE_ARG_MAX && !zdpu_is_mark(node, NULL);
+	       role != ZDPU_ROLE_POOL && role != ZDPU_ROLE_ARG_MAX &&
+	       !zdpu_is_fix8_quant(node, NULL);
 }
 
 static void look_ahead(struct planner *p)
 {
 	zdpu_for_each_node_reverse(node, p->q->graph) {
 		struct context *here = &p->around[node->id];
-		bool passes = zdpu_role_of(node) != ZDPU_ROLE_FLOAT || zdpu_is_mark(node, NULL);
+		bool passes =
+			zdpu_role_of(node) != ZDPU_ROLE_FLOAT || zdpu_is_fix8_quant(node, NULL);
 
 		here->leads_to_layer = here->before_layer = is_layer(node);
 		here->only_moved = here->only_finished = true;
@@ -66,7 +68,7 @@ static void look_ahead(struct planner *p)
 				here->before_layer |= next->before_layer;
 				here->only_moved &= next->only_moved &&
 						    (zdpu_op_is(use->node->op, ZDPU_OPF_MOVEMENT) ||
-						     zdpu_is_mark(use->node, NULL));
+						     zdpu_is_fix8_quant(use->node, NULL));
 				here->only_finished &= next->only_finished && !decodes(use->node);
 			}
 		}
@@ -296,7 +298,7 @@ bool zdpu_reads_quantized(const struct zdpu_quantizer *q, const struct zdpu_node
 	const struct zdpu_tensor *tensor = node->inputs[index];
 	const struct zdpu_quant_tensor *state = zdpu_state(q, tensor);
 
-	if (zdpu_is_mark(node, NULL) || (!state->wanted && !state->pinned))
+	if (zdpu_is_fix8_quant(node, NULL) || (!state->wanted && !state->pinned))
 		return false;
 	if (asks_for(q, node, index))
 		return true;
@@ -314,7 +316,7 @@ static int want(struct zdpu_quantizer *q, struct zdpu_tensor *tensor)
 {
 	struct zdpu_quant_tensor *state = zdpu_state(q, tensor);
 
-	if (state->moved && !zdpu_mark_after(tensor, NULL)) {
+	if (state->moved && !zdpu_fake_quant_after(tensor, NULL)) {
 		state->moved = false;
 		return zdpu_vec_push(&q->restated, tensor, q->err);
 	}

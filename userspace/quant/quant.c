@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The quantizer's steps, in their order. */
-#include "quant/names.h"
+#include "ir/names.h"
 #include "quant/synthetic.h"
 
 #define KNOWN_FLAGS \
@@ -45,7 +45,7 @@ static int separate_biases(struct zdpu_quantizer *q)
 static int make_tables(struct zdpu_quantizer *q)
 {
 	zdpu_graph_prune(q->graph);
-	zdpu_hoist_marks(q->graph);
+	zdpu_hoist_fake_quants(q->graph);
 	q->tensor_count = q->graph->tensor_ids;
 	q->tensors = zdpu_arena_alloc(&q->arena, q->tensor_count, sizeof(*q->tensors), q->err);
 	q->nodes = zdpu_arena_alloc(&q->arena, q->graph->node_ids, sizeof(*q->nodes), q->err);
@@ -96,7 +96,7 @@ static bool came_quantized(const struct zdpu_graph *graph)
 {
 	zdpu_for_each_node(node, graph) {
 		if (node->op == ZDPU_OP_FAKE_QUANT &&
-		    (!node->inputs[0]->data || zdpu_is_mark(node, NULL)))
+		    (!node->inputs[0]->data || zdpu_is_fix8_quant(node, NULL)))
 			return true;
 		if (node->output_count && node->outputs[0]->dtype == ZDPU_FIX8)
 			return true;
@@ -200,20 +200,21 @@ static int decide(struct zdpu_quantizer *q)
 	return zdpu_choose(q) ?: zdpu_tune(q);
 }
 
-static struct zdpu_graph *copy_without_marks(const struct zdpu_graph *graph, struct zdpu_error *err)
+static struct zdpu_graph *copy_without_fake_quants(const struct zdpu_graph *graph,
+						   struct zdpu_error *err)
 {
 	struct zdpu_graph *copy = zdpu_graph_clone(graph, err);
 
 	if (!copy)
 		return NULL;
 	zdpu_for_each_node(node, copy)
-		if (zdpu_is_mark(node, NULL))
+		if (zdpu_is_fix8_quant(node, NULL))
 			zdpu_replace_uses(copy, node->outputs[0], node->inputs[0]);
 	zdpu_graph_prune(copy);
 	return copy;
 }
 
-int zdpu_quantize_mark(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
+int zdpu_fake_quantize(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 		       struct zdpu_graph **exact, struct zdpu_error *err)
 {
 	struct zdpu_quantizer q = { .graph = graph, .options = options, .err = err };
@@ -224,11 +225,11 @@ int zdpu_quantize_mark(struct zdpu_graph *graph, const struct zdpu_quant_options
 				 options->flags & ~KNOWN_FLAGS);
 	ret = decide(&q);
 	if (!ret && exact) {
-		*exact = copy_without_marks(graph, err);
+		*exact = copy_without_fake_quants(graph, err);
 		ret = *exact ? 0 : err->code;
 	}
 	if (!ret)
-		ret = zdpu_insert_marks(&q);
+		ret = zdpu_insert_fake_quants(&q);
 	for (size_t id = 0; id < q.tensor_count; id++)
 		zdpu_blob_put(q.tensors[id].rounded);
 	zdpu_samples_close(&q.samples);
@@ -242,5 +243,5 @@ int zdpu_quantize_mark(struct zdpu_graph *graph, const struct zdpu_quant_options
 int zdpu_quantize_graph(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 			struct zdpu_error *err)
 {
-	return zdpu_quantize_mark(graph, options, NULL, err) ?: zdpu_quantize_realise(graph, err);
+	return zdpu_fake_quantize(graph, options, NULL, err) ?: zdpu_materialize(graph, err);
 }

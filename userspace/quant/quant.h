@@ -42,19 +42,13 @@ int zdpu_quantize_graph(struct zdpu_graph *graph, const struct zdpu_quant_option
  * which is what a QDQ file holds. If @exact is not NULL it receives, for deleting, the float graph
  * that was calibrated: it has the channels' new scales, and the same unique names for its tensors.
  */
-int zdpu_quantize_mark(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
+int zdpu_fake_quantize(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 		       struct zdpu_graph **exact, struct zdpu_error *err);
 
 /*
  * The second half, which needs no data, so that a QDQ file compiles as its float model does.
  * Nodes that have a reason stay in float.
  */
-int zdpu_quantize_realise(struct zdpu_graph *graph, struct zdpu_error *err);
-
-/*
- * The last step of that, alone, for a graph that came as fix8: repairs the positions and
- * slopes that the instruction fields cannot express, with a note for each, and keeps all others.
- */
-int zdpu_legalise(struct zdpu_graph *graph, struct zdpu_error *err);
+int zdpu_materialize(struct zdpu_graph *graph, struct zdpu_error *err);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the steps of zdpu_quantize_mark() share. They are declared in the order that they run. */
+/* What the steps of zdpu_fake_quantize() share. They are declared in the order that they run. */
 #ifndef ZDPU_QUANT_QUANTIZER_H
 #define ZDPU_QUANT_QUANTIZER_H
 
@@ -22,7 +22,7 @@ struct zdpu_channel {
 struct zdpu_quant_tensor {
 	bool wanted; /* it is to be fix8 */
 	bool pinned; /* it is already, at a position that came with the model */
-	bool moved;  /* pinned by a mark before some data movement, and has none of its own */
+	bool moved;  /* pinned by a FAKE_QUANT before some data movement, and has none of its own */
 	int position;
 	size_t leader; /* a tensor whose position it shares, or its own id: see zdpu_leader() */
 
@@ -64,7 +64,7 @@ struct zdpu_quantizer {
 	struct zdpu_quant_node *nodes;
 	ZDPU_VEC(struct zdpu_tensor *) activations; /* inputs and results, in running order */
 	ZDPU_VEC(struct zdpu_tensor *) wanted;	    /* in order of first appearance */
-	ZDPU_VEC(struct zdpu_tensor *) restated;    /* moved ones that are to get a mark again */
+	ZDPU_VEC(struct zdpu_tensor *) restated; /* moved ones that are to get a FAKE_QUANT again */
 	struct zdpu_arena arena;
 };
 
@@ -119,13 +119,7 @@ int zdpu_choose(struct zdpu_quantizer *q);
 /* tune.c: corrects biases and, if asked, the rounding of weights, a layer at a time. */
 int zdpu_tune(struct zdpu_quantizer *q);
 
-/* mark.c */
-int zdpu_insert_marks(struct zdpu_quantizer *q);
-
-/* legalise.c: gives a LEAKY_RELU the nearest slope that the DPU has, with a note. */
-int zdpu_legalise_slope(struct zdpu_graph *graph, struct zdpu_node *node, struct zdpu_error *err);
-
-/* Repairs can undo one another only for absurd values, and what is left then goes to the CPU. */
-#define ZDPU_MAX_REPAIR_SWEEPS 64
+/* fake_quant.c */
+int zdpu_insert_fake_quants(struct zdpu_quantizer *q);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef ZDPU_QUANT_RULES_H
 #define ZDPU_QUANT_RULES_H
 
-#include "graph/builder.h"
+#include "cpu/fake_quant.h"
 
 enum zdpu_role {
 	ZDPU_ROLE_FLOAT, /* never fix8 */
@@ -49,33 +49,13 @@ static inline int64_t zdpu_first_column(const struct zdpu_weight_layout *layout,
 	return row / layout->group_rows * layout->columns;
 }
 
-static inline const float *zdpu_floats(const struct zdpu_tensor *constant)
-{
-	return constant->data->data;
-}
-
-/* The same for float constants that hold the same values, in whatever order. */
-uint64_t zdpu_unordered_hash(const struct zdpu_tensor *constant);
-
-/* The scale and zero point of a node of other people's quantization, if it has just one of each. */
-struct zdpu_affine_range {
-	double scale;
-	int64_t below, above; /* how many steps there are on each side of zero */
-};
-
-bool zdpu_affine_range(const struct zdpu_node *node, struct zdpu_affine_range *range);
-/* Whether those are the values of a fix8, and at which @position. */
-bool zdpu_is_fix_range(const struct zdpu_affine_range *range, int *position);
-/* Whether @node is a FAKE_QUANT to the values of a fix8. Both arguments may be NULL. */
-bool zdpu_is_mark(const struct zdpu_node *node, int *position);
-/* The mark whose values @tensor has, perhaps after they were moved; or NULL. */
-const struct zdpu_node *zdpu_mark_behind(const struct zdpu_tensor *tensor);
-/* Whether @node is a layer that reads both its input and its weights through marks. */
-bool zdpu_is_marked_layer(const struct zdpu_node *node);
-/* The mark of lowest position that reads @tensor, or NULL. */
-struct zdpu_node *zdpu_mark_after(const struct zdpu_tensor *tensor, int *position);
-/* Moves each mark to just after what it reads, so that any reader of that can use it instead. */
-void zdpu_hoist_marks(struct zdpu_graph *graph);
-struct zdpu_tensor *zdpu_emit_mark(struct zdpu_builder *b, struct zdpu_tensor *x, int position);
-
+/* The FAKE_QUANT whose values @tensor has, perhaps after they were moved; or NULL. */
+const struct zdpu_node *zdpu_fake_quant_behind(const struct zdpu_tensor *tensor);
+/* Whether @node is a layer that reads both its input and its weights through FAKE_QUANTs. */
+bool zdpu_is_quantized_layer(const struct zdpu_node *node);
+/* The FAKE_QUANT of lowest position that reads @tensor, or NULL. */
+struct zdpu_node *zdpu_fake_quant_after(const struct zdpu_tensor *tensor, int *position);
+/* Moves each FAKE_QUANT to just after what it reads, so that any reader of that can use it instead.
+ */
+void zdpu_hoist_fake_quants(struct zdpu_graph *graph);
 #endif

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cpu/rounding.h"
-#include "graph/infer.h"
+#include "ir/infer.h"
 
 int zdpu_samples_open(struct zdpu_samples *samples, const struct zdpu_calibration *source,
 		      const struct zdpu_graph *graph, struct zdpu_error *err)

@@ -5,7 +5,7 @@
 
 #include <zdpu/quantize.h>
 
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 struct zdpu_spec {
 	enum zdpu_spec_mode mode;

@@ -193,11 +193,12 @@ static int parse_json(const char *json, size_t size, struct json_object **root,
 struct zdpu_spec *zdpu_spec_parse(const char *json, size_t size, struct zdpu_error *err)
 {
 	struct zdpu_spec *spec = zdpu_spec_clone(NULL, err);
-	size_t mark = zdpu_bom_size(json, size);
+	size_t fake_quant = zdpu_bom_size(json, size);
 	struct json_object *root = NULL;
 
-	if (spec && (parse_json(mark ? json + mark : json, size - mark, &root, err) ||
-		     read_spec(spec, root, err))) {
+	if (spec &&
+	    (parse_json(fake_quant ? json + fake_quant : json, size - fake_quant, &root, err) ||
+	     read_spec(spec, root, err))) {
 		zdpu_spec_del(spec);
 		spec = NULL;
 	}

@@ -8,7 +8,7 @@
 #include <math.h>
 
 #include "cpu/element.h"
-#include "graph/infer.h"
+#include "ir/infer.h"
 
 #define PICTURES 16
 #define LEAVES 600
@@ -107,7 +107,7 @@ static bool find_range(const struct zdpu_quantizer *q, const struct zdpu_tensor 
 	while (!zdpu_state(q, x)->recorded) {
 		const struct zdpu_node *user = zdpu_sole_user(x);
 
-		if (!user || (user->op != ZDPU_OP_TRANSPOSE && !zdpu_is_mark(user, NULL)))
+		if (!user || (user->op != ZDPU_OP_TRANSPOSE && !zdpu_is_fix8_quant(user, NULL)))
 			return false;
 		x = user->outputs[0];
 	}

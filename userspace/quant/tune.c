@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "cpu/rounding.h"
-#include "lower/positions.h"
+#include "dpu/positions.h"
 #include "quant/finetune.h"
 #include "quant/lanes.h"
 #include "quant/rounding.h"
@@ -101,7 +101,7 @@ static void release(struct held *held)
 }
 
 /* Does to a new result what each model's quantization does. */
-static void settle(const struct tuner *t, const struct zdpu_tensor *tensor)
+static void round_to_position(const struct tuner *t, const struct zdpu_tensor *tensor)
 {
 	const struct zdpu_quant_tensor *state = zdpu_state(t->q, tensor);
 	int64_t count = zdpu_tensor_elements(tensor);
@@ -139,7 +139,7 @@ static int read_samples(struct tuner *t)
 		}
 	}
 	zdpu_vec_for_each(port, &graph->inputs)
-		settle(t, port->tensor);
+		round_to_position(t, port->tensor);
 	return 0;
 }
 
@@ -420,7 +420,7 @@ static int advance(struct tuner *t, const struct zdpu_node *node)
 				     run_rounded(t, node))
 		return t->q->err->code;
 	for (int i = 0; i < node->output_count; i++) {
-		settle(t, node->outputs[i]);
+		round_to_position(t, node->outputs[i]);
 		if (!node->outputs[i]->uses)
 			release(&t->held[node->outputs[i]->id]);
 	}

@@ -5,7 +5,7 @@
 #include <zdpu/zdpu.h>
 
 #include "base/output.h"
-#include "graph/infer.h"
+#include "ir/infer.h"
 #include "isa/target.h"
 
 const char *zdpu_version(void)

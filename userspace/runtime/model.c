@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/sized.h"
-#include "container/file.h"
+#include "formats/compiled.h"
 #include "runtime/registry.h"
 
 #define MODEL_FLAGS (ZDPU_MODEL_COMPATIBLE_TARGET | ZDPU_MODEL_ALLOW_UNKNOWN_OPS)
@@ -29,12 +29,12 @@ static void list_name(struct name_list *list, const char *name)
 
 static int check_custom_ops(const struct zdpu_model *model, struct zdpu_error *err)
 {
-	const struct zdpu_image *image = model->image;
+	const struct zdpu_executable *exe = model->exe;
 	struct name_list missing = { "" };
 
-	zdpu_for_each_node(node, image->graph) {
+	zdpu_for_each_node(node, exe->graph) {
 		bool on_device = model->device->backend && node->part != ZDPU_NO_PART &&
-				 image->parts.items[node->part].on_dpu;
+				 exe->parts.items[node->part].on_dpu;
 
 		if (node->op == ZDPU_OP_CUSTOM && !on_device &&
 		    !zdpu_registry_find(model->registry, node->attrs.text))
@@ -50,9 +50,9 @@ static int check_custom_ops(const struct zdpu_model *model, struct zdpu_error *e
 
 static int check_target(struct zdpu_model *model, uint32_t flags, struct zdpu_error *err)
 {
-	zdpu_vec_for_each(part, &model->image->parts)
+	zdpu_vec_for_each(part, &model->exe->parts)
 		if (part->on_dpu)
-			return zdpu_device_target(model->device, model->image->fingerprint,
+			return zdpu_device_target(model->device, model->exe->fingerprint,
 						  flags & ZDPU_MODEL_COMPATIBLE_TARGET,
 						  &model->target, err);
 	return 0;
@@ -76,7 +76,8 @@ static void add_port(struct zdpu_ports *ports, const char *name, struct zdpu_ten
 	ports->tensors[ports->count++] = tensor;
 }
 
-static void widen_margins(struct zdpu_port_info *info, const struct zdpu_step *step, size_t input)
+static void widen_margins(struct zdpu_port_info *info, const struct zdpu_run_step *step,
+			  size_t input)
 {
 	size_t headroom, tailroom;
 
@@ -108,7 +109,7 @@ static int describe_dpu_part(struct zdpu_model *model, struct zdpu_model_part *p
 static int describe_cpu_part(struct zdpu_model *model, struct zdpu_model_part *part,
 			     struct zdpu_error *err)
 {
-	const struct zdpu_step *step = &model->steps[part->step];
+	const struct zdpu_run_step *step = &model->steps[part->step];
 
 	if (alloc_ports(model, &part->inputs, step->input_count, err) ||
 	    alloc_ports(model, &part->outputs, step->output_count, err))
@@ -122,7 +123,7 @@ static int describe_cpu_part(struct zdpu_model *model, struct zdpu_model_part *p
 
 static int describe_parts(struct zdpu_model *model, struct zdpu_error *err)
 {
-	model->info.part_count = model->image->parts.count;
+	model->info.part_count = model->exe->parts.count;
 	model->parts =
 		zdpu_arena_alloc(&model->arena, model->info.part_count, sizeof(*model->parts), err);
 	if (!model->parts)
@@ -134,7 +135,7 @@ static int describe_parts(struct zdpu_model *model, struct zdpu_error *err)
 
 		if (index == ZDPU_NO_PART)
 			continue;
-		placed = &model->image->parts.items[index];
+		placed = &model->exe->parts.items[index];
 		part = &model->parts[index];
 		part->step = i;
 		if (placed->on_dpu ? describe_dpu_part(model, part, &placed->program, err) :
@@ -148,13 +149,13 @@ static int describe_parts(struct zdpu_model *model, struct zdpu_error *err)
 
 static void describe_input(struct zdpu_model *model, size_t index)
 {
-	const struct zdpu_preprocess *preprocess = model->image->preprocess;
+	const struct zdpu_preprocess *preprocess = model->exe->preprocess;
 	struct zdpu_port_info *info = &model->inputs.infos[index];
 
 	if (preprocess && preprocess[index].size)
 		info->preprocess = &preprocess[index];
 	zdpu_for_each_use(use, model->inputs.tensors[index]) {
-		const struct zdpu_step *step;
+		const struct zdpu_run_step *step;
 
 		if (use->node->part == ZDPU_NO_PART)
 			continue;
@@ -167,7 +168,7 @@ static void describe_input(struct zdpu_model *model, size_t index)
 
 static int describe_model(struct zdpu_model *model, struct zdpu_error *err)
 {
-	const struct zdpu_graph *graph = model->image->graph;
+	const struct zdpu_graph *graph = model->exe->graph;
 
 	if (describe_parts(model, err) ||
 	    alloc_ports(model, &model->inputs, graph->inputs.count, err) ||
@@ -179,7 +180,7 @@ static int describe_model(struct zdpu_model *model, struct zdpu_error *err)
 	}
 	zdpu_vec_for_each(port, &graph->outputs)
 		add_port(&model->outputs, port->name, port->tensor);
-	model->info.fingerprint = model->image->fingerprint;
+	model->info.fingerprint = model->exe->fingerprint;
 	model->info.input_count = model->inputs.count;
 	model->info.output_count = model->outputs.count;
 	return 0;
@@ -196,14 +197,14 @@ static int init_model(struct zdpu_model *model, struct zdpu_blob *file,
 		return zdpu_fail(err, -EINVAL, "the model flags 0x%x are unknown",
 				 options.flags & ~MODEL_FLAGS);
 	model->registry = zdpu_registry_get(options.registry);
-	model->image = zdpu_image_read(file, err);
-	if (!model->image || check_target(model, options.flags, err))
+	model->exe = zdpu_executable_read(file, err);
+	if (!model->exe || check_target(model, options.flags, err))
 		return err->code;
 	if (!(options.flags & ZDPU_MODEL_ALLOW_UNKNOWN_OPS) && check_custom_ops(model, err))
 		return err->code;
 	/* Only the compiler has a use for it. */
-	zdpu_graph_del(model->image->source);
-	model->image->source = NULL;
+	zdpu_graph_del(model->exe->source);
+	model->exe->source = NULL;
 	return zdpu_plan_init(model, err) ?: describe_model(model, err);
 }
 
@@ -255,7 +256,7 @@ void zdpu_model_del(struct zdpu_model *model)
 		return;
 	zdpu_plan_fini(model);
 	zdpu_arena_fini(&model->arena);
-	zdpu_image_del(model->image);
+	zdpu_executable_del(model->exe);
 	zdpu_registry_del(model->registry);
 	zdpu_device_close(model->device);
 	free(model);

@@ -22,13 +22,13 @@ struct zdpu_model {
 	atomic_uint references;
 	struct zdpu_device *device;
 	struct zdpu_registry *registry;
-	struct zdpu_image *image;
+	struct zdpu_executable *exe;
 	struct zdpu_target target; /* if there is a DPU part and a back end */
 	struct zdpu_arena arena;
 
 	size_t step_count;
-	struct zdpu_step *steps;
-	struct zdpu_task *tasks; /* one for each step */
+	struct zdpu_run_step *steps;
+	struct zdpu_work_item *tasks; /* one for each step */
 
 	struct zdpu_model_info info;
 	struct zdpu_ports inputs, outputs;

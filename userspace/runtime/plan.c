@@ -29,7 +29,7 @@ static bool begins_step(const struct planner *p, const struct zdpu_node *node)
 static int cut_steps(struct planner *p, struct zdpu_error *err)
 {
 	struct zdpu_model *model = p->model;
-	const struct zdpu_graph *graph = model->image->graph;
+	const struct zdpu_graph *graph = model->exe->graph;
 	struct zdpu_node **nodes;
 	size_t count = 0;
 
@@ -46,12 +46,12 @@ static int cut_steps(struct planner *p, struct zdpu_error *err)
 	model->step_count = count;
 
 	zdpu_for_each_node(node, graph) {
-		struct zdpu_step *step = &model->steps[p->step_of[node->id]];
+		struct zdpu_run_step *step = &model->steps[p->step_of[node->id]];
 
 		if (!step->nodes)
-			*step = (struct zdpu_step){ .model = model,
-						    .part = node->part,
-						    .nodes = nodes };
+			*step = (struct zdpu_run_step){ .model = model,
+							.part = node->part,
+							.nodes = nodes };
 		*nodes++ = node;
 		step->node_count++;
 	}
@@ -61,8 +61,8 @@ static int cut_steps(struct planner *p, struct zdpu_error *err)
 static int prepare_step(struct planner *p, size_t index, struct zdpu_error *err)
 {
 	struct zdpu_model *model = p->model;
-	struct zdpu_step *step = &model->steps[index];
-	bool on_dpu = step->part != ZDPU_NO_PART && model->image->parts.items[step->part].on_dpu;
+	struct zdpu_run_step *step = &model->steps[index];
+	bool on_dpu = step->part != ZDPU_NO_PART && model->exe->parts.items[step->part].on_dpu;
 
 	step->ops = on_dpu && model->device->backend ? &zdpu_dpu_step_ops : &zdpu_cpu_step_ops;
 	if (step->ops->prepare(step, err))
@@ -81,7 +81,7 @@ static int prepare_step(struct planner *p, size_t index, struct zdpu_error *err)
 
 int zdpu_plan_init(struct zdpu_model *model, struct zdpu_error *err)
 {
-	size_t ids = model->image->graph->node_ids;
+	size_t ids = model->exe->graph->node_ids;
 	struct planner p = {
 		.model = model,
 		.step_of = zdpu_calloc(ids, sizeof(*p.step_of), err),

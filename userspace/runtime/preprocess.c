@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/sized.h"
 #include "cpu/kernel.h"
-#include "graph/graph.h"
+#include "ir/graph.h"
 
 /* With 8 bits for the pixel, this leaves a sum two bits of an int32_t to spare. */
 #define WEIGHT_BITS 22

@@ -29,7 +29,7 @@ static void show_outputs(struct zdpu_request *request, int part)
 static int run_step(void *context, size_t index, struct zdpu_error *err)
 {
 	struct zdpu_request *request = context;
-	const struct zdpu_step *step = &request->model->steps[index];
+	const struct zdpu_run_step *step = &request->model->steps[index];
 	struct zdpu_request_step *state = &request->steps[index];
 	int ret;
 
@@ -67,14 +67,14 @@ static int make_instances(struct zdpu_request *request, struct zdpu_error *err)
 	const struct zdpu_model *model = request->model;
 
 	for (size_t i = 0; i < model->step_count; i++) {
-		const struct zdpu_step *step = &model->steps[i];
+		const struct zdpu_run_step *step = &model->steps[i];
 
 		request->steps[i].instance = step->ops->instance_new(step, request->values, err);
 		if (!request->steps[i].instance)
 			return err->code;
 	}
 	for (size_t i = 0; i < model->step_count; i++) {
-		const struct zdpu_step *step = &model->steps[i];
+		const struct zdpu_run_step *step = &model->steps[i];
 
 		if (house(request, step->inputs, step->input_count, err) ||
 		    house(request, step->outputs, step->output_count, err))
@@ -93,7 +93,7 @@ static int init_request(struct zdpu_request *request, struct zdpu_error *err)
 	for (size_t i = 0; i < model->info.part_count; i++)
 		ports = zdpu_max(ports,
 				 model->parts[i].inputs.count + model->parts[i].outputs.count);
-	request->values = zdpu_arena_alloc(arena, model->image->graph->tensor_ids,
+	request->values = zdpu_arena_alloc(arena, model->exe->graph->tensor_ids,
 					   sizeof(*request->values), err);
 	request->saved = zdpu_arena_alloc(arena, ports, sizeof(*request->saved), err);
 	request->steps = zdpu_arena_alloc(arena, model->step_count, sizeof(*request->steps), err);
@@ -130,7 +130,7 @@ void zdpu_request_del(struct zdpu_request *request)
 		zdpu_request_wait(request, -1, &ignored);
 	zdpu_run_del(request->run);
 	for (size_t i = 0; request->steps && i < request->model->step_count; i++) {
-		const struct zdpu_step *step = &request->model->steps[i];
+		const struct zdpu_run_step *step = &request->model->steps[i];
 
 		if (request->steps[i].instance)
 			step->ops->instance_del(step, request->steps[i].instance);

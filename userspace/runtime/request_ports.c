@@ -21,7 +21,7 @@ static struct zdpu_value *output_value(const struct zdpu_request *request, size_
 }
 
 /* Whether @step does no more to a float input than round it, and perhaps make it NHWC. */
-static bool only_quantizes(const struct zdpu_step *step)
+static bool only_quantizes(const struct zdpu_run_step *step)
 {
 	size_t conversions = 0, transposes = 0;
 
@@ -211,7 +211,7 @@ int zdpu_request_set_input(struct zdpu_request *request, unsigned int index, enu
 
 /* Turns the conversion of a frame to @array into one to the result of @step, if that is the same.
  */
-static bool look_through(const struct zdpu_request *request, const struct zdpu_step *step,
+static bool look_through(const struct zdpu_request *request, const struct zdpu_run_step *step,
 			 struct zdpu_array *array, struct zdpu_preprocess *preprocess)
 {
 	const struct zdpu_tensor *result = step->outputs[0];
@@ -298,8 +298,8 @@ static bool only_dpu_reads(const struct zdpu_model *model, const struct zdpu_ten
 {
 	size_t headroom, tailroom;
 
-	for (const struct zdpu_step *step = model->steps; step < model->steps + model->step_count;
-	     step++)
+	for (const struct zdpu_run_step *step = model->steps;
+	     step < model->steps + model->step_count; step++)
 		for (size_t i = 0; i < step->input_count; i++)
 			if (step->inputs[i] == tensor &&
 			    !zdpu_dpu_step_margins(step, i, &headroom, &tailroom))

@@ -19,7 +19,7 @@
 
 struct zdpu_run {
 	struct zdpu_scheduler *scheduler;
-	const struct zdpu_task *tasks;
+	const struct zdpu_work_item *tasks;
 	size_t count;
 	zdpu_task_fn *fn;
 	void *context;
@@ -172,7 +172,7 @@ void zdpu_scheduler_del(struct zdpu_scheduler *scheduler)
 	free(scheduler);
 }
 
-static bool is_chain(const struct zdpu_task *tasks, size_t count)
+static bool is_chain(const struct zdpu_work_item *tasks, size_t count)
 {
 	for (size_t task = 1; task < count; task++) {
 		bool follows = false;
@@ -185,7 +185,7 @@ static bool is_chain(const struct zdpu_task *tasks, size_t count)
 	return true;
 }
 
-struct zdpu_run *zdpu_run_new(struct zdpu_scheduler *scheduler, const struct zdpu_task *tasks,
+struct zdpu_run *zdpu_run_new(struct zdpu_scheduler *scheduler, const struct zdpu_work_item *tasks,
 			      size_t count, zdpu_task_fn *fn, void *context, struct zdpu_error *err)
 {
 	struct zdpu_run *run = zdpu_calloc(1, sizeof(*run) + 2 * count * sizeof(size_t), err);

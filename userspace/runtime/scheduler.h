@@ -9,7 +9,7 @@ struct zdpu_scheduler;
 /* One graph of tasks, to be run again and again, by one thread at a time. */
 struct zdpu_run;
 
-struct zdpu_task {
+struct zdpu_work_item {
 	size_t needs; /* how often it is listed as a successor */
 	ZDPU_VEC(size_t) successors;
 };
@@ -21,7 +21,7 @@ struct zdpu_scheduler *zdpu_scheduler_new(unsigned int workers, bool share, stru
 void zdpu_scheduler_del(struct zdpu_scheduler *scheduler);
 
 /* @tasks are in an order that can be run, and must outlive the run. */
-struct zdpu_run *zdpu_run_new(struct zdpu_scheduler *scheduler, const struct zdpu_task *tasks,
+struct zdpu_run *zdpu_run_new(struct zdpu_scheduler *scheduler, const struct zdpu_work_item *tasks,
 			      size_t count, zdpu_task_fn *fn, void *context,
 			      struct zdpu_error *err);
 /* It must not be under way. */

@@ -6,7 +6,7 @@
 #ifndef ZDPU_RUNTIME_STEP_H
 #define ZDPU_RUNTIME_STEP_H
 
-#include "container/image.h"
+#include "container/executable.h"
 #include "cpu/custom.h"
 #include "runtime/backend.h"
 
@@ -21,10 +21,10 @@ struct zdpu_value {
 	void *home; /* the request's own memory for it */
 	void *data; /* its home, or the caller's memory */
 	struct zdpu_location home_location, caller_location;
-	bool settled; /* its home is in a region that cannot be pointed elsewhere */
+	bool pinned; /* its home is in a region that cannot be pointed elsewhere */
 };
 
-struct zdpu_step {
+struct zdpu_run_step {
 	const struct zdpu_step_ops *ops;
 	struct zdpu_model *model;
 	int part;
@@ -38,16 +38,17 @@ struct zdpu_step {
 
 struct zdpu_step_ops {
 	/* Sets @prepared and the ports. Once that is set, @release follows even if this fails. */
-	int (*prepare)(struct zdpu_step *step, struct zdpu_error *err);
-	void (*release)(struct zdpu_step *step);
+	int (*prepare)(struct zdpu_run_step *step, struct zdpu_error *err);
+	void (*release)(struct zdpu_run_step *step);
 
 	/* May give homes to the step's ports. */
-	void *(*instance_new)(const struct zdpu_step *step, struct zdpu_value *values,
+	void *(*instance_new)(const struct zdpu_run_step *step, struct zdpu_value *values,
 			      struct zdpu_error *err);
-	void (*instance_del)(const struct zdpu_step *step, void *instance);
+	void (*instance_del)(const struct zdpu_run_step *step, void *instance);
 	/* Allocates nothing, and changes no struct zdpu_value. */
-	int (*run)(const struct zdpu_step *step, void *instance, const struct zdpu_value *values,
-		   struct zdpu_part_stats *stats, struct zdpu_error *err);
+	int (*run)(const struct zdpu_run_step *step, void *instance,
+		   const struct zdpu_value *values, struct zdpu_part_stats *stats,
+		   struct zdpu_error *err);
 };
 
 extern const struct zdpu_step_ops zdpu_cpu_step_ops, zdpu_dpu_step_ops;
@@ -56,7 +57,7 @@ extern const struct zdpu_step_ops zdpu_cpu_step_ops, zdpu_dpu_step_ops;
  * The bytes around @input that a step's program reads. False if the step cannot read it anywhere
  * but in the request's own memory.
  */
-bool zdpu_dpu_step_margins(const struct zdpu_step *step, size_t input, size_t *headroom,
+bool zdpu_dpu_step_margins(const struct zdpu_run_step *step, size_t input, size_t *headroom,
 			   size_t *tailroom);
 
 #endif

@@ -25,7 +25,7 @@ static int run_custom(void *context, const struct zdpu_node *node, const void *c
 			       inputs, outputs, instance->arrays, err);
 }
 
-static int list_ports(struct zdpu_step *step, const struct zdpu_graph *graph,
+static int list_ports(struct zdpu_run_step *step, const struct zdpu_graph *graph,
 		      struct zdpu_tensor *const *originals, struct zdpu_error *err)
 {
 	step->inputs =
@@ -41,13 +41,13 @@ static int list_ports(struct zdpu_step *step, const struct zdpu_graph *graph,
 	return 0;
 }
 
-static int cpu_prepare(struct zdpu_step *step, struct zdpu_error *err)
+static int cpu_prepare(struct zdpu_run_step *step, struct zdpu_error *err)
 {
 	struct zdpu_model *model = step->model;
 	struct cpu_step *cpu = zdpu_arena_alloc(&model->arena, 1, sizeof(*cpu), err);
 	struct zdpu_interpreter_options options = {
 		/* A float model has no instructions to be a second opinion on. */
-		.reference = !model->device->backend && model->image->fingerprint,
+		.reference = !model->device->backend && model->exe->fingerprint,
 		.pool = model->device->pool,
 		.custom = run_custom,
 	};
@@ -57,7 +57,7 @@ static int cpu_prepare(struct zdpu_step *step, struct zdpu_error *err)
 	if (!cpu)
 		return -ENOMEM;
 	step->prepared = cpu;
-	cpu->graph = zdpu_graph_extract(model->image->graph, step->nodes, step->node_count,
+	cpu->graph = zdpu_graph_extract(model->exe->graph, step->nodes, step->node_count,
 					&originals, err);
 	if (!cpu->graph)
 		return err->code;
@@ -74,7 +74,7 @@ static int cpu_prepare(struct zdpu_step *step, struct zdpu_error *err)
 	return cpu->interpreter ? 0 : err->code;
 }
 
-static void cpu_release(struct zdpu_step *step)
+static void cpu_release(struct zdpu_run_step *step)
 {
 	struct cpu_step *cpu = step->prepared;
 
@@ -82,7 +82,7 @@ static void cpu_release(struct zdpu_step *step)
 	zdpu_graph_del(cpu->graph);
 }
 
-static void cpu_instance_del(const struct zdpu_step *step, void *opaque)
+static void cpu_instance_del(const struct zdpu_run_step *step, void *opaque)
 {
 	struct cpu_instance *instance = opaque;
 
@@ -91,7 +91,7 @@ static void cpu_instance_del(const struct zdpu_step *step, void *opaque)
 	free(instance);
 }
 
-static void *cpu_instance_new(const struct zdpu_step *step, struct zdpu_value *values,
+static void *cpu_instance_new(const struct zdpu_run_step *step, struct zdpu_value *values,
 			      struct zdpu_error *err)
 {
 	const struct cpu_step *cpu = step->prepared;
@@ -110,7 +110,7 @@ static void *cpu_instance_new(const struct zdpu_step *step, struct zdpu_value *v
 	return instance;
 }
 
-static int cpu_run(const struct zdpu_step *step, void *opaque, const struct zdpu_value *values,
+static int cpu_run(const struct zdpu_run_step *step, void *opaque, const struct zdpu_value *values,
 		   struct zdpu_part_stats *stats, struct zdpu_error *err)
 {
 	struct cpu_instance *instance = opaque;

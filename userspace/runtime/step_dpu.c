@@ -61,7 +61,7 @@ static int scan_transfers(struct dpu_step *dpu, struct zdpu_error *err)
 	return ret;
 }
 
-static int prepare_region(struct zdpu_step *step, int index, struct zdpu_error *err)
+static int prepare_region(struct zdpu_run_step *step, int index, struct zdpu_error *err)
 {
 	struct dpu_step *dpu = step->prepared;
 	const struct zdpu_program_region *declared = &dpu->program->regions[index];
@@ -92,8 +92,9 @@ static int prepare_region(struct zdpu_step *step, int index, struct zdpu_error *
 	return region->constants ? 0 : err->code;
 }
 
-static struct zdpu_tensor **list_ports(struct zdpu_step *step, const struct zdpu_binding *bindings,
-				       size_t count, struct zdpu_error *err)
+static struct zdpu_tensor **list_ports(struct zdpu_run_step *step,
+				       const struct zdpu_binding *bindings, size_t count,
+				       struct zdpu_error *err)
 {
 	struct zdpu_tensor **ports =
 		zdpu_arena_alloc(&step->model->arena, count, sizeof(*ports), err);
@@ -106,10 +107,10 @@ static struct zdpu_tensor **list_ports(struct zdpu_step *step, const struct zdpu
 	return ports;
 }
 
-static int dpu_prepare(struct zdpu_step *step, struct zdpu_error *err)
+static int dpu_prepare(struct zdpu_run_step *step, struct zdpu_error *err)
 {
 	struct zdpu_model *model = step->model;
-	const struct zdpu_program *program = &model->image->parts.items[step->part].program;
+	const struct zdpu_program *program = &model->exe->parts.items[step->part].program;
 	struct dpu_step *dpu = zdpu_arena_alloc(&model->arena, 1, sizeof(*dpu), err);
 
 	if (!dpu)
@@ -133,7 +134,7 @@ static int dpu_prepare(struct zdpu_step *step, struct zdpu_error *err)
 	return dpu->loaded ? 0 : err->code;
 }
 
-static void dpu_release(struct zdpu_step *step)
+static void dpu_release(struct zdpu_run_step *step)
 {
 	struct dpu_step *dpu = step->prepared;
 
@@ -155,7 +156,7 @@ static bool margins(const struct dpu_step *dpu, const struct zdpu_binding *bindi
 	return region->bindings == 1 && region->written == output;
 }
 
-bool zdpu_dpu_step_margins(const struct zdpu_step *step, size_t input, size_t *headroom,
+bool zdpu_dpu_step_margins(const struct zdpu_run_step *step, size_t input, size_t *headroom,
 			   size_t *tailroom)
 {
 	const struct dpu_step *dpu = step->prepared;
@@ -186,14 +187,14 @@ static void offer_home(const struct dpu_step *dpu, const struct dpu_instance *in
 	/* An input might not outlast the run in a region that is written. */
 	if (binding->tensor->data || (!output && dpu->regions[binding->region].written))
 		return;
-	if (!value->home || (needs && !value->settled)) {
+	if (!value->home || (needs && !value->pinned)) {
 		value->home = place_of(instance, binding);
 		value->home_location = location_of(instance, binding);
-		value->settled = needs;
+		value->pinned = needs;
 	}
 }
 
-static void dpu_instance_del(const struct zdpu_step *step, void *opaque)
+static void dpu_instance_del(const struct zdpu_run_step *step, void *opaque)
 {
 	const struct dpu_step *dpu = step->prepared;
 	struct dpu_instance *instance = opaque;
@@ -228,7 +229,7 @@ static int make_job(const struct dpu_step *dpu, struct dpu_instance *instance,
 	return 0;
 }
 
-static void *dpu_instance_new(const struct zdpu_step *step, struct zdpu_value *values,
+static void *dpu_instance_new(const struct zdpu_run_step *step, struct zdpu_value *values,
 			      struct zdpu_error *err)
 {
 	struct dpu_instance *instance = zdpu_calloc(1, sizeof(*instance), err);
@@ -307,7 +308,7 @@ static int fetch_outputs(const struct dpu_step *dpu, struct dpu_instance *instan
 	return 0;
 }
 
-static int dpu_run(const struct zdpu_step *step, void *opaque, const struct zdpu_value *values,
+static int dpu_run(const struct zdpu_run_step *step, void *opaque, const struct zdpu_value *values,
 		   struct zdpu_part_stats *stats, struct zdpu_error *err)
 {
 	const struct dpu_step *dpu = step->prepared;
@@ -321,7 +322,7 @@ static int dpu_run(const struct zdpu_step *step, void *opaque, const struct zdpu
 	if (!ret) {
 		ret = ops->wait(instance->job, stats, err);
 		if (ret == -ETIMEDOUT)
-			zdpu_explain_hang(step->model->image->graph, dpu->program, stats, err);
+			zdpu_explain_hang(step->model->exe->graph, dpu->program, stats, err);
 	}
 	if (ret || fetch_outputs(dpu, instance, values, err))
 		return zdpu_wrap(err, "part %d", step->part);

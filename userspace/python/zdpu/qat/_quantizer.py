@@ -18,7 +18,7 @@ _MOMENTUM = 0.05
 # A position holds until the average is this far off, so that it does not flicker.
 _HYSTERESIS = 0.75
 
-# What the instructions can express; lower/positions.c has the reasons.
+# What the instructions can express; dpu/positions.c has the reasons.
 _MAX_BIAS_SHIFT = 19
 _MAX_ELEW_SHIFT = 15
 _MAX_SUB_SPREAD = 6

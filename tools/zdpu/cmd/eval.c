@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: MIT
+#include <math.h>
+
+#include "cmd/commands.h"
+#include "data/labels.h"
+#include "runner.h"
+
+struct tally {
+	size_t samples, top1, top5;
+};
+
+/* A model may end in an argmax, and give the class itself. */
+static bool gives_class(const struct runner *runner)
+{
+	return runner_row_size(runner, 0) == 1 && !dtype_is_float(runner->ports[0]->type.dtype);
+}
+
+/* How many classes come before @label. Of equal scores the first wins, as in an argmax. */
+static size_t rank_of(const struct runner *runner, size_t row, size_t label)
+{
+	size_t classes = runner_row_size(runner, 0), rank = 0;
+	double own;
+
+	if (gives_class(runner))
+		return runner_value(runner, 0, row, 0) == label ? 0 : SIZE_MAX;
+	own = runner_value(runner, 0, row, label);
+	for (size_t i = 0; i < classes; i++) {
+		double other = runner_value(runner, 0, row, i);
+
+		rank += other > own || (other == own && i < label);
+	}
+	return isnan(own) ? SIZE_MAX : rank;
+}
+
+static int check_output(const struct runner *runner, struct zdpu_error *err)
+{
+	const struct zdpu_port_info *port = runner->ports[0];
+
+	if (!gives_class(runner) && !runner_gives_scores(runner, 0))
+		return fail(
+			err, -EINVAL,
+			"output '%s' is %s, not a score for each class; --outputs chooses another",
+			port->name, shape_text(port->type.rank, port->type.shape).text);
+	if (runner->output_count > 1)
+		note("judging output '%s', the first of %zu; --outputs chooses another", port->name,
+		     runner->output_count);
+	return 0;
+}
+
+static int evaluate(struct runner *runner, struct tally *tally, struct zdpu_error *err)
+{
+	size_t rows = runner_rows(runner, 0), count = runner_total_rows(runner, 0);
+	size_t classes = gives_class(runner) ? INT_MAX : runner_row_size(runner, 0);
+	size_t *labels =
+		labels_read(runner->job.options->labels, &runner->samples, count, classes, err);
+	int ret = labels ? 0 : err->code;
+
+	for (size_t i = 0; labels && i < count; i++) {
+		size_t rank;
+
+		ret = i % rows ? 0 : runner_run(runner, i / rows, err);
+		if (ret)
+			break;
+		rank = rank_of(runner, i % rows, labels[i]);
+		tally->samples++;
+		tally->top1 += rank < 1;
+		tally->top5 += rank < 5;
+		progress(NULL, "running", i + 1, count);
+	}
+	free(labels);
+	return ret;
+}
+
+static void print_tally(const struct tally *tally, bool json)
+{
+	double top1 = (double)tally->top1 / tally->samples;
+	double top5 = (double)tally->top5 / tally->samples;
+
+	if (json)
+		printf("{\"top1\": %.15g, \"top5\": %.15g, \"samples\": %zu}\n", top1, top5,
+		       tally->samples);
+	else
+		printf("top-1 %.2f%%, top-5 %.2f%% on %zu sample%s\n", 100 * top1, 100 * top5,
+		       tally->samples, plural(tally->samples));
+}
+
+static int eval_main(const struct options *options, struct zdpu_error *err)
+{
+	struct tally tally = { 0 };
+	struct runner runner;
+	int ret = runner_open(&runner, options, err) ?: check_output(&runner, err);
+
+	if (!ret)
+		ret = evaluate(&runner, &tally, err);
+	if (!ret) {
+		runner_judge_inputs(&runner);
+		print_tally(&tally, given(options, OPT(JSON)));
+	}
+	runner_fini(&runner);
+	return ret;
+}
+
+const struct command eval_command = {
+	.name = "eval",
+	.usage = "MODEL -i DATA --labels FILE [--json]",
+	.summary = "measure a classifier's top-1 and top-5 accuracy",
+	.details =
+		"Measures a classifier's top-1 and top-5 accuracy. The labels are a .npy array, or "
+		"a text with CLASS or FILE CLASS on each line. --device float gives the accuracy "
+		"before quantization.",
+	.operands = ONE_MODEL,
+	.accepted = OPT(INPUT) | OPT(LABELS) | OPT(JSON) | OPTS_MODEL,
+	.required = OPT(INPUT) | OPT(LABELS),
+	.run = eval_main,
+};

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: MIT
+#include <limits.h>
+
+#include <zdpu/accuracy.h>
+
+#include "cmd/commands.h"
+#include "job.h"
+#include "data/labels.h"
+
+/* Opens the calibration data, as the library would, and reads a label for each sample. */
+static size_t *read_labels(struct job *job, size_t *count, struct zdpu_error *err)
+{
+	const struct zdpu_array *scores = &zdpu_network_output(job->network, 0)->type;
+	size_t rows = scores->rank > 1 ? MAX(scores->shape[0], 1) : 1;
+	size_t classes = scores->bytes / zdpu_type_size(scores->dtype) / rows;
+	struct samples *samples = &job->calibration_samples;
+	const struct zdpu_port_info *port;
+
+	for (unsigned int i = 0; (port = zdpu_network_input(job->network, i)); i++)
+		samples_add_input(samples, port, job->options);
+	if (samples_open(samples, job->options, OPT(CALIB), err))
+		return NULL;
+	*count = rows == samples->batch ? samples->items : samples->runs * rows;
+	return labels_read(job->options->labels, samples, *count, classes > 1 ? classes : INT_MAX,
+			   err);
+}
+
+/* Replaces the job's spec by one that keeps the accuracy. */
+static int fit_spec(struct job *job, struct zdpu_accuracy *accuracy, struct zdpu_error *err)
+{
+	struct zdpu_accuracy_goal goal = { .size = sizeof(goal),
+					   .max_drop = job->options->max_drop };
+	size_t *labels = read_labels(job, &goal.label_count, err);
+	struct zdpu_spec *spec = NULL;
+
+	goal.labels = labels;
+	if (labels)
+		spec = zdpu_network_fit_spec(job->network, &job->compile, &goal, accuracy, err);
+	free(labels);
+	if (!spec)
+		return err->code;
+	zdpu_spec_del(job->spec);
+	job->compile.spec = job->spec = spec;
+	return 0;
+}
+
+static char *spec_path(const char *output)
+{
+	size_t stem = strlen(output) - (has_suffix(output, ".onnx") ? strlen(".onnx") : 0);
+
+	return xprintf("%.*s.spec.json", (int)stem, output);
+}
+
+static void print_result(const struct zdpu_qdq *qdq, const char *path)
+{
+	const struct zdpu_qdq_info *info = zdpu_qdq_info(qdq);
+
+	for (unsigned int i = 0; zdpu_qdq_note(qdq, i); i++)
+		print_note(zdpu_qdq_note(qdq, i));
+	put_text(stdout, path);
+	printf(": %zu of %zu layer%s quantized, %s\n", info->quantized_layers, info->layers,
+	       plural(info->layers), bytes_text((double)info->bytes).text);
+}
+
+static void print_accuracy(const struct zdpu_accuracy *accuracy, const char *path)
+{
+	put_text(stdout, path);
+	printf(": %zu node%s left in float; top-1 %.2f%%, against %.2f%% for the source",
+	       accuracy->float_nodes, plural(accuracy->float_nodes), 100 * accuracy->after,
+	       100 * accuracy->source);
+	if (accuracy->float_nodes)
+		printf(" and %.2f%% with none", 100 * accuracy->before);
+	printf("\n");
+}
+
+static int quantize(struct job *job, struct zdpu_error *err)
+{
+	const char *output = job->options->output;
+	bool fits = given(job->options, OPT(MAX_DROP));
+	struct zdpu_accuracy accuracy = { 0 };
+	struct zdpu_qdq *qdq;
+	char *spec;
+	int ret;
+
+	if (job_open_network(job, err) || (fits && fit_spec(job, &accuracy, err)))
+		return err->code;
+	qdq = zdpu_qdq_new(job->network, &job->compile, err);
+	if (!qdq)
+		return job_explain(job, err);
+	spec = spec_path(output);
+	ret = zdpu_write_file(output, zdpu_qdq_info(qdq)->data, zdpu_qdq_info(qdq)->bytes, err);
+	if (!ret && fits)
+		ret = zdpu_spec_save(job->spec, spec, err);
+	if (!ret)
+		print_result(qdq, output);
+	if (!ret && fits)
+		print_accuracy(&accuracy, spec);
+	free(spec);
+	zdpu_qdq_del(qdq);
+	return ret;
+}
+
+static int quantize_main(const struct options *options, struct zdpu_error *err)
+{
+	struct job job = { .options = options };
+	int ret;
+
+	if (has_suffix(options->output, ".zdpu") || has_suffix(options->output, ".xmodel") ||
+	    has_suffix(options->output, ".tflite"))
+		return fail(err, WRONG_CALL,
+			    "quantize writes ONNX; 'zdpu compile' writes a .zdpu or an .xmodel");
+	if (given(options, OPT(MAX_DROP)) != given(options, OPT(LABELS)) ||
+	    (given(options, OPT(MAX_DROP)) && !given(options, OPT(CALIB))))
+		return fail(
+			err, WRONG_CALL,
+			"--max-drop and --labels go together, and the labels are those of the --calib samples");
+	ret = quantize(&job, err);
+	job_fini(&job);
+	return ret;
+}
+
+const struct command quantize_command = {
+	.name = "quantize",
+	.usage = "MODEL --calib DATA [--spec FILE] -o OUT.onnx",
+	.summary = "quantize a model, and write it as QDQ ONNX",
+	.details =
+		"Writes standard QDQ ONNX with the DPU's power-of-two scales. Compiling that file "
+		"gives the same results as compiling the model. With --max-drop and the --labels of "
+		"the calibration samples, it leaves the fewest layers in float that keep top-1 "
+		"accuracy, and writes the choice to OUT.spec.json.",
+	.operands = ONE_MODEL,
+	.accepted = OPT(OUTPUT) | OPT(MAX_DROP) | OPT(LABELS) | OPT(TARGET) | OPT(APPROXIMATE) |
+		    OPT(DUMP) | OPTS_NETWORK | OPTS_PIXELS | OPTS_QUANTIZE,
+	.required = OPT(OUTPUT),
+	.run = quantize_main,
+};

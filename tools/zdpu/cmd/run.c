@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: MIT
+#include <math.h>
+
+#include "cmd/commands.h"
+#include "data/labels.h"
+#include "runner.h"
+
+#define DEFAULT_TOP 5
+
+struct score {
+	double value;
+	size_t index;
+};
+
+/* What is kept of one output over all runs. */
+struct result {
+	struct array joined; /* without data unless it is to be saved */
+	size_t top;	     /* how many classes to print; with 0, a summary is printed instead */
+	double least, most, sum;
+};
+
+struct run {
+	struct runner runner;
+	struct result *results;
+	struct lines classes;
+	/* Held back until all has gone well, so that a failure leaves only its message. */
+	struct document text;
+};
+
+static void result_init(struct result *result, const struct runner *runner, size_t output)
+{
+	const struct options *options = runner->job.options;
+	const struct zdpu_array *type = &runner->ports[output]->type;
+	size_t rows = runner_total_rows(runner, output), size = runner_row_size(runner, output);
+	struct array *joined = &result->joined;
+
+	*result = (struct result){ .top = options->top, .least = INFINITY, .most = -INFINITY };
+	if (!options->top && !options->output && runner_gives_scores(runner, output))
+		result->top = rows == 1 ? DEFAULT_TOP : 1;
+	result->top = MIN(result->top, size);
+
+	joined->dtype = type->dtype == ZDPU_FIX8 ? ZDPU_INT8 : type->dtype;
+	joined->rank = MAX(type->rank, rows > 1);
+	memcpy(joined->shape, type->shape, sizeof(joined->shape));
+	joined->shape[0] = (type->rank ? type->shape[0] : 1) / runner_rows(runner, output) * rows;
+	joined->count = rows * size;
+	if (options->output) {
+		joined->data = xcalloc(rows, size * zdpu_type_size(type->dtype));
+		joined->owned = joined->data;
+	}
+}
+
+/* The best first, and of equals the first, as argmax would choose. NaN is worst. */
+static int compare_scores(const void *left, const void *right)
+{
+	const struct score *a = left, *b = right;
+
+	if (isnan(a->value) != isnan(b->value))
+		return isnan(a->value) ? 1 : -1;
+	if (a->value > b->value || a->value < b->value)
+		return a->value < b->value ? 1 : -1;
+	return a->index < b->index ? -1 : 1;
+}
+
+static void put_top(struct run *run, size_t output, size_t row, size_t item)
+{
+	const struct runner *runner = &run->runner;
+	size_t size = runner_row_size(runner, output), top = run->results[output].top;
+	struct score *scores = xcalloc(size, sizeof(*scores));
+	char *name = samples_item_name(&runner->samples, item);
+	int digits = snprintf(NULL, 0, "%zu", size - 1);
+	FILE *out = run->text.stream;
+
+	for (size_t i = 0; i < size; i++)
+		scores[i] = (struct score){ runner_value(runner, output, row, i), i };
+	qsort(scores, size, sizeof(*scores), compare_scores);
+
+	put_text(out, name);
+	if (runner->output_count > 1) {
+		fputs(", ", out);
+		put_text(out, runner->ports[output]->name);
+	}
+	fputs(top == 1 ? ":" : ":\n", out);
+	for (const struct score *score = scores; score < scores + top; score++) {
+		bool named = score->index < run->classes.count;
+
+		fprintf(out, "  class %-*zu  score %-*.4g", digits, score->index, named ? 11 : 0,
+			score->value);
+		put_text(out, named ? run->classes.items[score->index] : "");
+		fputc('\n', out);
+	}
+	free(name);
+	free(scores);
+}
+
+static void collect(struct run *run, size_t output, size_t index)
+{
+	const struct runner *runner = &run->runner;
+	struct result *result = &run->results[output];
+	size_t per_run = runner_rows(runner, output), size = runner_row_size(runner, output);
+	size_t rows = MIN(per_run, runner_total_rows(runner, output) - index * per_run);
+	size_t bytes = size * zdpu_type_size(result->joined.dtype);
+
+	if (result->joined.data) {
+		memcpy(result->joined.data + index * per_run * bytes, runner_output(runner, output),
+		       rows * bytes);
+	}
+	for (size_t row = 0; row < rows; row++) {
+		if (result->top)
+			put_top(run, output, row, index * runner->samples.batch + row);
+		for (size_t i = 0; !result->top && !result->joined.data && i < size; i++) {
+			double value = runner_value(runner, output, row, i);
+
+			result->least = fmin(result->least, value);
+			result->most = fmax(result->most, value);
+			result->sum += value;
+		}
+	}
+}
+
+static void put_summary(FILE *out, const struct result *result, const struct zdpu_port_info *port)
+{
+	const struct array *joined = &result->joined;
+
+	put_text(out, port->name);
+	fprintf(out, ": %s %s", shape_text(joined->rank, joined->shape).text,
+		zdpu_type_name(joined->dtype));
+	if (port->type.dtype == ZDPU_FIX8)
+		fprintf(out, " in steps of %g", ldexp(1, -port->type.position));
+	if (!joined->data && joined->count == 1)
+		fprintf(out, ", value %g", result->sum);
+	else if (!joined->data && joined->count)
+		fprintf(out, ", from %.4g to %.4g, mean %.4g", result->least, result->most,
+			result->sum / joined->count);
+	fputc('\n', out);
+}
+
+static int save(const struct run *run, const char *path, struct zdpu_error *err)
+{
+	size_t count = run->runner.output_count;
+	const char **names = xcalloc(count, sizeof(*names));
+	struct array *arrays = xcalloc(count, sizeof(*arrays));
+	int ret;
+
+	for (size_t i = 0; i < count; i++) {
+		names[i] = run->runner.ports[i]->name;
+		arrays[i] = run->results[i].joined;
+	}
+	if (!has_suffix(path, ".npy"))
+		ret = npz_write(path, names, arrays, count, err);
+	else if (count == 1)
+		ret = npy_write(path, arrays, err);
+	else
+		ret = fail(err, -EINVAL,
+			   "%s: a .npy holds one array, and there are %zu; write a .npz", path,
+			   count);
+	free(arrays);
+	free(names);
+	return ret;
+}
+
+static int run_samples(struct run *run, struct zdpu_error *err)
+{
+	struct runner *runner = &run->runner;
+	const char *path = runner->job.options->output;
+
+	run->results = xcalloc(runner->output_count, sizeof(*run->results));
+	for (size_t i = 0; i < runner->output_count; i++)
+		result_init(&run->results[i], runner, i);
+	for (size_t index = 0; index < runner->samples.runs; index++) {
+		if (runner_run(runner, index, err))
+			return err->code;
+		for (size_t i = 0; i < runner->output_count; i++)
+			collect(run, i, index);
+		progress(NULL, "running", index + 1, runner->samples.runs);
+	}
+	runner_judge_inputs(runner);
+	for (size_t i = 0; i < runner->output_count; i++) {
+		if (!run->results[i].top)
+			put_summary(run->text.stream, &run->results[i], runner->ports[i]);
+	}
+	return path ? save(run, path, err) : 0;
+}
+
+static int run_main(const struct options *options, struct zdpu_error *err)
+{
+	struct run run = { 0 };
+	char *text;
+	int ret;
+
+	if (options->classes && lines_read(&run.classes, options->classes, err))
+		return err->code;
+	document_open(&run.text);
+	ret = runner_open(&run.runner, options, err) ?: run_samples(&run, err);
+	text = document_close(&run.text);
+	if (!ret)
+		fputs(text, stdout);
+
+	free(text);
+	for (size_t i = 0; run.results && i < run.runner.output_count; i++)
+		array_fini(&run.results[i].joined);
+	free(run.results);
+	lines_fini(&run.classes);
+	runner_fini(&run.runner);
+	return ret;
+}
+
+const struct command run_command = {
+	.name = "run",
+	.usage = "MODEL -i [NAME=]FILE... [-o OUT.npz] [--part N] [--top K]",
+	.summary = "run a model on pictures or arrays",
+	.details =
+		"Runs a model, after quantizing and compiling it if need be. It prints the best "
+		"classes of an output that is a vector, and a summary of any other. -o saves "
+		"every output under its name. --part runs one DPU part alone, on int8 NHWC arrays.",
+	.operands = ONE_MODEL,
+	.accepted = OPT(INPUT) | OPT(OUTPUT) | OPT(TOP) | OPT(CLASSES) | OPT(PART) | OPTS_MODEL,
+	.required = OPT(INPUT),
+	.run = run_main,
+};

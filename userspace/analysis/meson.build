@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+compiler_sources += files(
+  'attribute.c',
+  'errors.c',
+  'json.c',
+  'listing.c',
+  'nodes.c',
+  'profile.c',
+  'report.c',
+)

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: MIT
+/* Weights and biases, laid out so that few and long LOADs bring them into the banks. */
+#include <string.h>
+#include <zlib.h>
+
+#include "codegen/tiling/step.h"
+
+/* A filter this long is worth a LOAD of its own, so it can stay where the graph has it. */
+#define VERBATIM_LINES 128
+/* Enough to tell most constants apart; the rest is compared. */
+#define CHECKSUM_BYTES 4096
+
+struct zdpu_store *zdpu_machine_graph_constant(struct zdpu_machine_graph *mg,
+					       struct zdpu_blob *data, bool verbatim,
+					       struct zdpu_error *err)
+{
+	size_t bucket = crc32_z(0, data->data, zdpu_min(data->size, CHECKSUM_BYTES)) %
+			ZDPU_CONSTANT_BUCKETS;
+	struct zdpu_store *store;
+
+	zdpu_vec_for_each(known, &mg->constants[bucket])
+		if ((*known)->size == data->size &&
+		    !memcmp((*known)->data->data, data->data, data->size)) {
+			(*known)->users++;
+			return *known;
+		}
+
+	store = zdpu_machine_graph_store(mg, ZDPU_STORE_CONSTANT, data->size, err);
+	if (!store || zdpu_vec_push(&mg->constants[bucket], store, err))
+		return NULL;
+	store->data = zdpu_blob_get(data);
+	store->users = 1;
+	store->verbatim = verbatim;
+	return store;
+}
+
+/* Gives up the caller's reference to @data. */
+static int keep(struct zdpu_machine_graph *mg, struct zdpu_store **store, struct zdpu_blob *data,
+		struct zdpu_error *err)
+{
+	*store = zdpu_machine_graph_constant(mg, data, false, err);
+	zdpu_blob_put(data);
+	return *store ? 0 : -ENOMEM;
+}
+
+/* All the filters of one bank follow each other, with every tap padded to whole lines. */
+static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+			struct zdpu_blob *weights, struct zdpu_error *err)
+{
+	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
+	struct zdpu_filters *filters = &layer->filters;
+	int cp = mg->target->cp, taps = zdpu_layer_taps(layer);
+	size_t tap_bytes = (size_t)in->groups * cp;
+	const int8_t *from = weights->data;
+	struct zdpu_blob *packed;
+
+	filters->lines = taps * in->groups;
+	if (tap_bytes == in->channels && filters->lines >= VERBATIM_LINES) {
+		filters->bank_stride = taps * tap_bytes;
+		filters->group_stride = cp * filters->bank_stride;
+		layer->weights.store = zdpu_machine_graph_constant(mg, weights, true, err);
+		return layer->weights.store ? 0 : -ENOMEM;
+	}
+
+	filters->group_stride = taps * tap_bytes;
+	filters->bank_stride = out->groups * filters->group_stride;
+	packed = zdpu_blob_new(zdpu_min(cp, out->channels) * filters->bank_stride, err);
+	if (!packed)
+		return -ENOMEM;
+	for (int o = 0; o < out->channels; o++) {
+		int8_t *to = (int8_t *)packed->data + o % cp * filters->bank_stride +
+			     o / cp * filters->group_stride;
+
+		for (int tap = 0; tap < taps; tap++, from += in->channels)
+			memcpy(to + tap * tap_bytes, from, in->channels);
+	}
+	return keep(mg, &layer->weights.store, packed, err);
+}
+
+/* From [channel, tap] to [tap, channel]. */
+static int pack_taps(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+		     const struct zdpu_blob *weights, struct zdpu_error *err)
+{
+	size_t channels = layer->output->channels, taps = zdpu_layer_taps(layer);
+	struct zdpu_blob *packed = zdpu_blob_new(channels * taps, err);
+	const int8_t *from = weights->data;
+
+	if (!packed)
+		return -ENOMEM;
+	for (size_t c = 0; c < channels; c++)
+		for (size_t tap = 0; tap < taps; tap++)
+			((int8_t *)packed->data)[tap * channels + c] = *from++;
+	layer->weights.pixel_stride = channels;
+	return keep(mg, &layer->weights.store, packed, err);
+}
+
+/* A CONV always reads a bias, so without one it gets zeroes. */
+static int pack_bias(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+		     const struct zdpu_tensor *bias, struct zdpu_error *err)
+{
+	struct zdpu_blob *packed = zdpu_blob_new(layer->output->channels, err);
+	int dropped_bits = zdpu_clamp(-layer->shift_bias, 0, 7);
+
+	if (!packed)
+		return -ENOMEM;
+	for (size_t c = 0; bias && c < packed->size; c++)
+		((int8_t *)packed->data)[c] =
+			(int8_t)(((int8_t *)bias->data->data)[c] >> dropped_bits);
+	layer->shift_bias = zdpu_max(layer->shift_bias, 0);
+	return keep(mg, &layer->bias, packed, err);
+}
+
+int zdpu_layer_pack(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+		    const struct zdpu_node *node, struct zdpu_error *err)
+{
+	const struct zdpu_tensor *bias = node->input_count > 2 ? node->inputs[2] : NULL;
+	bool conv = layer->opcode == ZDPU_INSN_CONV;
+	struct zdpu_blob *weights;
+	int ret;
+
+	if (node->op != ZDPU_OP_CONV && node->op != ZDPU_OP_PRELU)
+		return 0;
+	weights = node->inputs[1]->data;
+	if (!weights || (bias && !bias->data))
+		return zdpu_fail(err, -EINVAL, "its weights and bias are not constants");
+
+	ret = conv ? pack_filters(mg, layer, weights, err) : pack_taps(mg, layer, weights, err);
+	if (!ret && (conv || bias))
+		ret = pack_bias(mg, layer, bias, err);
+	return ret;
+}
+
+/* Each bank's filters of all the members, then all their biases. */
+static int pack_bundle(struct zdpu_machine_graph *mg, struct zdpu_step *step,
+		       struct zdpu_error *err)
+{
+	const struct zdpu_bundle *bundle = &step->bundle;
+	size_t cp = mg->target->cp, bank_bytes = bundle->lines * cp;
+	struct zdpu_blob *packed =
+		zdpu_blob_new(bundle->banks * bank_bytes + bundle->groups * cp, err);
+	char *filters, *biases;
+
+	if (!packed)
+		return -ENOMEM;
+	filters = packed->data;
+	biases = filters + bundle->banks * bank_bytes;
+	for (uint64_t members = bundle->members; members; members &= members - 1) {
+		const struct zdpu_layer *layer =
+			mg->layers.items[step->layer->index + __builtin_ctzll(members)];
+		const struct zdpu_blob *own = layer->weights.store->data;
+		size_t size = layer->filters.bank_stride;
+
+		for (size_t bank = 0; bank < own->size / size; bank++)
+			memcpy(filters + bank * bank_bytes, (char *)own->data + bank * size, size);
+		memcpy(biases, layer->bias->data->data, layer->bias->size);
+		filters += size;
+		biases += layer->output->groups * cp;
+	}
+	return keep(mg, &step->bundle.store, packed, err);
+}
+
+int zdpu_pack_bundles(struct zdpu_machine_graph *mg, struct zdpu_steps *steps,
+		      struct zdpu_error *err)
+{
+	zdpu_vec_for_each(step, &steps->list)
+		if (step->kind == ZDPU_STEP_BUNDLE && pack_bundle(mg, step, err))
+			return -ENOMEM;
+	return 0;
+}

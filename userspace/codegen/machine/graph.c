@@ -1,0 +1,232 @@
+// SPDX-License-Identifier: MIT
+#include "codegen/machine/graph.h"
+
+#include "codegen/machine/views.h"
+
+struct builder {
+	struct zdpu_machine_graph *mg;
+	struct zdpu_placed_tensor *placed;
+	int source; /* of the node at hand */
+	struct zdpu_error *err;
+};
+
+struct zdpu_store *zdpu_machine_graph_store(struct zdpu_machine_graph *mg,
+					    enum zdpu_store_kind kind, int64_t size,
+					    struct zdpu_error *err)
+{
+	struct zdpu_store *store = zdpu_arena_alloc(&mg->arena, 1, sizeof(*store), err);
+
+	if (!store || zdpu_vec_push(&mg->stores, store, err))
+		return NULL;
+	store->kind = kind;
+	store->size = size;
+	return store;
+}
+
+struct zdpu_map *zdpu_machine_graph_map(struct zdpu_machine_graph *mg, int height, int width,
+					int channels, struct zdpu_error *err)
+{
+	struct zdpu_map *map = zdpu_arena_alloc(&mg->arena, 1, sizeof(*map), err);
+
+	if (!map || zdpu_vec_push(&mg->maps, map, err))
+		return NULL;
+	*map = (struct zdpu_map){
+		.height = height,
+		.width = width,
+		.channels = channels,
+		.groups = zdpu_ceil_div(channels, mg->target->cp),
+		.last_reader = -1,
+	};
+	return map;
+}
+
+void zdpu_machine_graph_fini(struct zdpu_machine_graph *mg)
+{
+	zdpu_vec_for_each(map, &mg->maps)
+		zdpu_vec_fini(&(*map)->destinations);
+	zdpu_vec_for_each(store, &mg->stores)
+		zdpu_blob_put((*store)->data);
+	for (size_t i = 0; i < ZDPU_CONSTANT_BUCKETS; i++)
+		zdpu_vec_fini(&mg->constants[i]);
+	zdpu_vec_fini(&mg->layers);
+	zdpu_vec_fini(&mg->maps);
+	zdpu_vec_fini(&mg->stores);
+	zdpu_arena_fini(&mg->arena);
+}
+
+/* A plain copy, until it is described as something else. */
+static struct zdpu_layer blank_layer(const struct builder *b, struct zdpu_map *from,
+				     struct zdpu_map *to)
+{
+	return (struct zdpu_layer){
+		.source = b->source,
+		.opcode = ZDPU_INSN_ELEW,
+		.input_count = 1,
+		.inputs = { from },
+		.output = to,
+		.window = { .kernel = { 1, 1 }, .stride = { 1, 1 }, .dilation = { 1, 1 } },
+		.after = -1,
+	};
+}
+
+/* Returns the index of the new layer. */
+static int append(struct builder *b, const struct zdpu_layer *contents)
+{
+	struct zdpu_machine_graph *mg = b->mg;
+	struct zdpu_layer *layer = zdpu_arena_alloc(&mg->arena, 1, sizeof(*layer), b->err);
+
+	if (!layer || zdpu_vec_push(&mg->layers, layer, b->err))
+		return -ENOMEM;
+	*layer = *contents;
+	layer->index = mg->layers.count - 1;
+	layer->output->producer = layer;
+	for (int i = 0; i < layer->input_count; i++)
+		layer->inputs[i]->last_reader = layer->index;
+	return layer->index;
+}
+
+static int append_copy(struct builder *b, struct zdpu_placed_tensor *placed)
+{
+	struct zdpu_layer layer = blank_layer(b, placed->map, placed->copy);
+
+	if (!placed->copy || placed->begun)
+		return 0;
+	layer.after = placed->written_by;
+	placed->begun = true;
+	placed->written_by = append(b, &layer);
+	return zdpu_min(placed->written_by, 0);
+}
+
+bool zdpu_can_augment(const struct zdpu_target *target, const struct zdpu_codegen_options *options,
+		      const struct zdpu_window *window, int64_t channels)
+{
+	int64_t columns = window->kernel[1], bytes = columns * channels;
+
+	return zdpu_optimises(options, ZDPU_OPT_AUGMENT) &&
+	       target->features & ZDPU_FEATURE_AUGMENTATION && bytes <= 2L * target->cp &&
+	       window->stride[1] <= columns &&
+	       zdpu_ceil_div(bytes, target->cp) < columns * zdpu_ceil_div(channels, target->cp);
+}
+
+static bool gains_by_augmentation(const struct zdpu_machine_graph *mg,
+				  const struct zdpu_layer *layer)
+{
+	const struct zdpu_map *in = layer->inputs[0];
+
+	return layer->opcode == ZDPU_INSN_CONV && !in->producer &&
+	       in->home.pixel_stride == in->channels &&
+	       in->home.store->size >= 2L * layer->window.kernel[1] * in->channels &&
+	       zdpu_can_augment(mg->target, mg->options, &layer->window, in->channels);
+}
+
+/* Masked bytes count as read, and a caller's buffer has no slack for them as the workspace has. */
+static int copy_edges(struct builder *b, struct zdpu_layer *user)
+{
+	struct zdpu_map *wide = user->inputs[0], *from, *to;
+	struct zdpu_store *store = wide->home.store;
+	int64_t end = wide->home.offset + (wide->height - 1) * wide->home.row_stride +
+		      (wide->width - 1) * wide->home.pixel_stride + wide->channels;
+	struct zdpu_view view = { .pixel_stride = wide->channels };
+	struct zdpu_layer layer;
+
+	if (store->kind == ZDPU_STORE_WORKSPACE || (wide->home.offset >= 0 && end <= store->size))
+		return 0;
+	from = zdpu_machine_graph_map(b->mg, 1, 2, wide->channels, b->err);
+	to = zdpu_machine_graph_map(b->mg, 1, 2, wide->channels, b->err);
+	view.store =
+		zdpu_machine_graph_store(b->mg, ZDPU_STORE_WORKSPACE, 2L * wide->channels, b->err);
+	if (!from || !to || !view.store || zdpu_vec_push(&to->destinations, view, b->err))
+		return -ENOMEM;
+	from->home = (struct zdpu_view){ store, 0, 0, store->size - wide->channels };
+	wide->edges = view.store;
+
+	layer = blank_layer(b, from, to);
+	layer.after = user->after;
+	user->after = append(b, &layer);
+	return zdpu_min(user->after, 0);
+}
+
+/* Makes the bytes under each kernel row one wide pixel, so that the kernel is one column. */
+static int augment(struct builder *b, struct zdpu_layer *layer)
+{
+	const struct zdpu_map *in = layer->inputs[0];
+	struct zdpu_window *window = &layer->window;
+	struct zdpu_map *wide = zdpu_machine_graph_map(b->mg, in->height, layer->output->width,
+						       window->kernel[1] * in->channels, b->err);
+
+	if (!wide)
+		return -ENOMEM;
+	wide->lead = window->pad_before[1] * in->channels;
+	wide->row_bytes = in->width * in->channels;
+	wide->home = in->home;
+	wide->home.offset -= wide->lead;
+	wide->home.pixel_stride *= window->stride[1];
+
+	layer->inputs[0] = wide;
+	window->kernel[1] = 1;
+	window->stride[1] = 1;
+	window->pad_before[1] = 0;
+	window->pad_after[1] = 0;
+	return copy_edges(b, layer);
+}
+
+static int append_operation(struct builder *b, const struct zdpu_node *node)
+{
+	struct zdpu_placed_tensor *result = &b->placed[node->outputs[0]->id];
+	struct zdpu_layer layer = blank_layer(b, NULL, result->map);
+	int ret = zdpu_layer_describe(&layer, node, b->mg->target, b->err);
+
+	if (ret)
+		return ret;
+	for (int i = 0; i < zdpu_map_inputs(node); i++) {
+		const struct zdpu_placed_tensor *input = &b->placed[node->inputs[i]->id];
+		bool gate = i >= layer.input_count;
+
+		if (gate)
+			layer.weights = input->map->home;
+		else
+			layer.inputs[i] = input->map;
+		if (gate || !input->map->producer)
+			layer.after = zdpu_max(layer.after, input->written_by);
+	}
+	if (gains_by_augmentation(b->mg, &layer))
+		ret = augment(b, &layer);
+	ret = ret ?: zdpu_layer_pack(b->mg, &layer, node, b->err);
+	if (ret)
+		return ret;
+	result->written_by = append(b, &layer);
+	return zdpu_min(result->written_by, 0);
+}
+
+static int append_node(struct builder *b, const struct zdpu_node *node)
+{
+	struct zdpu_placed_tensor *result = &b->placed[node->outputs[0]->id];
+
+	b->source = node->layer;
+	for (int i = 0; i < zdpu_map_inputs(node); i++) {
+		struct zdpu_placed_tensor *input = &b->placed[node->inputs[i]->id];
+		int ret = append_copy(b, input);
+
+		if (ret)
+			return ret;
+		result->written_by = zdpu_max(result->written_by, input->written_by);
+	}
+	return zdpu_op_is_view(node->op) ? append_copy(b, result) : append_operation(b, node);
+}
+
+int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
+			     struct zdpu_error *err)
+{
+	struct builder b = { mg, zdpu_place_tensors(mg, graph, err), -1, err };
+	int ret = 0;
+
+	if (!b.placed)
+		return err->code;
+	zdpu_for_each_node(node, graph)
+		if (append_node(&b, node))
+			return zdpu_wrap(err, "node \"%s\"", node->name);
+	b.source = -1;
+	zdpu_vec_for_each(port, &graph->outputs)
+		ret = ret ?: append_copy(&b, &b.placed[port->tensor->id]);
+	return ret;
+}

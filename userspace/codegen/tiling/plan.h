@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* Choosing where segments end and how each is tiled. */
+#ifndef ZDPU_CODEGEN_TILING_PLAN_H
+#define ZDPU_CODEGEN_TILING_PLAN_H
+
+#include "codegen/tiling/segment.h"
+
+struct zdpu_planned_segment {
+	int first, count;
+	struct zdpu_tiling tiling;
+	int64_t cost;
+};
+
+struct zdpu_plan {
+	ZDPU_VEC(struct zdpu_planned_segment) segments;
+	int64_t cost; /* estimated cycles, with a surcharge for DDR traffic */
+};
+
+/* Both fill in something zeroed, which the caller frees even if they fail. */
+int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
+		    struct zdpu_error *err);
+int zdpu_plan_steps(const struct zdpu_machine_graph *mg, const struct zdpu_plan *plan,
+		    struct zdpu_steps *steps, struct zdpu_error *err);
+
+#endif

@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: MIT
+#include "codegen/tiling/segment.h"
+
+/* The narrowest of the instructions' fields. */
+#define MAX_GROUPS 256
+#define MAX_COLUMNS 1024
+
+static struct zdpu_plane *new_plane(struct zdpu_segment *segment, const struct zdpu_map *map)
+{
+	struct zdpu_plane *plane = &segment->planes[segment->plane_count++];
+
+	*plane = (struct zdpu_plane){ .map = map };
+	return plane;
+}
+
+static struct zdpu_plane *find_plane(struct zdpu_segment *segment, const struct zdpu_map *map,
+				     int stride)
+{
+	if (map->producer && map->producer->index >= segment->first)
+		return &segment->planes[map->producer->index - segment->first];
+	for (int i = segment->count; i < segment->plane_count; i++)
+		if (segment->planes[i].map == map && segment->planes[i].stride == stride)
+			return &segment->planes[i];
+	return new_plane(segment, map);
+}
+
+/*
+ * A window needs as many rows in each bank as its stride or dilation. Stages come last to
+ * first, each still a component by itself.
+ */
+static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stage)
+{
+	const struct zdpu_layer *layer = stage->layer;
+	const struct zdpu_window *window = &layer->window;
+	struct zdpu_plane *output = stage->output;
+	int most = zdpu_target_max_stride_out(segment->mg->target, zdpu_layer_engine(layer));
+	int stride;
+
+	output->stride = output->stride ?: window->dilation[0];
+	stride = zdpu_keeps_layout(layer) ? output->stride : window->stride[0];
+	if (zdpu_is_dilated(window) ? stride != window->dilation[0] :
+				      output->stride > most && !zdpu_keeps_layout(layer))
+		return false;
+
+	for (int i = 0; i < layer->input_count; i++) {
+		struct zdpu_plane *plane = find_plane(segment, layer->inputs[i], stride);
+
+		if (plane->stride && plane->stride != stride)
+			return false;
+		plane->stride = stride;
+		plane->readers |= stage->component;
+		plane->spanned |=
+			window->pad_before[0] || zdpu_window_extent(window, 0) > window->stride[0];
+		stage->inputs[i] = plane;
+	}
+	return true;
+}
+
+static void find_components(struct zdpu_segment *segment)
+{
+	for (int i = 0; i < segment->plane_count; i++) {
+		const struct zdpu_plane *plane = &segment->planes[i];
+		uint64_t users = plane->readers | (plane->writer ? UINT64_C(1) << i : 0), all = 0;
+
+		for (; users; users &= users - 1)
+			all |= segment->stages[__builtin_ctzll(users)].component;
+		for (users = all; users; users &= users - 1)
+			segment->stages[__builtin_ctzll(users)].component = all;
+	}
+}
+
+static bool same_filters(const struct zdpu_layer *a, const struct zdpu_layer *b)
+{
+	return a->opcode == ZDPU_INSN_CONV && a->weights.store == b->weights.store &&
+	       a->bias == b->bias && a->filters.lines == b->filters.lines;
+}
+
+/* Slices would repeat whatever feeds a CONV, which needs every channel. */
+static void find_limits(struct zdpu_segment *segment)
+{
+	segment->max_strips = INT32_MAX;
+	segment->max_slices = INT32_MAX;
+	segment->repeats_weights = false;
+	zdpu_for_each_stage(stage, segment) {
+		const struct zdpu_map *map = stage->output->map;
+
+		if (stage->output->saved) {
+			segment->max_strips = zdpu_min(segment->max_strips, map->width);
+			segment->max_slices = zdpu_min(segment->max_slices, map->groups);
+		}
+		if (stage > segment->stages && same_filters(stage->layer, stage[-1].layer))
+			segment->repeats_weights = true;
+		if (map->argmax ||
+		    (stage->layer->opcode == ZDPU_INSN_CONV && stage->inputs[0]->writer))
+			segment->max_slices = 1;
+	}
+}
+
+bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,
+		       int count)
+{
+	segment->mg = mg;
+	segment->first = first;
+	segment->count = count;
+	segment->plane_count = 0;
+	for (int i = 0; i < count; i++) {
+		const struct zdpu_layer *layer = mg->layers.items[first + i];
+		const struct zdpu_map *map = layer->output;
+		struct zdpu_plane *output = new_plane(segment, map);
+
+		if (layer->after >= first)
+			return false;
+		segment->stages[i] = (struct zdpu_stage){ .layer = layer,
+							  .output = output,
+							  .component = UINT64_C(1) << i };
+		output->writer = &segment->stages[i];
+		output->spilled = map->spill && map->last_reader >= first + count;
+		output->saved = output->spilled || map->destinations.count;
+	}
+	for (int i = count - 1; i >= 0; i--)
+		if (!connect_inputs(segment, &segment->stages[i]))
+			return false;
+	find_components(segment);
+	find_limits(segment);
+	return true;
+}
+
+static struct zdpu_stage *find_owner(struct zdpu_segment *segment, struct zdpu_stage *stage)
+{
+	for (struct zdpu_stage *other = segment->stages; other < stage; other++)
+		if (same_filters(stage->layer, other->layer) && !other->transient)
+			return other;
+	return stage;
+}
+
+/* The lines that a stage needs of the filter, tap and bias banks. */
+static void parameter_lines(const struct zdpu_segment *segment, const struct zdpu_layer *layer,
+			    int64_t lines[3])
+{
+	int64_t groups = zdpu_ceil_div(layer->output->groups, segment->tiling.slices);
+	bool taps = layer->opcode == ZDPU_INSN_ALU && layer->weights.store;
+
+	lines[0] = groups * layer->filters.lines;
+	lines[1] = taps ? groups * zdpu_layer_taps(layer) : 0;
+	lines[2] = layer->bias ? groups : 0;
+}
+
+/*
+ * Rows stream through several stages only while all their weights are present. A stage that does
+ * its whole tile at once finishes all before it, and can take its own weights a few at a time.
+ */
+static bool plan_weights(struct zdpu_segment *segment)
+{
+	static const int budgets[ZDPU_WEIGHT_PLANS] = {
+		[ZDPU_WEIGHTS_KEPT] = ZDPU_BANK_LINES,
+		[ZDPU_WEIGHTS_FILL] = ZDPU_BANK_LINES,
+		[ZDPU_WEIGHTS_HALF] = ZDPU_BANK_LINES / 2,
+		[ZDPU_WEIGHTS_PER_BAND] = ZDPU_BANK_LINES / 2,
+	};
+	enum zdpu_weight_plan plan = segment->tiling.weights;
+	int64_t held[3] = { 0 }, lines[3];
+
+	zdpu_for_each_stage(stage, segment) {
+		stage->owner = find_owner(segment, stage);
+		stage->bundle = (struct zdpu_bundle){ 0 };
+		stage->weights_offset = 0;
+		stage->bias_offset = 0;
+		stage->transient = false;
+		stage->whole = false;
+		if (stage->owner != stage)
+			continue;
+		parameter_lines(segment, stage->layer, lines);
+		for (int i = 0; i < 3; i++)
+			stage->transient |= lines[i] && held[i] + lines[i] > (i ? ZDPU_BANK_LINES :
+										  budgets[plan]);
+		if (stage->transient && plan == ZDPU_WEIGHTS_KEPT)
+			return false;
+		stage->whole = stage->transient && plan != ZDPU_WEIGHTS_PER_BAND;
+		for (int i = 0; i < 3; i++)
+			held[i] = stage->whole ? 0 : held[i] + (stage->transient ? 0 : lines[i]);
+	}
+	return true;
+}
+
+/* Weights that something else uses too stay by themselves, so that they are stored once. */
+static void plan_bundles(struct zdpu_segment *segment)
+{
+	struct zdpu_stage *owner = NULL;
+
+	zdpu_for_each_stage(stage, segment) {
+		const struct zdpu_layer *layer = stage->layer;
+		int lines = layer->filters.lines * layer->output->groups;
+		struct zdpu_bundle *bundle;
+
+		if (!lines || lines > segment->tiling.bundle_lines ||
+		    layer->weights.store->verbatim || layer->weights.store->users > 1)
+			continue;
+		if (!owner || owner->bundle.lines + lines > segment->tiling.bundle_lines)
+			owner = stage;
+		bundle = &owner->bundle;
+		stage->owner = owner;
+		stage->weights_offset = bundle->lines;
+		stage->bias_offset = bundle->groups;
+		bundle->members |= UINT64_C(1) << (layer->index - owner->layer->index);
+		bundle->banks =
+			zdpu_clamp(layer->output->channels, bundle->banks, segment->mg->target->cp);
+		bundle->lines += lines;
+		bundle->groups += layer->output->groups;
+	}
+}
+
+bool zdpu_segment_set_tiling(struct zdpu_segment *segment, const struct zdpu_tiling *tiling)
+{
+	struct zdpu_stage *stage = &segment->stages[0];
+	const struct zdpu_window *window = &stage->layer->window;
+	bool lone_window = segment->count == 1 && !zdpu_keeps_layout(stage->layer);
+
+	if (tiling->single_rows && !lone_window)
+		return false;
+	/* With one result row the stride is free, so choose it to put the window in one block. */
+	if (lone_window)
+		stage->inputs[0]->stride =
+			tiling->single_rows ?
+				zdpu_ceil_div(window->kernel[0], segment->mg->target->pp) :
+				window->stride[0];
+	segment->tiling = *tiling;
+	if (!plan_weights(segment))
+		return false;
+	if (tiling->bundle_lines && tiling->weights == ZDPU_WEIGHTS_KEPT && tiling->slices == 1)
+		plan_bundles(segment);
+	return true;
+}
+
+static void widen(struct zdpu_range *range, struct zdpu_range more, int size)
+{
+	more = (struct zdpu_range){ zdpu_max(more.begin, 0), zdpu_min(more.end, size) };
+	if (range->begin == range->end)
+		*range = more;
+	else
+		*range = (struct zdpu_range){ zdpu_min(range->begin, more.begin),
+					      zdpu_max(range->end, more.end) };
+}
+
+static void widen_input(const struct zdpu_stage *stage, struct zdpu_plane *input)
+{
+	const struct zdpu_window *window = &stage->layer->window;
+	const struct zdpu_box *results = &stage->output->box;
+	const struct zdpu_map *map = input->map;
+	struct zdpu_range all = { 0, map->groups };
+
+	widen(&input->box.rows, zdpu_window_reach(window, 0, results->rows), map->height);
+	widen(&input->box.columns, zdpu_window_reach(window, 1, results->columns), map->width);
+	widen(&input->box.groups, stage->layer->opcode == ZDPU_INSN_CONV ? all : results->groups,
+	      map->groups);
+}
+
+/*
+ * A band of results reads three blocks if they start at row 0, but only two if they start where its
+ * window does. LOADs can put rows anywhere; a layer would need one band more.
+ */
+static int choose_origin(const struct zdpu_segment *segment, const struct zdpu_plane *plane)
+{
+	int pad = 0;
+
+	if (plane->writer || plane->box.rows.end <= 2 * segment->mg->target->pp * plane->stride ||
+	    segment->tiling.single_rows)
+		return plane->box.rows.begin;
+	for (uint64_t readers = plane->readers; readers; readers &= readers - 1) {
+		const struct zdpu_layer *layer = segment->stages[__builtin_ctzll(readers)].layer;
+
+		if (zdpu_keeps_layout(layer))
+			return 0;
+		pad = zdpu_max(pad, layer->window.pad_before[0]);
+	}
+	return -(pad % (segment->mg->target->pp * plane->stride));
+}
+
+bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, int row)
+{
+	const struct zdpu_tiling *tiling = &segment->tiling;
+	struct zdpu_plane *planes = segment->planes, *end = planes + segment->plane_count;
+
+	for (struct zdpu_plane *plane = planes; plane < end; plane++) {
+		struct zdpu_box all = { { 0, plane->map->height },
+					{ 0, plane->map->width },
+					{ 0, plane->map->groups } };
+
+		plane->share = (struct zdpu_box){ 0 };
+		if (plane->saved)
+			plane->share = (struct zdpu_box){
+				tiling->single_rows ? (struct zdpu_range){ row, row + 1 } :
+						      all.rows,
+				zdpu_range_part(all.columns, strip, tiling->strips),
+				zdpu_range_part(all.groups, slice, tiling->slices),
+			};
+		plane->box = plane->share;
+	}
+	for (int s = segment->count - 1; s >= 0; s--)
+		for (int i = 0; i < segment->stages[s].layer->input_count; i++)
+			widen_input(&segment->stages[s], segment->stages[s].inputs[i]);
+
+	for (struct zdpu_plane *plane = planes; plane < end; plane++) {
+		int columns = zdpu_range_size(plane->box.columns);
+		int groups = zdpu_range_size(plane->box.groups);
+
+		if (columns > MAX_COLUMNS || groups > MAX_GROUPS ||
+		    columns * groups * plane->stride > ZDPU_BANK_LINES)
+			return false;
+		plane->origin = choose_origin(segment, plane);
+	}
+	return true;
+}

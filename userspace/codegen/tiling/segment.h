@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A segment is a run of layers that pass their results to each other through the banks. It is cut
+ * into tiles, by strips of columns and slices of channels, and the rows of a tile stream through
+ * all its layers. Where a window overlaps the next strip, both compute the overlap.
+ */
+#ifndef ZDPU_CODEGEN_TILING_SEGMENT_H
+#define ZDPU_CODEGEN_TILING_SEGMENT_H
+
+#include "codegen/tiling/step.h"
+
+#define ZDPU_MAX_STAGES 64 /* sets of them are 64-bit masks */
+#define ZDPU_MAX_PLANES (3 * ZDPU_MAX_STAGES)
+
+/* What to do about weights that do not all fit into their banks. */
+enum zdpu_weight_plan {
+	ZDPU_WEIGHTS_KEPT, /* they do fit, and stay for all the strips of a slice */
+	ZDPU_WEIGHTS_FILL, /* a layer that would overfill the banks does its whole tile at once */
+	ZDPU_WEIGHTS_HALF, /* the same at half of them, which leaves room to load ahead */
+	ZDPU_WEIGHTS_IN_TURN,  /* every layer does */
+	ZDPU_WEIGHTS_PER_BAND, /* such a layer loads its weights again for each band of rows */
+	ZDPU_WEIGHT_PLANS
+};
+
+struct zdpu_tiling {
+	int strips, slices;
+	enum zdpu_weight_plan weights;
+	int bundle_lines;  /* the most that kept filters of several layers load together, or 0 */
+	bool small_chunks; /* load filters in pieces that are ready sooner, but more to fetch */
+	bool single_rows;  /* each result row is a tile, for windows that cannot stream */
+	bool tight;	   /* pack the banks, even if that means waiting for lines */
+};
+
+/* A map as it lies in the banks. One that is loaded has a plane for each layout that is wanted. */
+struct zdpu_plane {
+	const struct zdpu_map *map;
+	struct zdpu_stage *writer; /* NULL if it is loaded */
+	uint64_t readers;
+	int stride;
+	bool spilled, saved; /* to its home; to anywhere */
+	bool spanned;	     /* by a window, so that its blocks must share a bank group */
+
+	/* In the current tile. */
+	struct zdpu_box box, share; /* what is present; what of that is saved */
+	int origin;		    /* the first row of block 0 */
+};
+
+struct zdpu_stage {
+	const struct zdpu_layer *layer;
+	struct zdpu_plane *inputs[2], *output;
+	uint64_t component; /* the stages that it shares data with, however indirectly */
+
+	/* Under the current tiling. */
+	bool whole;		   /* it does all its rows in one go */
+	bool transient;		   /* its weights go as soon as they have been used */
+	struct zdpu_stage *owner;  /* the first stage with the same weights, or of its bundle */
+	struct zdpu_bundle bundle; /* of an owner */
+	int weights_offset, bias_offset; /* in its owner's bundle */
+};
+
+struct zdpu_segment {
+	const struct zdpu_machine_graph *mg;
+	int first, count, plane_count;
+	int max_strips, max_slices;
+	bool repeats_weights; /* in neighbouring stages, as the phases of one layer do */
+	struct zdpu_stage stages[ZDPU_MAX_STAGES];
+	struct zdpu_plane planes[ZDPU_MAX_PLANES];
+	struct zdpu_tiling tiling;
+};
+
+#define zdpu_for_each_stage(stage, segment)                \
+	for (struct zdpu_stage *stage = (segment)->stages; \
+	     stage < (segment)->stages + (segment)->count; stage++)
+
+/* The rows or columns of the input under @results, padding included. */
+static inline struct zdpu_range zdpu_window_reach(const struct zdpu_window *window, int axis,
+						  struct zdpu_range results)
+{
+	int stride = window->stride[axis], pad = window->pad_before[axis];
+
+	return (struct zdpu_range){ results.begin * stride - pad,
+				    (results.end - 1) * stride - pad +
+					    zdpu_window_extent(window, axis) };
+}
+
+/* Whether it takes each of the rows that share a bank in turn, and so cannot change a layout. */
+static inline bool zdpu_keeps_layout(const struct zdpu_layer *layer)
+{
+	return layer->opcode == ZDPU_INSN_ELEW || zdpu_is_dilated(&layer->window);
+}
+
+/* Each of these three returns false if the machine cannot do it, however much room it had. */
+bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,
+		       int count);
+bool zdpu_segment_set_tiling(struct zdpu_segment *segment, const struct zdpu_tiling *tiling);
+bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, int row);
+
+#endif

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "codegen/tiling/tiling.h"
+
+#include "isa/timing.h"
+
+#define NO_FIT INT64_MAX
+/* How many worse results end the search along one axis. */
+#define PATIENCE 2
+/*
+ * The timing model has DDR to itself, but real cores share it. Charge a cycle for this many bytes,
+ * about half of what loading them takes.
+ */
+#define BYTES_PER_CYCLE 40
+#define LEAST_BUNDLE_LINES 64
+#define MOST_BUNDLE_LINES 256
+/* Every try walks all the rows. Far beyond the height of any picture, that takes minutes. */
+#define MOST_SEARCHED_ROWS 8192
+
+struct search {
+	struct zdpu_walk *walk;
+	struct zdpu_planned_segment *best;
+	int64_t fetch_cycles; /* of the best */
+	int least_strips;
+	bool certain, thorough;
+};
+
+/* Some of the time in which the busiest unit waits will overlap the neighbouring segments. */
+static int64_t cost_of(const struct zdpu_tally *tally)
+{
+	int64_t fetch = tally->words * ZDPU_FETCH_CYCLES, busiest = fetch;
+
+	for (int e = 0; e < ZDPU_ENGINES; e++)
+		busiest = zdpu_max(busiest, tally->busy[e]);
+	return busiest + zdpu_max(tally->cycles - busiest, 0) * 3 / 4 + fetch / 16 +
+	       tally->bytes / BYTES_PER_CYCLE;
+}
+
+static int64_t try_once(struct search *search, const struct zdpu_tiling *tiling)
+{
+	struct zdpu_walk *walk = search->walk;
+	struct zdpu_tally estimate, *tally = search->certain ? &walk->timeline.tally : &estimate;
+	int64_t cost;
+
+	walk->short_of_one_piece = false;
+	zdpu_timeline_init(&walk->timeline);
+	if (!zdpu_segment_set_tiling(&walk->segment, tiling) ||
+	    zdpu_walk_segment(walk, search->certain ? NULL : &estimate))
+		return NO_FIT;
+	cost = cost_of(tally);
+	if (cost < search->best->cost) {
+		search->fetch_cycles = tally->words * ZDPU_FETCH_CYCLES;
+		search->best->cost = cost;
+		search->best->tiling = *tiling;
+	}
+	return cost;
+}
+
+static int64_t try_tiling(struct search *search, struct zdpu_tiling tiling)
+{
+	int64_t cost = try_once(search, &tiling);
+
+	tiling.tight = true;
+	return cost == NO_FIT && search->walk->short_of_one_piece ? try_once(search, &tiling) :
+								    cost;
+}
+
+/* Counts grow by a fifth or so, and end with the largest. */
+static int next_count(int count, int largest)
+{
+	return count >= largest ? 0 : zdpu_min(count + 1L + count / 5, largest);
+}
+
+/* Follows the costs along one axis. Returns whether to go on. */
+struct descent {
+	int64_t least;
+	int worse;
+};
+
+static bool descend(const struct search *search, struct descent *descent, int64_t cost)
+{
+	if (cost < descent->least)
+		*descent = (struct descent){ cost, 0 };
+	else if (descent->least != NO_FIT)
+		descent->worse++;
+	return descent->least == NO_FIT || (search->thorough && descent->worse < PATIENCE);
+}
+
+static int64_t try_strips(struct search *search, struct zdpu_tiling tiling)
+{
+	const struct zdpu_segment *segment = &search->walk->segment;
+	struct descent descent = { NO_FIT };
+	int most = segment->max_strips;
+
+	if (!zdpu_segment_set_tiling(&search->walk->segment, &tiling))
+		return NO_FIT;
+	/* Several layers can always be cut apart, which beats very narrow strips. */
+	if (segment->count > 1)
+		most = zdpu_min(most, 4L * search->least_strips + 8);
+	for (tiling.strips = zdpu_min(search->least_strips, most); tiling.strips;
+	     tiling.strips = next_count(tiling.strips, most))
+		if (!descend(search, &descent, try_tiling(search, tiling)))
+			break;
+	return descent.least;
+}
+
+static int64_t try_weight_plans(struct search *search, struct zdpu_tiling tiling)
+{
+	int64_t least = NO_FIT;
+
+	tiling.weights = ZDPU_WEIGHTS_KEPT;
+	if (zdpu_segment_set_tiling(&search->walk->segment, &tiling))
+		return try_strips(search, tiling);
+	while (++tiling.weights < ZDPU_WEIGHT_PLANS) {
+		/* For a lone layer these differ only in name. */
+		if (search->walk->segment.count == 1 && tiling.weights < ZDPU_WEIGHTS_IN_TURN)
+			continue;
+		least = zdpu_min(least, try_strips(search, tiling));
+		if (least != NO_FIT && !search->thorough)
+			break;
+	}
+	return least;
+}
+
+/* Slices pay only if they let strips be wider, or let weights stay that are needed again. */
+static void try_slices(struct search *search, struct zdpu_tiling tiling)
+{
+	int most = search->walk->segment.max_slices;
+	struct descent descent = { NO_FIT };
+
+	for (tiling.slices = 1; tiling.slices; tiling.slices = next_count(tiling.slices, most)) {
+		const struct zdpu_tiling *best = &search->best->tiling;
+		int64_t cost = try_weight_plans(search, tiling);
+		bool kept = zdpu_segment_set_tiling(&search->walk->segment, &tiling);
+
+		if (cost != NO_FIT && best->strips == 1 && best->slices == 1 &&
+		    (kept || !search->walk->segment.repeats_weights))
+			break;
+		if (!descend(search, &descent, cost) && (kept || !search->thorough))
+			break;
+		if (!kept)
+			descent.worse = 0;
+		search->least_strips = zdpu_max(search->least_strips / 2, 1);
+	}
+}
+
+/* Shorter LOADs let a layer start sooner, and fewer help where fetching is what takes the time. */
+static void try_weight_loads(struct search *search)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+	bool fetch_bound = search->fetch_cycles * 4 > search->best->cost;
+
+	tiling.small_chunks = true;
+	try_once(search, &tiling);
+	tiling = search->best->tiling;
+	for (tiling.bundle_lines = LEAST_BUNDLE_LINES;
+	     fetch_bound && tiling.bundle_lines <= MOST_BUNDLE_LINES; tiling.bundle_lines *= 2)
+		try_once(search, &tiling);
+}
+
+bool zdpu_is_worth_searching(const struct zdpu_machine_graph *mg, size_t layer)
+{
+	return zdpu_optimises(mg->options, ZDPU_OPT_SEARCH) &&
+	       mg->layers.items[layer]->output->height <= MOST_SEARCHED_ROWS;
+}
+
+bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
+		      struct zdpu_planned_segment *planned, bool certain)
+{
+	struct search search = {
+		.walk = walk,
+		.best = planned,
+		.least_strips = zdpu_max(planned->tiling.strips * 3 / 4, 1),
+		.certain = certain,
+		.thorough = !certain && zdpu_is_worth_searching(mg, planned->first),
+	};
+
+	walk->steps = NULL;
+	planned->cost = NO_FIT;
+	if (!zdpu_segment_init(&walk->segment, mg, planned->first, planned->count))
+		return false;
+	try_slices(&search, (struct zdpu_tiling){ 0 });
+	if (planned->cost == NO_FIT && planned->count == 1)
+		try_slices(&search, (struct zdpu_tiling){ .single_rows = true });
+	if (planned->cost != NO_FIT && search.thorough)
+		try_weight_loads(&search);
+	return planned->cost != NO_FIT;
+}

@@ -1,0 +1,483 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Rows are made on demand. To advance a stage by one instruction's rows, the stages before it are
+ * advanced as far as its window reaches, so that only a few blocks of each plane are ever present.
+ * The recursion is no deeper than a segment is long.
+ */
+#include "codegen/tiling/walk.h"
+
+/* Filters are loaded about this many lines at a time. Below 43, fetching a LOAD takes longer. */
+#define CHUNK_LINES 256
+#define SMALL_CHUNK_LINES 80
+/* A map of few bands is pipelined by channels too, in pieces of at least this many cycles. */
+#define FEW_BANDS 4
+#define PIECE_CYCLES 900
+#define SAMPLED_STRIPS 3
+#define SAMPLED_SLICES 2
+
+static int advance(struct zdpu_walk *walk, struct zdpu_stage *stage);
+
+static struct zdpu_stage_state *stage_state(struct zdpu_walk *walk, const struct zdpu_stage *stage)
+{
+	return &walk->stages[stage - walk->segment.stages];
+}
+
+/* Times and records @step. */
+static int run(struct zdpu_walk *walk, const struct zdpu_step *step, int64_t ready,
+	       struct zdpu_span *span)
+{
+	struct zdpu_step_cost step_cost = zdpu_cost_of_step(walk->segment.mg, step);
+
+	*span = zdpu_timeline_run(&walk->timeline, &step_cost, ready);
+	if (!walk->steps)
+		return 0;
+	if (zdpu_check_code_size(walk->steps->list.count * ZDPU_LEAST_TASK_BYTES, walk->err))
+		return walk->err->code;
+	return zdpu_vec_push(&walk->steps->list, *step, walk->err);
+}
+
+static void note_use(struct zdpu_block *block, int64_t until)
+{
+	block->last_use = zdpu_max(block->last_use, until);
+}
+
+static void note_made(struct zdpu_block *block, struct zdpu_span span)
+{
+	block->made.begin = zdpu_min(block->made.begin, span.begin);
+	block->made.end = zdpu_max(block->made.end, span.end);
+	note_use(block, span.end);
+}
+
+static int load_into(struct zdpu_walk *walk, const struct zdpu_step *step, struct zdpu_block *block)
+{
+	struct zdpu_span span;
+	int ret = run(walk, step, block->idle_from, &span);
+
+	note_made(block, span);
+	return ret;
+}
+
+static int load_rows(struct zdpu_walk *walk, const struct zdpu_plane *plane, int end)
+{
+	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
+	struct zdpu_step step = { .kind = ZDPU_STEP_LOAD, .map = plane->map, .box = plane->box };
+	int row = state->rows_done, ret = zdpu_plane_extend(walk, plane, row, 0);
+
+	if (ret)
+		return ret;
+	step.layer = walk->segment.stages[__builtin_ctzll(plane->readers)].layer;
+	step.box.rows = (struct zdpu_range){ row, zdpu_min(end, zdpu_block_end(walk, plane, row)) };
+	if (walk->steps)
+		step.out = zdpu_plane_placement(walk, plane, step.box.rows);
+	state->rows_done = step.box.rows.end;
+	return load_into(walk, &step, zdpu_block_at(walk, plane, row));
+}
+
+/* Has the rows of @plane before @end present. */
+static int demand(struct zdpu_walk *walk, const struct zdpu_plane *plane, int end)
+{
+	int ret = 0;
+
+	end = zdpu_min(end, plane->box.rows.end);
+	while (!ret && zdpu_plane_state(walk, plane)->rows_done < end)
+		ret = plane->writer ? advance(walk, plane->writer) : load_rows(walk, plane, end);
+	return ret;
+}
+
+static int save_to(struct zdpu_walk *walk, struct zdpu_step *step, const struct zdpu_view *view,
+		   struct zdpu_block *block)
+{
+	struct zdpu_span span;
+	int ret;
+
+	step->view = view;
+	ret = run(walk, step, block->made.end, &span);
+	note_use(block, span.end);
+	return ret;
+}
+
+/* Rows wait until their partners in the next bank are done too. */
+static int save_rows(struct zdpu_walk *walk, const struct zdpu_plane *plane)
+{
+	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
+	struct zdpu_step step = { ZDPU_STEP_SAVE, plane->writer->layer, plane->map };
+	int end = state->rows_done, ret = 0;
+
+	if (end < plane->box.rows.end)
+		end -= (end - plane->origin) % (2 * plane->stride);
+	step.box = plane->share;
+	while (!ret && state->rows_saved < end) {
+		int row = state->rows_saved;
+		struct zdpu_block *block = zdpu_block_at(walk, plane, row);
+
+		state->rows_saved = zdpu_min(end, zdpu_block_end(walk, plane, row));
+		step.box.rows = (struct zdpu_range){ row, state->rows_saved };
+		if (walk->steps)
+			step.out = zdpu_plane_placement(walk, plane, step.box.rows);
+		if (plane->spilled)
+			ret = save_to(walk, &step, &plane->map->home, block);
+		zdpu_vec_for_each(view, &plane->map->destinations)
+			ret = ret ?: save_to(walk, &step, view, block);
+	}
+	return ret;
+}
+
+/* The result rows from @row on that one instruction can do, or one for each phase. */
+static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu_stage *stage,
+				 int row)
+{
+	const struct zdpu_target *target = walk->segment.mg->target;
+	const struct zdpu_layer *layer = stage->layer;
+	const struct zdpu_plane *in = stage->inputs[0], *out = stage->output;
+	int rows = layer->opcode == ZDPU_INSN_CONV ? target->pp : target->ap;
+	int end = zdpu_min(zdpu_block_end(walk, out, row), out->box.rows.end);
+	int top, lanes, bases = in->spanned ? zdpu_layer_bases(layer) : 1;
+
+	if (layer->opcode == ZDPU_INSN_ELEW)
+		return (struct zdpu_range){ row, zdpu_min(row + rows * out->stride, end) };
+	top = row * layer->window.stride[0] - layer->window.pad_before[0] - in->origin;
+	top = zdpu_mod(top, zdpu_block_rows(walk, in));
+	lanes = bases * target->pp - (top + zdpu_window_extent(&layer->window, 0) - 1) / in->stride;
+	rows = zdpu_min(rows, lanes) * layer->window.dilation[0];
+	return (struct zdpu_range){ row, zdpu_min(row + rows, end) };
+}
+
+/* One use of some weights: groups of a stage's results, and what they need in the banks. */
+struct pass {
+	struct zdpu_stage *stage;
+	struct zdpu_range groups;
+	struct zdpu_block *weights, *bias;
+};
+
+static int load_bundle(struct zdpu_walk *walk, const struct pass *pass)
+{
+	const struct zdpu_stage *owner = pass->stage->owner;
+	struct zdpu_step step = { ZDPU_STEP_BUNDLE, owner->layer, owner->layer->output };
+	int ret = zdpu_block_take(walk, pass->weights, ZDPU_RING_FILTERS, owner->bundle.lines);
+
+	ret = ret ?: zdpu_block_take(walk, pass->bias, ZDPU_RING_BIAS, owner->bundle.groups);
+	step.bundle = owner->bundle;
+	step.weights = pass->weights->line;
+	step.bias = pass->bias->line;
+	return ret ?: load_into(walk, &step, pass->weights);
+}
+
+static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
+{
+	const struct zdpu_layer *layer = pass->stage->layer;
+	struct zdpu_step step = { ZDPU_STEP_BIAS, layer, layer->output };
+	bool conv = layer->opcode == ZDPU_INSN_CONV;
+	int lines, ret = 0;
+
+	if (pass->stage->owner->bundle.members)
+		return pass->weights->ring < 0 ? load_bundle(walk, pass) : 0;
+	if (layer->bias && pass->bias->ring < 0) {
+		step.box.groups = pass->stage->output->box.groups;
+		ret = zdpu_block_take(walk, pass->bias, ZDPU_RING_BIAS,
+				      zdpu_range_size(step.box.groups));
+		step.bias = pass->bias->line;
+		ret = ret ?: load_into(walk, &step, pass->bias);
+	}
+	if (ret || !layer->weights.store || pass->weights->ring >= 0)
+		return ret;
+	step.kind = ZDPU_STEP_WEIGHTS;
+	step.box.groups = pass->groups;
+	lines = zdpu_range_size(pass->groups) *
+		(conv ? layer->filters.lines : zdpu_layer_taps(layer));
+	ret = zdpu_block_take(walk, pass->weights, conv ? ZDPU_RING_FILTERS : ZDPU_RING_TAPS,
+			      lines);
+	step.weights = pass->weights->line;
+	return ret ?: load_into(walk, &step, pass->weights);
+}
+
+/* The blocks that a band reads. */
+struct operands {
+	int count;
+	struct zdpu_block *blocks[2 * ZDPU_INPUT_BASES];
+};
+
+static void find_operands(struct zdpu_walk *walk, const struct zdpu_stage *stage,
+			  struct zdpu_step *step, struct operands *operands)
+{
+	struct zdpu_range rows = zdpu_window_reach(&stage->layer->window, 0, step->box.rows);
+
+	operands->count = 0;
+	for (int i = 0; i < stage->layer->input_count; i++) {
+		const struct zdpu_plane *in = stage->inputs[i];
+		int end = zdpu_min(rows.end, in->box.rows.end);
+
+		for (int row = zdpu_max(rows.begin, 0); row < end;
+		     row = zdpu_block_end(walk, in, row))
+			operands->blocks[operands->count++] = zdpu_block_at(walk, in, row);
+		if (walk->steps)
+			step->in[i] = zdpu_plane_placement(walk, in, rows);
+	}
+}
+
+/* When the first @part of @parts of the operands' channels are there. */
+static int64_t operands_ready(const struct operands *operands, int part, int parts)
+{
+	int64_t ready = 0;
+
+	for (int i = 0; i < operands->count; i++) {
+		const struct zdpu_block *block = operands->blocks[i];
+		int64_t rest = block->by_channels ? block->made.end - block->made.begin : 0;
+
+		ready = zdpu_max(ready, block->made.end - rest * (parts - part) / parts);
+	}
+	return ready;
+}
+
+/*
+ * With many bands, the engines overlap by working on different ones. With few, the misc engine
+ * should start on the first channels while a CONV still makes the others.
+ */
+static int count_pieces(const struct zdpu_walk *walk, const struct zdpu_stage *stage,
+			const struct zdpu_step *step)
+{
+	const struct zdpu_machine_graph *mg = walk->segment.mg;
+	bool after_conv = false;
+
+	if (stage->layer->opcode == ZDPU_INSN_CONV ||
+	    !zdpu_optimises(mg->options, ZDPU_OPT_REORDER) ||
+	    zdpu_range_size(stage->output->box.rows) > FEW_BANDS * mg->target->pp)
+		return 1;
+	for (int i = 0; i < stage->layer->input_count; i++)
+		after_conv |= stage->inputs[i]->writer &&
+			      stage->inputs[i]->writer->layer->opcode == ZDPU_INSN_CONV;
+	if (!after_conv)
+		return 1;
+	return zdpu_clamp(zdpu_cost_of_step(mg, step).cycles / PIECE_CYCLES, 1,
+			  zdpu_range_size(step->box.groups));
+}
+
+static int compute(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows)
+{
+	const struct zdpu_stage *stage = pass->stage;
+	const struct zdpu_plane *out = stage->output;
+	struct zdpu_step step = { ZDPU_STEP_COMPUTE, stage->layer, out->map };
+	int64_t ready = zdpu_max(pass->weights->made.end, pass->bias->made.end), wanted;
+	struct operands operands;
+	struct zdpu_block *result;
+	int pieces, ret;
+
+	step.box = (struct zdpu_box){ rows, out->box.columns, pass->groups };
+	step.out.stride = out->stride;
+	step.weights_pitch = zdpu_range_size(pass->groups);
+	find_operands(walk, stage, &step, &operands);
+	pieces = count_pieces(walk, stage, &step);
+	wanted = zdpu_timeline_next_idle(&walk->timeline, zdpu_layer_engine(stage->layer),
+					 zdpu_max(ready, operands_ready(&operands, 1, pieces)));
+	ret = zdpu_plane_extend(walk, out, rows.begin, wanted);
+	if (ret)
+		return ret;
+	if (walk->steps)
+		step.out = zdpu_plane_placement(walk, out, rows);
+	result = zdpu_block_at(walk, out, rows.begin);
+	result->by_channels = stage->layer->opcode == ZDPU_INSN_CONV;
+	ready = zdpu_max(ready, result->idle_from);
+
+	for (int piece = 0; !ret && piece < pieces; piece++) {
+		struct zdpu_span span;
+
+		step.box.groups = zdpu_range_part(pass->groups, piece, pieces);
+		step.weights = pass->weights->line + stage->weights_offset + step.box.groups.begin -
+			       pass->groups.begin;
+		step.bias = pass->bias->line + stage->bias_offset + step.box.groups.begin -
+			    out->box.groups.begin;
+		ret = run(walk, &step,
+			  zdpu_max(ready, operands_ready(&operands, piece + 1, pieces)), &span);
+		note_made(result, span);
+		note_use(pass->weights, span.end);
+		note_use(pass->bias, span.end);
+		for (int i = 0; i < operands.count; i++)
+			note_use(operands.blocks[i], span.end);
+	}
+	return ret;
+}
+
+/* Tells the stage's neighbours that its rows before @end are complete. */
+static int finish_rows(struct zdpu_walk *walk, const struct zdpu_stage *stage, int end)
+{
+	int ret;
+
+	zdpu_plane_state(walk, stage->output)->rows_done = end;
+	ret = stage->output->saved ? save_rows(walk, stage->output) : 0;
+	for (int i = 0; i < stage->layer->input_count; i++)
+		zdpu_plane_trim(walk, stage->inputs[i]);
+	zdpu_plane_trim(walk, stage->output);
+	return ret;
+}
+
+static int demand_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage,
+			 struct zdpu_range rows)
+{
+	int end = zdpu_window_reach(&stage->layer->window, 0, rows).end, ret = 0;
+
+	/* What is loaded comes last, so that it does not take room while the rest is computed. */
+	for (int loaded = 0; loaded < 2; loaded++)
+		for (int i = 0; !ret && i < stage->layer->input_count; i++)
+			if (loaded == !stage->inputs[i]->writer)
+				ret = demand(walk, stage->inputs[i], end);
+	return ret;
+}
+
+static int run_pass(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows)
+{
+	bool last = pass->groups.end == pass->stage->output->box.groups.end;
+	int ret = load_parameters(walk, pass);
+
+	while (!ret && rows.begin < rows.end) {
+		struct zdpu_range band = band_at(walk, pass->stage, rows.begin);
+
+		if (band.end <= band.begin)
+			return -ENOSPC;
+		ret = compute(walk, pass, band);
+		if (!ret && last)
+			ret = finish_rows(walk, pass->stage, band.end);
+		rows.begin = band.end;
+	}
+	return ret;
+}
+
+static int count_passes(const struct zdpu_walk *walk, const struct zdpu_stage *stage)
+{
+	int chunk = walk->segment.tiling.small_chunks ? SMALL_CHUNK_LINES : CHUNK_LINES;
+	int lines = stage->layer->filters.lines;
+
+	if (!lines || stage->owner->bundle.members)
+		return 1;
+	return zdpu_ceil_div(zdpu_range_size(stage->output->box.groups),
+			     zdpu_max(chunk / lines, 1));
+}
+
+static int advance(struct zdpu_walk *walk, struct zdpu_stage *stage)
+{
+	const struct zdpu_box *box = &stage->output->box;
+	struct zdpu_stage_state *state = stage_state(walk, stage->owner);
+	struct zdpu_range rows =
+		band_at(walk, stage, zdpu_plane_state(walk, stage->output)->rows_done);
+	int passes = count_passes(walk, stage), ret;
+	bool release = stage->transient;
+
+	if (stage->whole)
+		rows.end = box->rows.end;
+	if (rows.end <= rows.begin)
+		return -ENOSPC;
+	ret = demand_inputs(walk, stage, rows);
+	if (rows.end == box->rows.end && !walk->keep_weights && !--state->users)
+		release = true;
+
+	for (int i = 0; !ret && i < passes; i++) {
+		struct pass pass = { stage, zdpu_range_part(box->groups, i, passes),
+				     &state->weights[i % ZDPU_LIVE_CHUNKS], &state->bias };
+
+		ret = run_pass(walk, &pass, rows);
+		if (!ret && release)
+			zdpu_block_release(walk, pass.weights);
+	}
+	if (!ret && release)
+		zdpu_block_release(walk, &state->bias);
+	return ret;
+}
+
+/* Of the stages in @component that nothing reads, the one that is furthest behind. */
+static struct zdpu_stage *slowest_sink(struct zdpu_walk *walk, uint64_t component)
+{
+	struct zdpu_stage *slowest = NULL;
+	int64_t done = 1, total = 1;
+
+	for (; component; component &= component - 1) {
+		struct zdpu_stage *stage = &walk->segment.stages[__builtin_ctzll(component)];
+		int rows = zdpu_plane_state(walk, stage->output)->rows_done;
+
+		if (!stage->output->readers && rows * total < done * stage->output->box.rows.end) {
+			slowest = stage;
+			done = rows;
+			total = stage->output->box.rows.end;
+		}
+	}
+	return slowest;
+}
+
+static int walk_tile(struct zdpu_walk *walk)
+{
+	struct zdpu_segment *segment = &walk->segment;
+	struct zdpu_stage *sink;
+	int ret = 0;
+
+	zdpu_planes_reset(walk);
+	zdpu_for_each_stage(stage, segment) {
+		stage_state(walk, stage)->users = 0;
+		stage_state(walk, stage->owner)->users++;
+	}
+	zdpu_for_each_stage(stage, segment) {
+		if (__builtin_ctzll(stage->component) == stage - segment->stages)
+			while (!ret && (sink = slowest_sink(walk, stage->component)))
+				ret = advance(walk, sink);
+		/* No reader may want its last rows, and yet they must be saved. */
+		ret = ret ?: demand(walk, stage->output, INT32_MAX);
+	}
+	return ret;
+}
+
+static int walk_slice(struct zdpu_walk *walk, int slice, struct zdpu_tally *skipped)
+{
+	struct zdpu_segment *segment = &walk->segment;
+	const struct zdpu_tiling *tiling = &segment->tiling;
+	int rows = tiling->single_rows ? segment->stages[0].layer->output->height : 1;
+	int64_t tiles = (int64_t)tiling->strips * rows;
+	int64_t walked = skipped ? zdpu_min(tiles, SAMPLED_STRIPS) : tiles;
+	struct zdpu_tally after_first;
+
+	for (int64_t tile = 0; tile < walked; tile++) {
+		int ret = -ENOSPC;
+
+		walk->keep_weights = tiling->weights == ZDPU_WEIGHTS_KEPT && tile + 1 < walked;
+		if (zdpu_segment_set_tile(segment, slice, tile % tiling->strips,
+					  tile / tiling->strips))
+			ret = walk_tile(walk);
+		if (ret)
+			return ret;
+		if (!tile)
+			after_first = walk->timeline.tally;
+	}
+	if (walked < tiles)
+		zdpu_tally_repeat(skipped, &after_first, &walk->timeline.tally, tiles - walked,
+				  walked - 1);
+	return 0;
+}
+
+int zdpu_walk_segment(struct zdpu_walk *walk, struct zdpu_tally *estimate)
+{
+	static const struct zdpu_tally zero;
+	int slices = walk->segment.tiling.slices;
+	int walked = estimate ? zdpu_min(slices, SAMPLED_SLICES) : slices;
+	struct zdpu_tally before = zero, skipped = zero;
+
+	for (int i = 0; i < walk->segment.count; i++) {
+		walk->stages[i].bias = (struct zdpu_block){ .ring = -1 };
+		walk->stages[i].weights[0] = walk->stages[i].bias;
+		for (int chunk = 1; chunk < ZDPU_LIVE_CHUNKS; chunk++)
+			walk->stages[i].weights[chunk].ring = -1;
+	}
+	if (estimate)
+		*estimate = zero;
+	for (int slice = 0; slice < walked; slice++) {
+		int ret;
+
+		before = walk->timeline.tally;
+		skipped = zero;
+		ret = walk_slice(walk, slice, estimate ? &skipped : NULL);
+		if (ret)
+			return ret;
+		if (estimate)
+			zdpu_tally_repeat(estimate, &zero, &skipped, 1, 1);
+	}
+	if (estimate) {
+		zdpu_tally_repeat(estimate, &zero, &walk->timeline.tally, 1, 1);
+		zdpu_tally_repeat(estimate, &before, &walk->timeline.tally, slices - walked, 1);
+		zdpu_tally_repeat(estimate, &zero, &skipped, slices - walked, 1);
+	}
+	return 0;
+}

@@ -1,0 +1,11 @@
+# SPDX-License-Identifier: MIT
+compiler_sources += files(
+  'capabilities.c',
+  'cost.c',
+  'curve.c',
+  'emit.c',
+  'geometry.c',
+  'positions.c',
+  'repair.c',
+  'rules.c',
+)

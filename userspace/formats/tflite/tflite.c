@@ -1,0 +1,366 @@
+// SPDX-License-Identifier: MIT
+/* The walk over a TFLite model's first subgraph. */
+#include "formats/tflite/tflite.h"
+
+#include <string.h>
+
+#include "formats/tflite/model.h"
+
+/* Fields of the schema's tables. */
+enum {
+	MODEL_VERSION,
+	MODEL_CODES,
+	MODEL_SUBGRAPHS,
+	MODEL_BUFFERS = 4
+};
+enum {
+	SUBGRAPH_TENSORS,
+	SUBGRAPH_INPUTS,
+	SUBGRAPH_OUTPUTS,
+	SUBGRAPH_OPERATORS
+};
+enum {
+	OPERATOR_CODE,
+	OPERATOR_INPUTS,
+	OPERATOR_OUTPUTS,
+	OPERATOR_OPTIONS = 4,
+	OPERATOR_CUSTOM_OPTIONS
+};
+enum {
+	CODE_OLD_BUILTIN,
+	CODE_CUSTOM,
+	CODE_BUILTIN = 3
+};
+
+#define SCHEMA_VERSION 3
+#define BUILTIN_CUSTOM 32
+#define LEFT_OUT (-1)
+#define OPERAND_SLOTS 5
+
+struct operation {
+	struct zdpu_fb_table table;
+	struct zdpu_fb_vector inputs, outputs;
+	const char *type;
+	const struct zdpu_tflite_rule *rule; /* NULL unless it can be translated */
+	bool needed;
+};
+
+struct walk {
+	struct zdpu_tflite *t;
+	struct operation *operations;
+	size_t end_count, *ends; /* the tensors that become outputs */
+	size_t operands;
+};
+
+static int check_indices(struct walk *w, struct zdpu_fb_vector indices, int64_t least)
+{
+	struct zdpu_tflite *t = w->t;
+
+	/* Lists may overlap in a file, which would make the work grow as its square. */
+	w->operands += indices.count;
+	if (w->operands > t->file.size)
+		return zdpu_fail(t->b.err, -EINVAL, "the model has more operands than bytes");
+	for (size_t i = 0; i < indices.count; i++) {
+		int64_t index = zdpu_fb_integer_at(indices, i);
+
+		if (index < least || index >= (int64_t)t->tensors.count)
+			return zdpu_fail(t->b.err, -EINVAL,
+					 "there is no tensor %" PRId64 "; the model has %zu", index,
+					 t->tensors.count);
+	}
+	return 0;
+}
+
+static int read_operation(struct walk *w, size_t index)
+{
+	struct zdpu_tflite *t = w->t;
+	struct operation *op = &w->operations[index];
+	struct zdpu_fb_table code;
+	int builtin;
+
+	op->table = zdpu_fb_table_at(t->operators, index);
+	op->inputs = zdpu_fb_vector(op->table, OPERATOR_INPUTS, sizeof(int32_t));
+	op->outputs = zdpu_fb_vector(op->table, OPERATOR_OUTPUTS, sizeof(int32_t));
+	if (check_indices(w, op->inputs, LEFT_OUT) || check_indices(w, op->outputs, 0))
+		return zdpu_wrap(t->b.err, "operator %zu", index);
+
+	/* The first field ran out at 127, and files have either or both. */
+	code = zdpu_fb_table_at(t->codes, zdpu_fb_int(op->table, OPERATOR_CODE));
+	builtin = (int)zdpu_max(zdpu_fb_byte(code, CODE_OLD_BUILTIN),
+				zdpu_fb_int(code, CODE_BUILTIN));
+	if (builtin == BUILTIN_CUSTOM) {
+		op->type = zdpu_fb_string(code, CODE_CUSTOM);
+		op->rule = zdpu_tflite_custom(op->type);
+		return 0;
+	}
+	op->rule = zdpu_tflite_builtin(builtin);
+	op->type = op->rule ? op->rule->name :
+			      zdpu_arena_printf(&t->arena, t->b.err, "BUILTIN_%d", builtin);
+	if (op->rule && !op->rule->translate)
+		op->rule = NULL;
+	return op->type ? 0 : -ENOMEM;
+}
+
+static int find_tensor(struct zdpu_tflite *t, const char *name, size_t *index)
+{
+	for (*index = 0; *index < t->tensors.count; ++*index) {
+		const char *own = zdpu_tflite_name(t, *index);
+
+		if (!own)
+			return -ENOMEM;
+		if (!strcmp(own, name))
+			return 0;
+	}
+	return zdpu_fail(t->b.err, -ENOENT, "the model has no tensor named '%s'", name);
+}
+
+static int find_ends(struct walk *w)
+{
+	struct zdpu_tflite *t = w->t;
+
+	w->end_count = t->options->output_count ?: t->outputs.count;
+	if (!w->end_count)
+		return zdpu_fail(t->b.err, -EINVAL, "the model has no outputs");
+	w->ends = zdpu_arena_alloc(&t->arena, w->end_count, sizeof(*w->ends), t->b.err);
+	if (!w->ends)
+		return -ENOMEM;
+	for (size_t i = 0; i < w->end_count; i++) {
+		if (!t->options->output_count)
+			w->ends[i] = zdpu_fb_integer_at(t->outputs, i);
+		else if (find_tensor(t, t->options->outputs[i], &w->ends[i]))
+			return t->b.err->code;
+	}
+	return 0;
+}
+
+static int mark_needed(struct walk *w)
+{
+	struct zdpu_tflite *t = w->t;
+	bool *read = zdpu_arena_alloc(&t->arena, t->tensors.count, sizeof(*read), t->b.err);
+
+	if (!read)
+		return -ENOMEM;
+	for (size_t i = 0; i < w->end_count; i++)
+		read[w->ends[i]] = true;
+	for (struct operation *op = w->operations + t->operators.count; op != w->operations;) {
+		op--;
+		for (size_t i = 0; i < op->outputs.count; i++)
+			op->needed |= read[zdpu_fb_integer_at(op->outputs, i)];
+		for (size_t i = 0; op->needed && i < op->inputs.count; i++)
+			if (zdpu_fb_integer_at(op->inputs, i) != LEFT_OUT)
+				read[zdpu_fb_integer_at(op->inputs, i)] = true;
+	}
+	return 0;
+}
+
+/* An operator has no name, so it takes that of its first result. */
+static const char *operation_name(struct zdpu_tflite *t, const struct operation *op)
+{
+	return op->outputs.count ? zdpu_tflite_name(t, zdpu_fb_integer_at(op->outputs, 0)) :
+				   op->type;
+}
+
+static int refuse_unknown(struct walk *w)
+{
+	struct zdpu_tflite *t = w->t;
+	struct zdpu_unknown_ops unknown = { 0 };
+
+	for (struct operation *op = w->operations; op < w->operations + t->operators.count; op++) {
+		const char *name;
+
+		if (!op->needed || op->rule || zdpu_import_is_custom(t->options, op->type))
+			continue;
+		name = operation_name(t, op);
+		if (!name)
+			return -ENOMEM;
+		zdpu_unknown_ops_add(&unknown, op->type, name);
+	}
+	return zdpu_unknown_ops_report(&unknown, t->b.err);
+}
+
+static int translate_custom(struct zdpu_tflite *t, const struct operation *op,
+			    struct zdpu_tflite_op *call)
+{
+	struct zdpu_type *types =
+		zdpu_arena_alloc(&t->arena, call->output_count, sizeof(*types), t->b.err);
+	struct zdpu_fb_vector options = zdpu_fb_vector(op->table, OPERATOR_CUSTOM_OPTIONS, 1);
+	struct zdpu_custom_draft draft;
+	struct zdpu_node *node;
+
+	if (!types || zdpu_custom_begin(&draft, &t->b, op->type, call->input_count, call->in))
+		return -ENOMEM;
+	if (options.count &&
+	    zdpu_custom_set(&draft, "custom_options",
+			    zdpu_emit_constant(&t->b, ZDPU_UINT8, ZDPU_SHAPE(options.count),
+					       t->file.data + options.at)))
+		return t->b.err->code;
+	for (int i = 0; i < call->output_count; i++) {
+		size_t index = zdpu_fb_integer_at(op->outputs, i);
+
+		if (zdpu_tflite_type(t, index, &types[i]))
+			return t->b.err->code;
+		if (zdpu_tflite_is_real(t, index, types[i].dtype))
+			types[i].dtype = ZDPU_FLOAT32;
+		/* Converters leave out a shape that they do not know. */
+		if (!types[i].shape.rank && t->options->custom_infer)
+			types[i].shape.rank = -1;
+	}
+	node = zdpu_import_custom(&draft, t->options, call->output_count, types);
+	if (!node)
+		return t->b.err->code;
+	memcpy(call->out, node->outputs, call->output_count * sizeof(*call->out));
+	return 0;
+}
+
+static int translate_known(struct zdpu_tflite *t, const struct operation *op,
+			   struct zdpu_tflite_op *call)
+{
+	const struct zdpu_tflite_rule *rule = op->rule;
+	struct zdpu_fb_vector custom = zdpu_fb_vector(op->table, OPERATOR_CUSTOM_OPTIONS, 1);
+	int required = rule->inputs == TFLITE_ANY_COUNT ? (int)zdpu_max(call->input_count, 1) :
+							  rule->inputs;
+
+	for (int i = 0; i < required; i++)
+		if (!call->in[i])
+			return zdpu_fail(t->b.err, -EINVAL, "input %d is missing", i);
+	if (zdpu_tflite_type(t, zdpu_fb_integer_at(op->outputs, 0), &call->declared))
+		return t->b.err->code;
+	call->op = rule->op;
+	call->options = zdpu_fb_table(op->table, OPERATOR_OPTIONS);
+	call->custom_options = (struct zdpu_flatbuffer){ t->file.data + custom.at, custom.count };
+	call->out[0] = rule->translate(call);
+	if (rule->activation)
+		call->out[0] = zdpu_tflite_activate(
+			call, call->out[0], zdpu_fb_byte(call->options, rule->activation - 1));
+	return call->out[0] ? 0 : t->b.err->code;
+}
+
+static int translate(struct zdpu_tflite *t, const struct operation *op)
+{
+	struct zdpu_tflite_op call = { &t->b, .input_count = (int)op->inputs.count,
+				       .output_count = (int)op->outputs.count };
+	bool weighted = op->rule && zdpu_tflite_has_bias(op->rule);
+
+	call.in = zdpu_arena_alloc(&t->arena, op->inputs.count + OPERAND_SLOTS, sizeof(*call.in),
+				   t->b.err);
+	call.out = zdpu_arena_alloc(&t->arena, op->outputs.count + OPERAND_SLOTS, sizeof(*call.out),
+				    t->b.err);
+	if (!call.in || !call.out)
+		return -ENOMEM;
+	for (int i = 0; i < call.input_count; i++) {
+		int64_t index = zdpu_fb_integer_at(op->inputs, i);
+
+		if (index == LEFT_OUT)
+			continue;
+		call.in[i] = zdpu_tflite_read(t, index, weighted && i >= 2);
+		if (!call.in[i])
+			return t->b.err->code;
+	}
+	if (op->rule ? translate_known(t, op, &call) : translate_custom(t, op, &call))
+		return t->b.err->code;
+	for (int i = 0; i < call.output_count; i++) {
+		if (!call.out[i])
+			return zdpu_fail(t->b.err, -EINVAL, "it has %d results, not %d", i,
+					 call.output_count);
+		if (!zdpu_tflite_write(t, zdpu_fb_integer_at(op->outputs, i), call.out[i]))
+			return t->b.err->code;
+	}
+	return 0;
+}
+
+static int translate_all(struct walk *w)
+{
+	struct zdpu_tflite *t = w->t;
+
+	for (struct operation *op = w->operations; op < w->operations + t->operators.count; op++) {
+		const char *name = operation_name(t, op);
+
+		if (!name)
+			return -ENOMEM;
+		if (!op->needed && t->options->output_count)
+			continue;
+		if (zdpu_builder_begin_source(&t->b, name, op->type) < 0 ||
+		    (op->needed && translate(t, op)))
+			return zdpu_wrap(t->b.err, "node '%s' (%s)", name, op->type);
+	}
+	return 0;
+}
+
+static int open_model(struct walk *w)
+{
+	struct zdpu_tflite *t = w->t;
+	struct zdpu_fb_table model = zdpu_fb_root(&t->file);
+	struct zdpu_fb_table main =
+		zdpu_fb_table_at(zdpu_fb_vector(model, MODEL_SUBGRAPHS, sizeof(int32_t)), 0);
+
+	t->codes = zdpu_fb_vector(model, MODEL_CODES, sizeof(int32_t));
+	t->buffers = zdpu_fb_vector(model, MODEL_BUFFERS, sizeof(int32_t));
+	t->tensors = zdpu_fb_vector(main, SUBGRAPH_TENSORS, sizeof(int32_t));
+	t->inputs = zdpu_fb_vector(main, SUBGRAPH_INPUTS, sizeof(int32_t));
+	t->outputs = zdpu_fb_vector(main, SUBGRAPH_OUTPUTS, sizeof(int32_t));
+	t->operators = zdpu_fb_vector(main, SUBGRAPH_OPERATORS, sizeof(int32_t));
+	if (zdpu_fb_int(model, MODEL_VERSION) != SCHEMA_VERSION)
+		return zdpu_fail(t->b.err, -ENOTSUP,
+				 "the TFLite schema has version %d; only %d is known",
+				 zdpu_fb_int(model, MODEL_VERSION), SCHEMA_VERSION);
+	if (t->operators.count > ZDPU_MAX_NODES)
+		return zdpu_fail(t->b.err, -E2BIG, "%zu operators, limit %d", t->operators.count,
+				 ZDPU_MAX_NODES);
+	if (check_indices(w, t->inputs, 0) || check_indices(w, t->outputs, 0))
+		return -EINVAL;
+
+	t->values = zdpu_arena_alloc(&t->arena, t->tensors.count, sizeof(*t->values), t->b.err);
+	w->operations =
+		zdpu_arena_alloc(&t->arena, t->operators.count, sizeof(*w->operations), t->b.err);
+	if (!t->values || !w->operations)
+		return -ENOMEM;
+	for (size_t i = 0; i < t->operators.count; i++)
+		if (read_operation(w, i))
+			return t->b.err->code;
+	return 0;
+}
+
+static int import(struct zdpu_tflite *t)
+{
+	const struct zdpu_builder plain = t->b;
+	struct walk w = { t };
+
+	if (open_model(&w) || find_ends(&w) || mark_needed(&w) || refuse_unknown(&w))
+		return t->b.err->code;
+	for (size_t i = 0; i < t->inputs.count; i++)
+		if (zdpu_tflite_add_input(t, zdpu_fb_integer_at(t->inputs, i)))
+			return t->b.err->code;
+	if (zdpu_import_check_shapes(t->options, t->b.graph, t->b.err) || translate_all(&w))
+		return t->b.err->code;
+	t->b = plain;
+	for (size_t i = 0; i < w.end_count; i++)
+		if (zdpu_tflite_add_output(t, w.ends[i]))
+			return t->b.err->code;
+	zdpu_graph_prune(t->b.graph);
+	return zdpu_graph_verify(t->b.graph, t->b.err);
+}
+
+struct zdpu_graph *zdpu_tflite_import(struct zdpu_blob *file,
+				      const struct zdpu_import_options *options,
+				      struct zdpu_error *err)
+{
+	struct zdpu_graph *graph = zdpu_graph_new(err);
+	struct zdpu_tflite t = { file, { file->data, file->size }, options };
+	int ret;
+
+	if (!graph)
+		return NULL;
+	t.b = zdpu_builder_append(graph, err);
+	ret = import(&t);
+	zdpu_arena_fini(&t.arena);
+	/* Whatever else went wrong may only have followed from this. */
+	if (t.file.damaged)
+		ret = zdpu_fail(
+			err, -EINVAL,
+			"the TFLite model is cut off or damaged: it refers to more than its %zu bytes hold",
+			file->size);
+	if (!ret)
+		return graph;
+	zdpu_graph_del(graph);
+	return NULL;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* What the two halves of the .xmodel writer share. */
+#ifndef ZDPU_FORMATS_XMODEL_WRITER_H
+#define ZDPU_FORMATS_XMODEL_WRITER_H
+
+#include "formats/xmodel/draft.h"
+
+/* The ops that stand for a tensor. */
+struct zdpu_xvalue {
+	struct zdpu_xdraft_op *outside; /* for other subgraphs */
+	struct zdpu_xdraft_op *inside;	/* for subgraph number @subgraph */
+	size_t subgraph;
+};
+
+struct zdpu_xwriter {
+	struct zdpu_xdraft draft;
+	struct zdpu_xvalue *values;	    /* by tensor id */
+	const struct zdpu_program *program; /* of the current subgraph, or NULL */
+};
+
+void zdpu_xwriter_define(struct zdpu_xwriter *w, const struct zdpu_tensor *tensor,
+			 struct zdpu_xdraft_op *op);
+/* The op that the current subgraph reads @tensor from. Constants are written on first use. */
+struct zdpu_xdraft_op *zdpu_xwriter_operand(struct zdpu_xwriter *w,
+					    const struct zdpu_tensor *tensor);
+struct zdpu_xdraft_op *zdpu_xwriter_reshape(struct zdpu_xwriter *w, const char *name,
+					    struct zdpu_xdraft_op *x, struct zdpu_shape shape);
+/* Adds the ops for @node, or says why there are none. */
+int zdpu_xwriter_node(struct zdpu_xwriter *w, const struct zdpu_node *node);
+
+#endif

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/* AMD's model files, as xmodel.md describes them. */
+#ifndef ZDPU_FORMATS_XMODEL_XMODEL_H
+#define ZDPU_FORMATS_XMODEL_XMODEL_H
+
+#include "base/buffer.h"
+#include "container/executable.h"
+
+enum zdpu_xmodel_kind {
+	ZDPU_XMODEL_NONE,
+	ZDPU_XMODEL_QUANTIZED,
+	ZDPU_XMODEL_COMPILED,
+};
+
+/* The format has no magic number, so this judges by the outer fields. It allocates nothing. */
+enum zdpu_xmodel_kind zdpu_xmodel_kind(const struct zdpu_blob *file);
+
+/*
+ * A compiled file: a fix8 graph with AMD's cuts as its parts, and AMD's programs. The ports of
+ * the graph and of each program are sorted by name, as in AMD's runtime.
+ */
+struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_error *err);
+
+/* A quantized file: a float graph with FAKE_QUANT nodes. */
+struct zdpu_graph *zdpu_xmodel_import(struct zdpu_blob *file, struct zdpu_error *err);
+
+/*
+ * Fills an empty @file with an .xmodel for AMD's runtime, or names what the format cannot
+ * express. The programs must keep to regions 0 to 3.
+ */
+int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
+		      struct zdpu_error *err);
+
+#endif

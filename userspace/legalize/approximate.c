@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: MIT
+/* SiLU, sigmoid and tanh as the nodes that compute their fitted curves. */
+#include "dpu/capabilities.h"
+#include "dpu/curve.h"
+#include "dpu/emit.h"
+#include "legalize/legalize.h"
+
+/* Beyond this, a curve's own positions might leave the IR's range. */
+#define MAX_CURVE_POSITION 24
+/* No ramp is steep enough for a coarser sigmoid or tanh, and both are flat beyond this range. */
+#define COARSEST_STEP_INPUT 4
+
+bool zdpu_can_approximate(const struct zdpu_node *node)
+{
+	return zdpu_is_curve(node) && node->inputs[0]->dtype == ZDPU_FIX8 && !node->reason &&
+	       zdpu_tensor_elements(node->inputs[0]);
+}
+
+static struct zdpu_tensor *emit_ramp(struct zdpu_builder *b, struct zdpu_tensor *x,
+				     const struct zdpu_ramp *ramp, enum zdpu_activation act)
+{
+	struct zdpu_shape vector = ZDPU_SHAPE(zdpu_channels(x));
+	int sum = ZDPU_RAMP_POSITION + ramp->shift;
+	struct zdpu_tensor *factor = zdpu_emit_filled(b, vector, sum - x->position, ramp->factor);
+	struct zdpu_tensor *bias = zdpu_emit_filled(b, vector, sum - ramp->bias_shift, ramp->bias);
+
+	x = ZDPU_EMIT(b, ZDPU_OP_AFFINE, ZDPU_ATTRS(.axis = ZDPU_AXIS_C, .act = act), x, factor,
+		      bias);
+	return zdpu_with_position(x, ZDPU_RAMP_POSITION);
+}
+
+/* The ramps become neighbouring rows, so that one window weighs and adds them all. */
+static struct zdpu_tensor *emit_sum(struct zdpu_builder *b, struct zdpu_tensor *x,
+				    const struct zdpu_curve *curve)
+{
+	const int64_t phases[2] = { curve->count, 1 }, channels = zdpu_channels(x);
+	const int64_t size[2] = { x->shape.dim[ZDPU_AXIS_H] * curve->count,
+				  x->shape.dim[ZDPU_AXIS_W] };
+	struct zdpu_attrs attrs = { .window.stride = { curve->count, 1 }, .groups = (int)channels };
+	struct zdpu_tensor *ramps[ZDPU_MAX_RAMPS] = { NULL }, *weights, *bias;
+	int sum = curve->output_position + curve->shift;
+
+	for (int i = 0; i < curve->count; i++)
+		ramps[i] = emit_ramp(b, x, &curve->ramps[i], ZDPU_ACT_NONE);
+	weights = zdpu_emit_filled(b, ZDPU_SHAPE(channels, curve->count, 1, 1),
+				   sum - ZDPU_RAMP_POSITION, 0);
+	bias = zdpu_emit_filled(b, ZDPU_SHAPE(channels), sum - curve->bias_shift, curve->bias);
+	if (!weights || !bias)
+		return NULL;
+	for (int64_t i = 0; i < channels * curve->count; i++)
+		zdpu_values(weights)[i] = (int8_t)curve->weights[i % curve->count];
+	return zdpu_emit_conv(b, &attrs, zdpu_emit_interleave(b, phases, ramps, size), weights,
+			      bias, curve->output_position);
+}
+
+static int replace_by_curve(struct zdpu_builder *b, struct zdpu_node *node,
+			    const struct zdpu_curve *curve)
+{
+	struct zdpu_tensor *x = zdpu_view_image(b, node->inputs[0]), *out = node->outputs[0];
+
+	x = zdpu_emit_fix(b, x, curve->input_position);
+	if (x && curve->gated)
+		x = ZDPU_EMIT(b, ZDPU_OP_MUL, NULL, x,
+			      emit_ramp(b, x, curve->ramps, ZDPU_ACT_RELU));
+	else if (x)
+		x = emit_sum(b, x, curve);
+	x = zdpu_emit_fix(b, zdpu_with_position(x, curve->output_position), out->position);
+	return zdpu_replace_node(b, node, zdpu_emit_reshape(b, x, out->shape));
+}
+
+struct approximator {
+	ZDPU_VEC(struct zdpu_curve) curves; /* a model has many curves, but few positions */
+	int count;
+	double error;
+	const char *worst;
+};
+
+static const struct zdpu_curve *curve_for(struct approximator *a, const struct zdpu_node *node,
+					  struct zdpu_error *err)
+{
+	int coarsest = node->op == ZDPU_OP_SILU ? -MAX_CURVE_POSITION : COARSEST_STEP_INPUT;
+	struct zdpu_curve wanted = {
+		node->op,
+		(int)zdpu_clamp(node->inputs[0]->position, coarsest, MAX_CURVE_POSITION),
+		(int)zdpu_clamp(node->outputs[0]->position, -MAX_CURVE_POSITION,
+				MAX_CURVE_POSITION),
+	};
+
+	zdpu_vec_for_each(curve, &a->curves)
+		if (curve->op == wanted.op && curve->input_position == wanted.input_position &&
+		    curve->output_position == wanted.output_position)
+			return curve;
+	zdpu_fit_curve(&wanted);
+	return zdpu_vec_push(&a->curves, wanted, err) ? NULL :
+							&a->curves.items[a->curves.count - 1];
+}
+
+static int approximate_all(struct approximator *a, struct zdpu_graph *graph, struct zdpu_error *err)
+{
+	zdpu_for_each_node_safe(node, graph) {
+		struct zdpu_builder b = zdpu_builder_at(graph, node, err);
+		const struct zdpu_curve *curve;
+
+		if (!zdpu_can_approximate(node))
+			continue;
+		curve = curve_for(a, node, err);
+		if (!curve || replace_by_curve(&b, node, curve))
+			return err->code;
+		a->count++;
+		if (curve->error >= a->error) {
+			a->error = curve->error;
+			a->worst = node->name;
+		}
+	}
+	return 0;
+}
+
+int zdpu_approximate(struct zdpu_graph *graph, struct zdpu_error *err)
+{
+	struct approximator a = { 0 };
+	int ret = approximate_all(&a, graph, err);
+
+	zdpu_vec_fini(&a.curves);
+	if (ret || !a.count)
+		return ret;
+	zdpu_graph_prune(graph);
+	return zdpu_graph_note(
+		graph, err,
+		"%d activation%s approximated on the DPU. The largest error over the calibrated range is %.2f output steps, in '%s'.",
+		a.count, a.count == 1 ? " is" : "s are", a.error, a.worst);
+}
