@@ -107,10 +107,10 @@ static void put_outputs(struct diff *d)
 static void put_mismatch(struct zdpu_json *json, const struct zdpu_mismatch *mismatch)
 {
 	if (!mismatch->tensor) {
-		zdpu_json_string(json, "mismatch", NULL);
+		zdpu_json_string(json, "departure", NULL);
 		return;
 	}
-	zdpu_json_open(json, "mismatch", '{');
+	zdpu_json_open(json, "departure", '{');
 	zdpu_json_string(json, "tensor", mismatch->tensor->name);
 	zdpu_json_string(json, "node", mismatch->tensor->producer->name);
 	zdpu_json_integer(json, "sample", (int64_t)mismatch->sample);
