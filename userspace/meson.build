@@ -9,6 +9,7 @@ core_deps = [
   dependency('threads'),
   dependency('json-c'),
   dependency('libprotobuf-c'),
+  dependency('libzip'),
   dependency('zlib'),
 ]
 runtime_sources = []

@@ -172,10 +172,15 @@ void job_name_device(const struct job *job)
 {
 	const struct zdpu_device_info *info = zdpu_device_info(job->device);
 	struct phrase target = target_text(zdpu_model_info(job->model)->fingerprint);
+	const char *chosen = getenv("ZDPU_DEVICE");
 
-	if (device_is(job, "auto") && info->kind == ZDPU_DEVICE_DPU)
+	if (!device_is(job, "auto"))
+		return;
+	if (info->kind == ZDPU_DEVICE_DPU)
 		note("running on %s, a %s", info->name, target.text);
-	else if (device_is(job, "auto"))
+	else if (chosen && !strcmp(chosen, info->name))
+		note("running on %s, which ZDPU_DEVICE names, as a %s", info->name, target.text);
+	else
 		note("no DPU found; running on the emulator, as a %s", target.text);
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "runtime/device.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/sized.h"
@@ -33,6 +34,17 @@ static int open_backend(struct zdpu_device *device, const char *name, uint64_t f
 	return device->backend ? 0 : err->code;
 }
 
+/* The environment chooses for a caller who leaves the choice open. */
+static int choose_backend(struct zdpu_device *device, const char *name, uint64_t fingerprint,
+			  struct zdpu_error *err)
+{
+	const char *chosen = secure_getenv("ZDPU_DEVICE");
+
+	if (!chosen || !*chosen || (name && strcmp(name, "auto")))
+		return open_backend(device, name, fingerprint, err);
+	return open_backend(device, chosen, fingerprint, err) ? zdpu_wrap(err, "ZDPU_DEVICE") : 0;
+}
+
 static int init_device(struct zdpu_device *device, const char *name,
 		       const struct zdpu_device_options *given, struct zdpu_error *err)
 {
@@ -45,7 +57,7 @@ static int init_device(struct zdpu_device *device, const char *name,
 	    (options.fingerprint && zdpu_target_init(&target, options.fingerprint, err)))
 		return err->code;
 	device->pool = zdpu_pool_new(options.threads, err);
-	if (!device->pool || open_backend(device, name, options.fingerprint, err))
+	if (!device->pool || choose_backend(device, name, options.fingerprint, err))
 		return err->code;
 
 	*info = (struct zdpu_device_info){ .name = "ref", .kind = ZDPU_DEVICE_REFERENCE };

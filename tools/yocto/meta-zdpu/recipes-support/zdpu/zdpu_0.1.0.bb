@@ -5,7 +5,7 @@ SECTION = "libs"
 LICENSE = "MIT"
 LIC_FILES_CHKSUM = "${ZDPU_LICENSE_MIT}"
 
-DEPENDS = "json-c kmod libdrm libjpeg-turbo libpng protobuf-c protobuf-c-native zlib"
+DEPENDS = "json-c kmod libdrm libjpeg-turbo libpng libzip protobuf-c protobuf-c-native zlib"
 
 ZDPU_SOURCES = "\
     Documentation/zdpu.1 \
