@@ -21,6 +21,7 @@ unit_tests = [
   'codegen',
   'kernels',
   'lower',
+  'ops',
   'partition',
   'property',
   'rules',

@@ -150,41 +150,94 @@ static bool has_empty_tensor(const struct zdpu_node *node)
 	return !zdpu_tensor_elements(node->outputs[0]);
 }
 
-static int plan_arithmetic(struct zdpu_kernel *kernel, struct zdpu_error *err)
+static int plan_conv(struct zdpu_kernel *kernel, struct zdpu_error *err)
 {
-	int ret;
+	int ret = zdpu_plan_window(kernel, err);
+
+	return ret || kernel->run ? ret : zdpu_plan_product(kernel, err);
+}
+
+typedef int plan_fn(struct zdpu_kernel *kernel, struct zdpu_error *err);
+
+/* Arithmetic is tuned for float32 and fix8 alone. */
+static plan_fn *if_typed(const struct zdpu_kernel *kernel, plan_fn *family)
+{
+	return kernel->typed ? family : NULL;
+}
+
+/* The family that may take the node, or NULL to leave it to the reference. */
+static plan_fn *family_for(const struct zdpu_kernel *kernel)
+{
+	const struct zdpu_attrs *attrs = &kernel->node->attrs;
 
 	switch (kernel->node->op) {
 	case ZDPU_OP_CONV:
-		ret = zdpu_plan_window(kernel, err);
-		return ret || kernel->run ? ret : zdpu_plan_product(kernel, err);
+		return if_typed(kernel, plan_conv);
 	case ZDPU_OP_CONV_TRANSPOSE:
 	case ZDPU_OP_DENSE:
 	case ZDPU_OP_MATMUL:
-		return zdpu_plan_product(kernel, err);
+		return if_typed(kernel, zdpu_plan_product);
 	case ZDPU_OP_AFFINE:
 	case ZDPU_OP_MAX_POOL:
 	case ZDPU_OP_AVG_POOL:
 	case ZDPU_OP_REDUCE_SUM:
 	case ZDPU_OP_REDUCE_MEAN:
 	case ZDPU_OP_REDUCE_MAX:
-		return zdpu_plan_window(kernel, err);
+		return if_typed(kernel, zdpu_plan_window);
 	case ZDPU_OP_SOFTMAX:
 	case ZDPU_OP_NORMALIZE:
 	case ZDPU_OP_ARG_MAX:
-		return zdpu_plan_lines(kernel, err);
+		return if_typed(kernel, zdpu_plan_lines);
+	case ZDPU_OP_ANY_BINARY:
+		return if_typed(kernel, zdpu_plan_pairs);
+	case ZDPU_OP_ANY_UNARY:
+	case ZDPU_OP_CONVERT:
+	case ZDPU_OP_CAST:
+	case ZDPU_OP_QUANTIZE_LINEAR:
+	case ZDPU_OP_DEQUANTIZE_LINEAR:
+	case ZDPU_OP_FAKE_QUANT:
+		return zdpu_plan_map;
+	case ZDPU_OP_RESHAPE:
+	case ZDPU_OP_TRANSPOSE:
+	case ZDPU_OP_SLICE:
+	case ZDPU_OP_CONCAT:
+	case ZDPU_OP_INTERLEAVE:
+	case ZDPU_OP_EXPAND:
+	case ZDPU_OP_TILE:
+	case ZDPU_OP_DEPTH_TO_SPACE:
+	case ZDPU_OP_SPACE_TO_DEPTH:
+		return zdpu_plan_copy;
+	case ZDPU_OP_PAD:
+		return attrs->pad_mode == ZDPU_PAD_CONSTANT ? zdpu_plan_copy : zdpu_plan_gather;
+	case ZDPU_OP_GATHER:
+		return zdpu_plan_gather;
 	case ZDPU_OP_RESIZE:
-		return zdpu_plan_interpolation(kernel, err);
-	default:
-		return zdpu_op_is(kernel->node->op, ZDPU_OPF_BROADCAST) ?
-			       zdpu_plan_pairs(kernel, err) :
-			       0;
+		if (attrs->filter == ZDPU_FILTER_NEAREST)
+			return zdpu_plan_gather;
+		return if_typed(kernel, zdpu_plan_interpolation);
+	case ZDPU_OP_WHERE:
+	case ZDPU_OP_REDUCE_MIN:
+	case ZDPU_OP_REDUCE_PROD:
+	case ZDPU_OP_ARG_MIN:
+	case ZDPU_OP_LOG_SOFTMAX:
+	case ZDPU_OP_CUMSUM:
+	case ZDPU_OP_TOP_K:
+	case ZDPU_OP_LRN:
+	case ZDPU_OP_GATHER_ELEMENTS:
+	case ZDPU_OP_GATHER_ND:
+	case ZDPU_OP_SCATTER_ND:
+	case ZDPU_OP_NON_MAX_SUPPRESSION:
+	case ZDPU_OP_CUSTOM:
+	case ZDPU_OP_COUNT:
+		break;
 	}
+	return NULL;
 }
 
 static int plan(struct zdpu_kernel *kernel, struct zdpu_error *err)
 {
 	const struct zdpu_node *node = kernel->node;
+	plan_fn *family;
 
 	if (node->op == ZDPU_OP_CUSTOM || has_empty_tensor(node))
 		return 0;
@@ -192,16 +245,8 @@ static int plan(struct zdpu_kernel *kernel, struct zdpu_error *err)
 		kernel->typed = &kernel->routines->float32;
 	if (node->inputs[0]->dtype == ZDPU_FIX8)
 		kernel->typed = &kernel->routines->fix8;
-
-	if (node->op == ZDPU_OP_GATHER ||
-	    (node->op == ZDPU_OP_PAD && node->attrs.pad_mode != ZDPU_PAD_CONSTANT) ||
-	    (node->op == ZDPU_OP_RESIZE && node->attrs.filter == ZDPU_FILTER_NEAREST))
-		return zdpu_plan_gather(kernel, err);
-	if (zdpu_op_is(node->op, ZDPU_OPF_MOVEMENT))
-		return zdpu_plan_copy(kernel, err);
-	if (zdpu_op_is(node->op, ZDPU_OPF_UNARY | ZDPU_OPF_CONVERSION))
-		return zdpu_plan_map(kernel, err);
-	return kernel->typed ? plan_arithmetic(kernel, err) : 0;
+	family = family_for(kernel);
+	return family ? family(kernel, err) : 0;
 }
 
 struct zdpu_kernel *zdpu_kernel_new(const struct zdpu_node *node, enum zdpu_simd simd,

@@ -73,75 +73,106 @@ size_t zdpu_reference_scratch(const struct zdpu_node *node)
 	return 0;
 }
 
-static void run_infallible(const struct zdpu_call *call)
+static int dispatch(const struct zdpu_call *call)
 {
 	switch (call->node->op) {
 	case ZDPU_OP_CONV:
 	case ZDPU_OP_CONV_TRANSPOSE:
 		zdpu_reference_conv(call);
-		break;
+		return 0;
 	case ZDPU_OP_DENSE:
 		zdpu_reference_dense(call);
-		break;
+		return 0;
 	case ZDPU_OP_AFFINE:
 		zdpu_reference_affine(call);
-		break;
+		return 0;
 	case ZDPU_OP_MATMUL:
 		zdpu_reference_matmul(call);
-		break;
+		return 0;
 	case ZDPU_OP_MAX_POOL:
 	case ZDPU_OP_AVG_POOL:
 		zdpu_reference_pool(call);
-		break;
-	case ZDPU_OP_RESIZE:
-		zdpu_reference_resize(call);
-		break;
+		return 0;
+	case ZDPU_OP_ANY_BINARY:
+	case ZDPU_OP_WHERE:
+		return zdpu_reference_broadcast(call);
+	case ZDPU_OP_ANY_UNARY:
+		zdpu_reference_unary(call);
+		return 0;
+	case ZDPU_OP_REDUCE_SUM:
+	case ZDPU_OP_REDUCE_MEAN:
+	case ZDPU_OP_REDUCE_MAX:
+	case ZDPU_OP_REDUCE_MIN:
+	case ZDPU_OP_REDUCE_PROD:
+		zdpu_reference_reduction(call);
+		return 0;
 	case ZDPU_OP_ARG_MAX:
 	case ZDPU_OP_ARG_MIN:
 		zdpu_reference_arg_extreme(call);
-		break;
+		return 0;
 	case ZDPU_OP_SOFTMAX:
 	case ZDPU_OP_LOG_SOFTMAX:
 	case ZDPU_OP_CUMSUM:
 	case ZDPU_OP_LRN:
 		zdpu_reference_along_axis(call);
-		break;
+		return 0;
 	case ZDPU_OP_TOP_K:
 		zdpu_reference_top_k(call);
-		break;
+		return 0;
 	case ZDPU_OP_NORMALIZE:
 		zdpu_reference_normalize(call);
-		break;
+		return 0;
+	case ZDPU_OP_RESHAPE:
+	case ZDPU_OP_TRANSPOSE:
+	case ZDPU_OP_SLICE:
+	case ZDPU_OP_CONCAT:
+	case ZDPU_OP_INTERLEAVE:
+	case ZDPU_OP_PAD:
+	case ZDPU_OP_EXPAND:
+	case ZDPU_OP_TILE:
+	case ZDPU_OP_GATHER:
+	case ZDPU_OP_GATHER_ELEMENTS:
+	case ZDPU_OP_GATHER_ND:
+	case ZDPU_OP_SCATTER_ND:
+	case ZDPU_OP_DEPTH_TO_SPACE:
+	case ZDPU_OP_SPACE_TO_DEPTH:
+		return zdpu_reference_movement(call);
+	case ZDPU_OP_RESIZE:
+		zdpu_reference_resize(call);
+		return 0;
+	case ZDPU_OP_CONVERT:
+	case ZDPU_OP_CAST:
+	case ZDPU_OP_QUANTIZE_LINEAR:
+	case ZDPU_OP_DEQUANTIZE_LINEAR:
+	case ZDPU_OP_FAKE_QUANT:
+		zdpu_reference_conversion(call);
+		return 0;
 	case ZDPU_OP_NON_MAX_SUPPRESSION:
 		zdpu_reference_suppression(call);
+		return 0;
+	case ZDPU_OP_CUSTOM:
+	case ZDPU_OP_COUNT:
 		break;
-	default:
-		if (zdpu_op_is(call->node->op, ZDPU_OPF_UNARY))
-			zdpu_reference_unary(call);
-		else if (zdpu_op_is(call->node->op, ZDPU_OPF_CONVERSION))
-			zdpu_reference_conversion(call);
-		else
-			zdpu_reference_reduction(call);
 	}
+	return zdpu_fail(call->err, -ENOTSUP, "nothing supplies the custom operator '%s'",
+			 call->node->attrs.text);
+}
+
+static bool has_only_empty_results(const struct zdpu_node *node)
+{
+	for (int i = 0; i < node->output_count; i++)
+		if (zdpu_tensor_elements(node->outputs[i]))
+			return false;
+	return true;
 }
 
 int zdpu_reference_call(const struct zdpu_call *call)
 {
 	const struct zdpu_node *node = call->node;
-	int ret = 0;
 
-	if (node->op == ZDPU_OP_CUSTOM)
-		ret = zdpu_fail(call->err, -ENOTSUP, "nothing supplies the custom operator '%s'",
-				node->attrs.text);
-	else if (!zdpu_tensor_elements(node->outputs[0]) && node->op != ZDPU_OP_NON_MAX_SUPPRESSION)
+	if (node->op != ZDPU_OP_CUSTOM && has_only_empty_results(node))
 		return 0;
-	else if (zdpu_op_is(node->op, ZDPU_OPF_MOVEMENT))
-		ret = zdpu_reference_movement(call);
-	else if (zdpu_op_is(node->op, ZDPU_OPF_BROADCAST))
-		ret = zdpu_reference_broadcast(call);
-	else
-		run_infallible(call);
-	return ret ? zdpu_wrap(call->err, "node '%s'", node->name) : 0;
+	return dispatch(call) ? zdpu_wrap(call->err, "node '%s'", node->name) : 0;
 }
 
 int zdpu_reference_run(const struct zdpu_node *node, const void *const *inputs,

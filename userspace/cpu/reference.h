@@ -73,7 +73,7 @@ size_t zdpu_reference_scratch(const struct zdpu_node *node);
 /* zdpu_reference_run() without an allocation. */
 int zdpu_reference_call(const struct zdpu_call *call);
 
-/* The families. None is called for a node whose first result is empty, but for suppression. */
+/* The families. None is called for a node whose results are all empty. */
 void zdpu_reference_conv(const struct zdpu_call *call);
 void zdpu_reference_dense(const struct zdpu_call *call);
 void zdpu_reference_affine(const struct zdpu_call *call);

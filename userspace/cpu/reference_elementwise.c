@@ -47,66 +47,65 @@ double zdpu_unary_real(enum zdpu_op op, const struct zdpu_attrs *attrs, enum zdp
 	if (dtype == ZDPU_FLOAT32 && zdpu_routines_scalar.unary(op, attrs, &single, &single, 1))
 		return single;
 
-	switch (op) {
-	case ZDPU_OP_RELU:
+	switch ((enum zdpu_unary)op) {
+	case ZDPU_UNARY_RELU:
 		return x < 0 ? 0 : x;
-	case ZDPU_OP_CLIP:
+	case ZDPU_UNARY_CLIP:
 		return clamp(x, attrs->alpha, attrs->beta);
-	case ZDPU_OP_LEAKY_RELU:
+	case ZDPU_UNARY_LEAKY_RELU:
 		return x < 0 ? x * attrs->alpha : x;
-	case ZDPU_OP_HARD_SIGMOID:
+	case ZDPU_UNARY_HARD_SIGMOID:
 		if (dtype == ZDPU_FIX8 && zdpu_is_dpu_hard_sigmoid(attrs))
 			return dpu_hard_sigmoid(x);
 		return clamp(x * attrs->alpha + attrs->beta, 0, 1);
-	case ZDPU_OP_HARD_SWISH:
+	case ZDPU_UNARY_HARD_SWISH:
 		return hard_swish(dtype, x);
-	case ZDPU_OP_SIGMOID:
+	case ZDPU_UNARY_SIGMOID:
 		return sigmoid(x);
-	case ZDPU_OP_SILU:
+	case ZDPU_UNARY_SILU:
 		return x * sigmoid(x);
-	case ZDPU_OP_TANH:
+	case ZDPU_UNARY_TANH:
 		return tanh(x);
-	case ZDPU_OP_GELU:
+	case ZDPU_UNARY_GELU:
 		return x / 2 * erfc(-x * M_SQRT1_2);
-	case ZDPU_OP_GELU_TANH:
+	case ZDPU_UNARY_GELU_TANH:
 		return x * sigmoid(ZDPU_GELU_SCALE * (x + ZDPU_GELU_CUBIC * x * x * x));
-	case ZDPU_OP_ELU:
+	case ZDPU_UNARY_ELU:
 		return x < 0 ? attrs->alpha * expm1(x) : x;
-	case ZDPU_OP_SOFTPLUS:
+	case ZDPU_UNARY_SOFTPLUS:
 		return softplus(x);
-	case ZDPU_OP_MISH:
+	case ZDPU_UNARY_MISH:
 		return x * tanh(softplus(x));
-	case ZDPU_OP_ERF:
+	case ZDPU_UNARY_ERF:
 		return erf(x);
-	case ZDPU_OP_EXP:
+	case ZDPU_UNARY_EXP:
 		return exp(x);
-	case ZDPU_OP_LOG:
+	case ZDPU_UNARY_LOG:
 		return log(x);
-	case ZDPU_OP_SQRT:
+	case ZDPU_UNARY_SQRT:
 		return sqrt(x);
-	case ZDPU_OP_RECIPROCAL:
+	case ZDPU_UNARY_RECIPROCAL:
 		return 1 / x;
-	case ZDPU_OP_SIN:
+	case ZDPU_UNARY_SIN:
 		return sin(x);
-	case ZDPU_OP_COS:
+	case ZDPU_UNARY_COS:
 		return cos(x);
-	case ZDPU_OP_NEG:
+	case ZDPU_UNARY_NEG:
 		return -x;
-	case ZDPU_OP_ABS:
+	case ZDPU_UNARY_ABS:
 		return fabs(x);
-	case ZDPU_OP_SIGN:
+	case ZDPU_UNARY_SIGN:
 		return isnan(x) ? x : (x > 0) - (x < 0);
-	case ZDPU_OP_FLOOR:
+	case ZDPU_UNARY_FLOOR:
 		return floor(x);
-	case ZDPU_OP_CEIL:
+	case ZDPU_UNARY_CEIL:
 		return ceil(x);
-	case ZDPU_OP_ROUND:
+	case ZDPU_UNARY_ROUND:
 		return zdpu_round(x, ZDPU_ROUND_HALF_EVEN);
-	case ZDPU_OP_NOT:
+	case ZDPU_UNARY_NOT:
 		return x == 0;
-	default:
-		return x;
 	}
+	return NAN;
 }
 
 void zdpu_reference_unary(const struct zdpu_call *call)
@@ -133,35 +132,40 @@ static double binary_real(enum zdpu_op op, double a, double b)
 {
 	double rest;
 
-	switch (op) {
-	case ZDPU_OP_ADD:
+	switch ((enum zdpu_binary)op) {
+	case ZDPU_BINARY_ADD:
 		return a + b;
-	case ZDPU_OP_SUB:
+	case ZDPU_BINARY_SUB:
 		return a - b;
-	case ZDPU_OP_MUL:
+	case ZDPU_BINARY_MUL:
 		return a * b;
-	case ZDPU_OP_DIV:
+	case ZDPU_BINARY_DIV:
 		return a / b;
-	case ZDPU_OP_POW:
+	case ZDPU_BINARY_POW:
 		return b == 2 ? a * a : pow(a, b);
-	case ZDPU_OP_MOD:
+	case ZDPU_BINARY_MOD:
 		rest = fmod(a, b);
 		return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-	case ZDPU_OP_FMOD:
+	case ZDPU_BINARY_FMOD:
 		return fmod(a, b);
-	case ZDPU_OP_MIN:
+	case ZDPU_BINARY_MIN:
 		return a < b || isnan(a) ? a : b;
-	case ZDPU_OP_MAX:
+	case ZDPU_BINARY_MAX:
 		return a > b || isnan(a) ? a : b;
-	case ZDPU_OP_PRELU:
+	case ZDPU_BINARY_PRELU:
 		return a < 0 ? a * b : a;
-	case ZDPU_OP_EQUAL:
+	case ZDPU_BINARY_EQUAL:
 		return a == b;
-	case ZDPU_OP_LESS:
+	case ZDPU_BINARY_LESS:
 		return a < b;
-	default:
+	case ZDPU_BINARY_LESS_EQUAL:
 		return a <= b;
+	case ZDPU_BINARY_AND:
+	case ZDPU_BINARY_OR:
+	case ZDPU_BINARY_XOR:
+		break; /* their operands are never real */
 	}
+	return NAN;
 }
 
 static int64_t integer_power(enum zdpu_dtype dtype, int64_t base, int64_t exponent)
@@ -189,36 +193,39 @@ static int64_t integer_division(enum zdpu_op op, enum zdpu_dtype dtype, int64_t 
 
 static int64_t binary_integer(enum zdpu_op op, enum zdpu_dtype dtype, int64_t a, int64_t b)
 {
-	switch (op) {
-	case ZDPU_OP_ADD:
+	switch ((enum zdpu_binary)op) {
+	case ZDPU_BINARY_ADD:
 		return (uint64_t)a + b;
-	case ZDPU_OP_SUB:
+	case ZDPU_BINARY_SUB:
 		return (uint64_t)a - b;
-	case ZDPU_OP_MUL:
+	case ZDPU_BINARY_MUL:
 		return (uint64_t)a * b;
-	case ZDPU_OP_POW:
+	case ZDPU_BINARY_POW:
 		return integer_power(dtype, a, b);
-	case ZDPU_OP_MIN:
+	case ZDPU_BINARY_MIN:
 		return zdpu_integer_less(dtype, a, b) ? a : b;
-	case ZDPU_OP_MAX:
+	case ZDPU_BINARY_MAX:
 		return zdpu_integer_less(dtype, a, b) ? b : a;
-	case ZDPU_OP_PRELU:
+	case ZDPU_BINARY_PRELU:
 		return zdpu_integer_less(dtype, a, 0) ? (uint64_t)a * b : a;
-	case ZDPU_OP_EQUAL:
+	case ZDPU_BINARY_EQUAL:
 		return a == b;
-	case ZDPU_OP_LESS:
+	case ZDPU_BINARY_LESS:
 		return zdpu_integer_less(dtype, a, b);
-	case ZDPU_OP_LESS_EQUAL:
+	case ZDPU_BINARY_LESS_EQUAL:
 		return !zdpu_integer_less(dtype, b, a);
-	case ZDPU_OP_AND:
+	case ZDPU_BINARY_AND:
 		return a & b;
-	case ZDPU_OP_OR:
+	case ZDPU_BINARY_OR:
 		return a | b;
-	case ZDPU_OP_XOR:
+	case ZDPU_BINARY_XOR:
 		return a ^ b;
-	default:
-		return integer_division(op, dtype, a, b);
+	case ZDPU_BINARY_DIV:
+	case ZDPU_BINARY_MOD:
+	case ZDPU_BINARY_FMOD:
+		break;
 	}
+	return integer_division(op, dtype, a, b);
 }
 
 static int combine_integers(const struct zdpu_call *call, int64_t i, int64_t a, int64_t b)

@@ -1,7 +1,21 @@
 // SPDX-License-Identifier: MIT
-/* The checks that every operator gets, and the way to the rules of each family. */
+/* The checks that every operator gets, and the way to its own rule. */
 #include "ir/custom.h"
 #include "ir/infer_rules.h"
+
+static const struct {
+	unsigned int types;
+	zdpu_infer_fn *infer;
+} rules[] = {
+#define ZDPU_OP(NAME, name, least, most, results, class, data, keys, shape) \
+	{ ZDPU_TYPES_##data, zdpu_infer_##shape },
+#include "ir/ops.def"
+};
+
+unsigned int zdpu_op_types(enum zdpu_op op)
+{
+	return rules[op].types;
+}
 
 int64_t zdpu_dtype_min(enum zdpu_dtype dtype)
 {
@@ -44,14 +58,14 @@ int zdpu_expect_type(const struct zdpu_inference *node, int input, unsigned int 
 	return 0;
 }
 
-int zdpu_expect_same_types(const struct zdpu_inference *node, int first, unsigned int types)
+int zdpu_expect_same_types(const struct zdpu_inference *node, int first)
 {
 	for (int i = first + 1; i < node->count; i++)
 		if (node->in[i]->dtype != node->in[first]->dtype)
 			return zdpu_invalid(node, "input %d is %s, but input %d is %s", i,
 					    zdpu_dtype_name(node->in[i]->dtype), first,
 					    zdpu_dtype_name(node->in[first]->dtype));
-	return zdpu_expect_type(node, first, types);
+	return 0;
 }
 
 int zdpu_expect_rank(const struct zdpu_inference *node, int input, int low, int high)
@@ -107,30 +121,7 @@ static int check_enums(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int apply_rule(const struct zdpu_inference *node)
-{
-	switch (node->op) {
-	case ZDPU_OP_CONV:
-	case ZDPU_OP_CONV_TRANSPOSE:
-		return zdpu_infer_conv(node);
-	case ZDPU_OP_DENSE:
-		return zdpu_infer_dense(node);
-	case ZDPU_OP_AFFINE:
-		return zdpu_infer_affine(node);
-	case ZDPU_OP_MATMUL:
-		return zdpu_infer_matmul(node);
-	case ZDPU_OP_MAX_POOL:
-	case ZDPU_OP_AVG_POOL:
-		return zdpu_infer_pool(node);
-	case ZDPU_OP_RESIZE:
-		return zdpu_infer_movement(node);
-	default:
-		return zdpu_op_is(node->op, ZDPU_OPF_MOVEMENT) ? zdpu_infer_movement(node) :
-								 zdpu_infer_math(node);
-	}
-}
-
-static int check_custom(const struct zdpu_inference *node)
+int zdpu_infer_custom(const struct zdpu_inference *node)
 {
 	int keys = zdpu_custom_key_count(node->attrs);
 
@@ -154,11 +145,12 @@ static int infer(const struct zdpu_inference *node)
 			      info->max_inputs) ||
 	    check_enums(node))
 		return -EINVAL;
-	if (node->op == ZDPU_OP_CUSTOM)
-		return check_custom(node);
-
-	node->out[0] = (struct zdpu_type){ node->in[0]->dtype, node->in[0]->shape };
-	ret = apply_rule(node);
+	if (info->outputs) {
+		if (zdpu_expect_type(node, 0, rules[node->op].types))
+			return -EINVAL;
+		node->out[0] = (struct zdpu_type){ node->in[0]->dtype, node->in[0]->shape };
+	}
+	ret = rules[node->op].infer(node);
 	for (int i = 0; !ret && i < info->outputs; i++) {
 		struct zdpu_shape *shape = &node->out[i].shape;
 

@@ -12,15 +12,19 @@
 #define ZDPU_TYPES_FLOAT \
 	(ZDPU_TYPE(ZDPU_FLOAT16) | ZDPU_TYPE(ZDPU_FLOAT32) | ZDPU_TYPE(ZDPU_FLOAT64))
 #define ZDPU_TYPES_INTEGER (ZDPU_TYPE(ZDPU_UINT64 + 1) - ZDPU_TYPE(ZDPU_INT8))
+#define ZDPU_TYPES_BOOL ZDPU_TYPE(ZDPU_BOOL)
 #define ZDPU_TYPES_LAYER (ZDPU_TYPE(ZDPU_FLOAT32) | ZDPU_TYPE(ZDPU_FIX8))
 #define ZDPU_TYPES_REAL (ZDPU_TYPES_FLOAT | ZDPU_TYPE(ZDPU_FIX8))
 #define ZDPU_TYPES_NUMBER (ZDPU_TYPES_REAL | ZDPU_TYPES_INTEGER)
-#define ZDPU_TYPES_ANY (ZDPU_TYPES_NUMBER | ZDPU_TYPE(ZDPU_BOOL))
+#define ZDPU_TYPES_ANY (ZDPU_TYPES_NUMBER | ZDPU_TYPES_BOOL)
 
 static inline bool zdpu_dtype_is(enum zdpu_dtype dtype, unsigned int types)
 {
 	return (unsigned int)dtype <= ZDPU_FLOAT64 && (ZDPU_TYPE(dtype) & types);
 }
+
+/* The types that the first input of @op may have. */
+unsigned int zdpu_op_types(enum zdpu_op op);
 
 /* The values of an integer type, as far as an int64_t reaches. */
 int64_t zdpu_dtype_min(enum zdpu_dtype dtype);

@@ -64,7 +64,7 @@ int zdpu_infer_conv(const struct zdpu_inference *node)
 	const int *kernel = node->attrs->window.kernel;
 	int groups = node->attrs->groups;
 
-	if (zdpu_expect_same_types(node, 0, ZDPU_TYPES_LAYER) || zdpu_expect_rank(node, 0, 4, 4) ||
+	if (zdpu_expect_same_types(node, 0) || zdpu_expect_rank(node, 0, 4, 4) ||
 	    zdpu_expect_rank(node, 1, 4, 4) ||
 	    zdpu_expect_range(node, "the number of groups", groups, 1, INT_MAX))
 		return -EINVAL;
@@ -85,8 +85,8 @@ int zdpu_infer_dense(const struct zdpu_inference *node)
 {
 	const struct zdpu_shape *x = &node->in[0]->shape, *w = &node->in[1]->shape;
 
-	if (zdpu_expect_same_types(node, 0, ZDPU_TYPES_LAYER) ||
-	    zdpu_expect_rank(node, 0, 1, ZDPU_MAX_RANK) || zdpu_expect_rank(node, 1, 2, 2))
+	if (zdpu_expect_same_types(node, 0) || zdpu_expect_rank(node, 0, 1, ZDPU_MAX_RANK) ||
+	    zdpu_expect_rank(node, 1, 2, 2))
 		return -EINVAL;
 	if (w->dim[0] < 1 || w->dim[1] < 1 || w->dim[1] != x->dim[x->rank - 1])
 		return zdpu_invalid(node, "weights of shape %s do not fit an input of shape %s",
@@ -99,7 +99,7 @@ int zdpu_infer_affine(const struct zdpu_inference *node)
 {
 	int64_t channels;
 
-	if (zdpu_expect_same_types(node, 0, ZDPU_TYPES_LAYER) || zdpu_expect_axis(node))
+	if (zdpu_expect_same_types(node, 0) || zdpu_expect_axis(node))
 		return -EINVAL;
 	channels = node->in[0]->shape.dim[node->attrs->axis];
 	return expect_vector(node, 1, "scale", channels) ?:
@@ -111,8 +111,7 @@ int zdpu_infer_matmul(const struct zdpu_inference *node)
 	const struct zdpu_shape *a = &node->in[0]->shape, *b = &node->in[1]->shape;
 	struct zdpu_shape *out = &node->out->shape, b_batch = *b;
 
-	if (zdpu_expect_same_types(node, 0, ZDPU_TYPES_NUMBER) ||
-	    zdpu_expect_rank(node, 0, 1, ZDPU_MAX_RANK) ||
+	if (zdpu_expect_same_types(node, 0) || zdpu_expect_rank(node, 0, 1, ZDPU_MAX_RANK) ||
 	    zdpu_expect_rank(node, 1, 1, ZDPU_MAX_RANK))
 		return -EINVAL;
 	out->rank = (int)zdpu_max(a->rank - 2, 0);
@@ -129,10 +128,7 @@ int zdpu_infer_matmul(const struct zdpu_inference *node)
 
 int zdpu_infer_pool(const struct zdpu_inference *node)
 {
-	bool average = node->op == ZDPU_OP_AVG_POOL;
-
-	if (zdpu_expect_type(node, 0, average ? ZDPU_TYPES_REAL : ZDPU_TYPES_NUMBER) ||
-	    zdpu_expect_rank(node, 0, 4, 4) || zdpu_expect_factor(node))
+	if (zdpu_expect_rank(node, 0, 4, 4) || zdpu_expect_factor(node))
 		return -EINVAL;
 	return slide_window(node);
 }

@@ -5,76 +5,55 @@
 
 #include "ir/infer_rules.h"
 
-/* The types of data that an operator takes. */
-static unsigned int data_types(enum zdpu_op op)
-{
-	switch (op) {
-	case ZDPU_OP_AND:
-	case ZDPU_OP_OR:
-	case ZDPU_OP_XOR:
-	case ZDPU_OP_NOT:
-		return ZDPU_TYPE(ZDPU_BOOL);
-	case ZDPU_OP_EQUAL:
-	case ZDPU_OP_WHERE:
-	case ZDPU_OP_REDUCE_MAX:
-	case ZDPU_OP_REDUCE_MIN:
-	case ZDPU_OP_ARG_MAX:
-	case ZDPU_OP_ARG_MIN:
-		return ZDPU_TYPES_ANY;
-	case ZDPU_OP_RELU:
-	case ZDPU_OP_CLIP:
-	case ZDPU_OP_NEG:
-	case ZDPU_OP_ABS:
-	case ZDPU_OP_SIGN:
-	case ZDPU_OP_CUMSUM:
-	case ZDPU_OP_TOP_K:
-		return ZDPU_TYPES_NUMBER;
-	default:
-		return zdpu_op_is(op, ZDPU_OPF_BROADCAST | ZDPU_OPF_REDUCTION) ? ZDPU_TYPES_NUMBER :
-										 ZDPU_TYPES_REAL;
-	}
-}
-
-static int infer_broadcast(const struct zdpu_inference *node)
+int zdpu_infer_broadcast(const struct zdpu_inference *node)
 {
 	int first = node->op == ZDPU_OP_WHERE;
 
-	if (first && zdpu_expect_type(node, 0, ZDPU_TYPE(ZDPU_BOOL)))
+	if (zdpu_expect_same_types(node, first))
 		return -EINVAL;
-	if (zdpu_expect_same_types(node, first, data_types(node->op)))
-		return -EINVAL;
-	if (node->attrs->act == ZDPU_ACT_LEAKY && zdpu_expect_type(node, first, ZDPU_TYPES_REAL))
+	if (zdpu_op_reads(node->op, ZDPU_KEY_ACT) && node->attrs->act == ZDPU_ACT_LEAKY &&
+	    zdpu_expect_type(node, first, ZDPU_TYPES_REAL))
 		return -EINVAL;
 	for (int i = 1; i < node->count; i++)
 		if (!zdpu_broadcast(&node->out->shape, &node->in[i]->shape))
 			return zdpu_invalid(node, "shapes %s and %s do not broadcast",
 					    SHAPE_OF(node->out), SHAPE_OF(node->in[i]));
-
-	if (node->op == ZDPU_OP_EQUAL || node->op == ZDPU_OP_LESS || node->op == ZDPU_OP_LESS_EQUAL)
-		node->out->dtype = ZDPU_BOOL;
-	else
-		node->out->dtype = node->in[first]->dtype;
+	node->out->dtype = node->in[first]->dtype;
 	return 0;
 }
 
-static int infer_unary(const struct zdpu_inference *node)
+int zdpu_infer_comparison(const struct zdpu_inference *node)
+{
+	int ret = zdpu_infer_broadcast(node);
+
+	node->out->dtype = ZDPU_BOOL;
+	return ret;
+}
+
+int zdpu_infer_unary(const struct zdpu_inference *node)
 {
 	if (isnan(node->attrs->alpha) || isnan(node->attrs->beta))
 		return zdpu_invalid(node, "a coefficient is not a number");
-	return zdpu_expect_type(node, 0, data_types(node->op));
+	return 0;
 }
 
-static int expect_axes(const struct zdpu_inference *node)
+int zdpu_infer_over_axes(const struct zdpu_inference *node)
 {
 	if (node->attrs->axes >> node->in[0]->shape.rank)
 		return zdpu_invalid(node, "an input of shape %s has no axis %d",
 				    SHAPE_OF(node->in[0]), 31 - __builtin_clz(node->attrs->axes));
-	return zdpu_expect_type(node, 0, data_types(node->op));
+	return 0;
 }
 
-static int expect_axis(const struct zdpu_inference *node)
+int zdpu_infer_along_axis(const struct zdpu_inference *node)
 {
-	return zdpu_expect_axis(node) ?: zdpu_expect_type(node, 0, data_types(node->op));
+	return zdpu_expect_axis(node);
+}
+
+int zdpu_infer_lrn(const struct zdpu_inference *node)
+{
+	return zdpu_expect_axis(node) ?:
+		       zdpu_expect_range(node, "the size", node->attrs->count, 1, INT_MAX);
 }
 
 static void reduce_shape(const struct zdpu_inference *node, unsigned int axes)
@@ -90,19 +69,19 @@ static void reduce_shape(const struct zdpu_inference *node, unsigned int axes)
 			out->dim[out->rank++] = 1;
 }
 
-static int infer_reduction(const struct zdpu_inference *node)
+int zdpu_infer_reduction(const struct zdpu_inference *node)
 {
-	if (expect_axes(node) || zdpu_expect_factor(node))
+	if (zdpu_infer_over_axes(node) || zdpu_expect_factor(node))
 		return -EINVAL;
 	reduce_shape(node, node->attrs->axes);
 	return 0;
 }
 
-static int infer_arg_extreme(const struct zdpu_inference *node)
+int zdpu_infer_arg_extreme(const struct zdpu_inference *node)
 {
 	enum zdpu_dtype dtype = node->attrs->dtype ?: ZDPU_INT64;
 
-	if (expect_axis(node))
+	if (zdpu_expect_axis(node))
 		return -EINVAL;
 	if (!zdpu_dtype_is(dtype, ZDPU_TYPES_INTEGER | ZDPU_TYPE(ZDPU_FIX8)))
 		return zdpu_invalid(node, "an index cannot be of type %s", zdpu_dtype_name(dtype));
@@ -113,11 +92,11 @@ static int infer_arg_extreme(const struct zdpu_inference *node)
 				 zdpu_dtype_max(dtype));
 }
 
-static int infer_top_k(const struct zdpu_inference *node)
+int zdpu_infer_top_k(const struct zdpu_inference *node)
 {
 	const struct zdpu_attrs *a = node->attrs;
 
-	if (expect_axis(node) ||
+	if (zdpu_expect_axis(node) ||
 	    zdpu_expect_range(node, "k", a->count, 0, node->in[0]->shape.dim[a->axis]))
 		return -EINVAL;
 	node->out[0].shape.dim[a->axis] = a->count;
@@ -125,7 +104,7 @@ static int infer_top_k(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int infer_conversion(const struct zdpu_inference *node, unsigned int types)
+static int convert_within(const struct zdpu_inference *node, unsigned int types)
 {
 	node->out->dtype = node->attrs->dtype;
 	if (!zdpu_dtype_is(node->attrs->dtype, types))
@@ -134,7 +113,17 @@ static int infer_conversion(const struct zdpu_inference *node, unsigned int type
 	return zdpu_expect_type(node, 0, types);
 }
 
-static int infer_linear_quantization(const struct zdpu_inference *node)
+int zdpu_infer_convert(const struct zdpu_inference *node)
+{
+	return convert_within(node, ZDPU_TYPES_LAYER);
+}
+
+int zdpu_infer_cast(const struct zdpu_inference *node)
+{
+	return convert_within(node, ZDPU_TYPES_ANY & ~ZDPU_TYPE(ZDPU_FIX8));
+}
+
+int zdpu_infer_linear(const struct zdpu_inference *node)
 {
 	enum zdpu_dtype integer = node->in[2]->dtype;
 	bool from_integer = node->op == ZDPU_OP_DEQUANTIZE_LINEAR;
@@ -159,11 +148,11 @@ static int infer_linear_quantization(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int infer_suppression(const struct zdpu_inference *node)
+int zdpu_infer_suppression(const struct zdpu_inference *node)
 {
 	const int64_t *boxes = node->in[0]->shape.dim, *scores = node->in[1]->shape.dim;
 
-	if (zdpu_expect_same_types(node, 0, ZDPU_TYPES_REAL) || zdpu_expect_rank(node, 0, 3, 3) ||
+	if (zdpu_expect_same_types(node, 0) || zdpu_expect_rank(node, 0, 3, 3) ||
 	    zdpu_expect_rank(node, 1, 3, 3) ||
 	    zdpu_expect_range(node, "the number of boxes per class", node->attrs->count, 0,
 			      INT_MAX))
@@ -175,43 +164,4 @@ static int infer_suppression(const struct zdpu_inference *node)
 	node->out[0].shape = ZDPU_SHAPE(scores[0] * scores[1] * node->attrs->count, 3);
 	node->out[1] = (struct zdpu_type){ ZDPU_INT64, ZDPU_SHAPE(1) };
 	return 0;
-}
-
-int zdpu_infer_math(const struct zdpu_inference *node)
-{
-	if (zdpu_op_is(node->op, ZDPU_OPF_UNARY))
-		return infer_unary(node);
-	if (zdpu_op_is(node->op, ZDPU_OPF_BROADCAST))
-		return infer_broadcast(node);
-	if (zdpu_op_is(node->op, ZDPU_OPF_REDUCTION))
-		return infer_reduction(node);
-
-	switch (node->op) {
-	case ZDPU_OP_ARG_MAX:
-	case ZDPU_OP_ARG_MIN:
-		return infer_arg_extreme(node);
-	case ZDPU_OP_SOFTMAX:
-	case ZDPU_OP_LOG_SOFTMAX:
-	case ZDPU_OP_CUMSUM:
-		return expect_axis(node);
-	case ZDPU_OP_TOP_K:
-		return infer_top_k(node);
-	case ZDPU_OP_NORMALIZE:
-		return expect_axes(node);
-	case ZDPU_OP_LRN:
-		return expect_axis(node) ?:
-			       zdpu_expect_range(node, "the size", node->attrs->count, 1, INT_MAX);
-	case ZDPU_OP_CONVERT:
-		return infer_conversion(node, ZDPU_TYPES_LAYER);
-	case ZDPU_OP_CAST:
-		return infer_conversion(node, ZDPU_TYPES_ANY & ~ZDPU_TYPE(ZDPU_FIX8));
-	case ZDPU_OP_QUANTIZE_LINEAR:
-	case ZDPU_OP_DEQUANTIZE_LINEAR:
-	case ZDPU_OP_FAKE_QUANT:
-		return infer_linear_quantization(node);
-	case ZDPU_OP_NON_MAX_SUPPRESSION:
-		return infer_suppression(node);
-	default:
-		return zdpu_invalid(node, "the operator has no rule for its shape");
-	}
 }

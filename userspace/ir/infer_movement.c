@@ -55,7 +55,22 @@ static bool resizes(const struct zdpu_shape *from, const struct zdpu_shape *to)
 	       from->dim[ZDPU_AXIS_C] == to->dim[ZDPU_AXIS_C];
 }
 
-static int infer_transpose(const struct zdpu_inference *node)
+int zdpu_infer_reshape(const struct zdpu_inference *node)
+{
+	return take_shape(node, "reshape", reshapes);
+}
+
+int zdpu_infer_expand(const struct zdpu_inference *node)
+{
+	return take_shape(node, "broadcast", expands);
+}
+
+int zdpu_infer_tile(const struct zdpu_inference *node)
+{
+	return take_shape(node, "tile", tiles);
+}
+
+int zdpu_infer_transpose(const struct zdpu_inference *node)
 {
 	const struct zdpu_shape *in = &node->in[0]->shape;
 	unsigned int seen = 0;
@@ -73,7 +88,7 @@ static int infer_transpose(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int infer_slice(const struct zdpu_inference *node)
+int zdpu_infer_slice(const struct zdpu_inference *node)
 {
 	const struct zdpu_attrs *a = node->attrs;
 	int ret = take_shape(node, "slice", same_rank);
@@ -97,11 +112,11 @@ static int infer_slice(const struct zdpu_inference *node)
 	return ret;
 }
 
-static int infer_concat(const struct zdpu_inference *node)
+int zdpu_infer_concat(const struct zdpu_inference *node)
 {
 	int axis = node->attrs->axis;
 
-	if (zdpu_expect_axis(node) || zdpu_expect_same_types(node, 0, ZDPU_TYPES_ANY))
+	if (zdpu_expect_axis(node) || zdpu_expect_same_types(node, 0))
 		return -EINVAL;
 	for (int i = 1; i < node->count; i++) {
 		struct zdpu_shape rest = node->in[i]->shape;
@@ -115,11 +130,11 @@ static int infer_concat(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int infer_interleave(const struct zdpu_inference *node)
+int zdpu_infer_interleave(const struct zdpu_inference *node)
 {
 	const int *stride = node->attrs->window.stride;
 
-	if (zdpu_expect_rank(node, 0, 4, 4) || zdpu_expect_same_types(node, 0, ZDPU_TYPES_ANY))
+	if (zdpu_expect_rank(node, 0, 4, 4) || zdpu_expect_same_types(node, 0))
 		return -EINVAL;
 	if (stride[0] < 1 || (int64_t)stride[0] * stride[1] != node->count)
 		return zdpu_invalid(node, "strides of %d and %d do not fit %d inputs", stride[0],
@@ -133,7 +148,7 @@ static int infer_interleave(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int infer_pad(const struct zdpu_inference *node)
+int zdpu_infer_pad(const struct zdpu_inference *node)
 {
 	const struct zdpu_attrs *a = node->attrs;
 	struct zdpu_shape *out = &node->out->shape;
@@ -169,7 +184,7 @@ static int bad_indices(const struct zdpu_inference *node)
 			    SHAPE_OF(node->in[1]), SHAPE_OF(node->in[0]));
 }
 
-static int infer_gather(const struct zdpu_inference *node)
+int zdpu_infer_gather(const struct zdpu_inference *node)
 {
 	const struct zdpu_shape *data = &node->in[0]->shape, *indices = &node->in[1]->shape;
 	struct zdpu_shape *out = &node->out->shape;
@@ -181,7 +196,7 @@ static int infer_gather(const struct zdpu_inference *node)
 		       append_dims(node, out, data, node->attrs->axis + 1, data->rank);
 }
 
-static int infer_gather_elements(const struct zdpu_inference *node)
+int zdpu_infer_gather_elements(const struct zdpu_inference *node)
 {
 	const struct zdpu_shape *data = &node->in[0]->shape, *indices = &node->in[1]->shape;
 
@@ -217,7 +232,12 @@ static int select_by_tuples(const struct zdpu_inference *node, int batch, struct
 	return append_dims(node, shape, data, batch + (int)depth, data->rank);
 }
 
-static int infer_scatter(const struct zdpu_inference *node)
+int zdpu_infer_gather_nd(const struct zdpu_inference *node)
+{
+	return select_by_tuples(node, node->attrs->axis, &node->out->shape);
+}
+
+int zdpu_infer_scatter_nd(const struct zdpu_inference *node)
 {
 	struct zdpu_type updates;
 
@@ -230,7 +250,7 @@ static int infer_scatter(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int infer_blocks(const struct zdpu_inference *node)
+int zdpu_infer_blocks(const struct zdpu_inference *node)
 {
 	int64_t block = node->attrs->count, *dim = node->out->shape.dim;
 	bool to_space = node->op == ZDPU_OP_DEPTH_TO_SPACE;
@@ -253,7 +273,7 @@ static int infer_blocks(const struct zdpu_inference *node)
 	return 0;
 }
 
-static int infer_resize(const struct zdpu_inference *node)
+int zdpu_infer_resize(const struct zdpu_inference *node)
 {
 	const struct zdpu_attrs *a = node->attrs;
 
@@ -263,41 +283,4 @@ static int infer_resize(const struct zdpu_inference *node)
 		if (!isfinite(a->scale[side]) || a->scale[side] < 0)
 			return zdpu_invalid(node, "a scale is negative or not finite");
 	return take_shape(node, "resize", resizes);
-}
-
-int zdpu_infer_movement(const struct zdpu_inference *node)
-{
-	switch (node->op) {
-	case ZDPU_OP_RESHAPE:
-		return take_shape(node, "reshape", reshapes);
-	case ZDPU_OP_TRANSPOSE:
-		return infer_transpose(node);
-	case ZDPU_OP_SLICE:
-		return infer_slice(node);
-	case ZDPU_OP_CONCAT:
-		return infer_concat(node);
-	case ZDPU_OP_INTERLEAVE:
-		return infer_interleave(node);
-	case ZDPU_OP_PAD:
-		return infer_pad(node);
-	case ZDPU_OP_EXPAND:
-		return take_shape(node, "broadcast", expands);
-	case ZDPU_OP_TILE:
-		return take_shape(node, "tile", tiles);
-	case ZDPU_OP_GATHER:
-		return infer_gather(node);
-	case ZDPU_OP_GATHER_ELEMENTS:
-		return infer_gather_elements(node);
-	case ZDPU_OP_GATHER_ND:
-		return select_by_tuples(node, node->attrs->axis, &node->out->shape);
-	case ZDPU_OP_SCATTER_ND:
-		return infer_scatter(node);
-	case ZDPU_OP_DEPTH_TO_SPACE:
-	case ZDPU_OP_SPACE_TO_DEPTH:
-		return infer_blocks(node);
-	case ZDPU_OP_RESIZE:
-		return infer_resize(node);
-	default:
-		return zdpu_invalid(node, "the operator has no rule for its shape");
-	}
 }

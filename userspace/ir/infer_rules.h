@@ -22,8 +22,8 @@ struct zdpu_inference {
 
 /* Each yields 0, or sets an error that names the operand. @types is a mask of ZDPU_TYPES_*. */
 int zdpu_expect_type(const struct zdpu_inference *node, int input, unsigned int types);
-/* Inputs from @first on have one type, which is among @types. */
-int zdpu_expect_same_types(const struct zdpu_inference *node, int first, unsigned int types);
+/* Inputs from @first on have one type. */
+int zdpu_expect_same_types(const struct zdpu_inference *node, int first);
 int zdpu_expect_rank(const struct zdpu_inference *node, int input, int low, int high);
 /* The axis attribute is an axis of the first input. */
 int zdpu_expect_axis(const struct zdpu_inference *node);
@@ -32,14 +32,11 @@ int zdpu_expect_range(const struct zdpu_inference *node, const char *what, int64
 /* The factor and shift attributes of an average. */
 int zdpu_expect_factor(const struct zdpu_inference *node);
 
-int zdpu_infer_conv(const struct zdpu_inference *node);
-int zdpu_infer_dense(const struct zdpu_inference *node);
-int zdpu_infer_affine(const struct zdpu_inference *node);
-int zdpu_infer_matmul(const struct zdpu_inference *node);
-int zdpu_infer_pool(const struct zdpu_inference *node);
+/* The rules that ops.def names. The number of inputs and the type of the first are checked. */
+typedef int zdpu_infer_fn(const struct zdpu_inference *node);
 
-/* These take the operators of their family, and refuse any other. */
-int zdpu_infer_math(const struct zdpu_inference *node);
-int zdpu_infer_movement(const struct zdpu_inference *node);
+#define ZDPU_OP(NAME, name, least, most, results, class, data, keys, shape) \
+	zdpu_infer_fn zdpu_infer_##shape;
+#include "ir/ops.def"
 
 #endif

@@ -1,16 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * The operators of the IR and what they compute.
- *
- * Shapes are static. Images are [N, H, W, C], and pairs in a window are (height, width).
- * Element-wise operators broadcast as NumPy does. Axes in attributes are never negative.
- *
- * A node's data is either all ZDPU_FIX8, weights and bias included, or has none of it; only
- * CONVERT crosses over. Indices, conditions and affine scales are not data. On fix8 a node gives
- * the exact result for the real values of its inputs, after its fused activation, rounded once to
- * the position of its output, ties upwards, and saturated. Where the DPU departs from that rule,
- * the operator says "Fix8:" and the IR follows the DPU, so that every device gives one answer.
- */
+/* The operators of the IR and their attributes. ir/ops.def says what each computes. */
 #ifndef ZDPU_IR_OPS_H
 #define ZDPU_IR_OPS_H
 
@@ -18,158 +7,36 @@
 
 #include "base/util.h"
 
-/* Files store operators by name, so the order is free but a name is for ever. */
+/*
+ * A layer that dispatches on the operator does so in a switch without a default, which -Wswitch
+ * keeps complete, or in a table that tests/unit/test_ops.c checks.
+ */
 enum zdpu_op {
-	/*
-	 * (x, weights [Cout, KH, KW, Cin / groups], optional bias [Cout]); window, groups, act.
-	 * Depthwise is groups == Cin. Fix8, here and in the next three: a bias finer than position
-	 * fi + fw + 1 is first floored to that position.
-	 */
-	ZDPU_OP_CONV,
-	/*
-	 * Operands as for CONV. Input pixel (y, x) adds tap (i, j) to output pixel
-	 * (y * stride + i * dilation - pad_before, ...). The pads crop the result; a negative
-	 * pad_after extends it, which is how output padding is written.
-	 */
-	ZDPU_OP_CONV_TRANSPOSE,
-	ZDPU_OP_DENSE,	/* (x [..., K], weights [N, K], optional bias [N]); act */
-	ZDPU_OP_AFFINE, /* (x, scale [C], optional bias [C]) along axis, as a batch norm; act */
-	ZDPU_OP_MATMUL, /* (a, b), as NumPy's */
-
-	ZDPU_OP_MAX_POOL, /* window; padding never wins */
-	/*
-	 * window. With a factor, every sum is multiplied by factor / 2^shift. Without, it is
-	 * divided by its number of real elements, or with count_pad by the number that are not in
-	 * the overhang. Fix8: zdpu_reciprocal() replaces the division, and the product of sum and
-	 * factor is rounded to 24 significant bits (isa.md section 7).
-	 */
-	ZDPU_OP_AVG_POOL,
-
-	/* (a, b); act. Fix8 ADD floors each input two bits below the coarser (isa.md section 8). */
-	ZDPU_OP_ADD,
-	ZDPU_OP_SUB,
-	ZDPU_OP_MUL,
-	/* (a, b) */
-	ZDPU_OP_DIV, /* integers truncate */
-	ZDPU_OP_POW,
-	ZDPU_OP_MOD,  /* the sign of b */
-	ZDPU_OP_FMOD, /* the sign of a */
-	ZDPU_OP_MIN,
-	ZDPU_OP_MAX,
-	ZDPU_OP_PRELU, /* (x, slope) */
-	ZDPU_OP_EQUAL,
-	ZDPU_OP_LESS,
-	ZDPU_OP_LESS_EQUAL,
-	ZDPU_OP_AND,
-	ZDPU_OP_OR,
-	ZDPU_OP_XOR,
-	ZDPU_OP_WHERE, /* (condition, a, b) */
-
-	/* (x). On fix8 each of these is a table of 256 entries. */
-	ZDPU_OP_RELU,
-	ZDPU_OP_CLIP,	    /* to alpha..beta, which may be infinite */
-	ZDPU_OP_LEAKY_RELU, /* slope alpha */
-	/*
-	 * clamp(alpha * x + beta, 0, 1). Fix8, if zdpu_is_dpu_hard_sigmoid():
-	 * max(0, x + 3) * 2731 / 2^14, with saturation as the only ceiling.
-	 */
-	ZDPU_OP_HARD_SIGMOID,
-	/* x * clamp(x / 6 + 1 / 2, 0, 1). Fix8: the gate is the DPU's, rounded to position 7. */
-	ZDPU_OP_HARD_SWISH,
-	ZDPU_OP_SIGMOID,
-	ZDPU_OP_SILU,
-	ZDPU_OP_TANH,
-	ZDPU_OP_GELU,
-	ZDPU_OP_GELU_TANH,
-	ZDPU_OP_ELU, /* x < 0 ? alpha * (e^x - 1) : x */
-	ZDPU_OP_SOFTPLUS,
-	ZDPU_OP_MISH,
-	ZDPU_OP_ERF,
-	ZDPU_OP_EXP,
-	ZDPU_OP_LOG,
-	ZDPU_OP_SQRT,
-	ZDPU_OP_RECIPROCAL,
-	ZDPU_OP_SIN,
-	ZDPU_OP_COS,
-	ZDPU_OP_NEG,
-	ZDPU_OP_ABS,
-	ZDPU_OP_SIGN,
-	ZDPU_OP_FLOOR,
-	ZDPU_OP_CEIL,
-	ZDPU_OP_ROUND, /* ties to even */
-	ZDPU_OP_NOT,
-
-	/* (x) over axes; keep_dims */
-	ZDPU_OP_REDUCE_SUM,
-	ZDPU_OP_REDUCE_MEAN, /* Fix8: as an AVG_POOL of that many elements, factor and shift too */
-	ZDPU_OP_REDUCE_MAX,
-	ZDPU_OP_REDUCE_MIN,
-	ZDPU_OP_REDUCE_PROD,
-	/* (x) along axis; keep_dims, last (which of equals wins), dtype of the index */
-	ZDPU_OP_ARG_MAX,
-	ZDPU_OP_ARG_MIN,
-	/* (x) along axis */
-	ZDPU_OP_SOFTMAX,
-	ZDPU_OP_LOG_SOFTMAX,
-	ZDPU_OP_CUMSUM,
-	ZDPU_OP_TOP_K, /* count, smallest; gives sorted values and int64 indices */
-	/* (x): zero mean and unit variance over axes, with epsilon alpha. No scale or bias. */
-	ZDPU_OP_NORMALIZE,
-	/* (x) along axis: x / (value + alpha / count * sum of count neighbours squared)^beta */
-	ZDPU_OP_LRN,
-
-	/* Data movement. On fix8 the positions may differ, and values are then rescaled. */
-	ZDPU_OP_RESHAPE,   /* to shape */
-	ZDPU_OP_TRANSPOSE, /* output axis i is input axis perm[i] */
-	ZDPU_OP_SLICE,	   /* shape elements from begin, step apart; a step may be negative */
-	ZDPU_OP_CONCAT,	   /* any number of inputs, along axis */
-	/* Images of one shape; input py * stride[1] + px becomes pixels [py::stride[0], px::...].
-	 */
-	ZDPU_OP_INTERLEAVE,
-	ZDPU_OP_PAD,		 /* before, after (never negative), pad_mode, value */
-	ZDPU_OP_EXPAND,		 /* broadcast to shape */
-	ZDPU_OP_TILE,		 /* repeat up to shape */
-	ZDPU_OP_GATHER,		 /* (x, indices) along axis */
-	ZDPU_OP_GATHER_ELEMENTS, /* (x, indices) along axis */
-	ZDPU_OP_GATHER_ND,	 /* (x, indices), with axis batch dimensions */
-	ZDPU_OP_SCATTER_ND,	 /* (x, indices, updates) */
-	/* Channel (dy * count + dx) * C + c of a pixel is channel c of (dy, dx) in its block. */
-	ZDPU_OP_DEPTH_TO_SPACE,
-	ZDPU_OP_SPACE_TO_DEPTH,
-	/*
-	 * An image to shape; filter, coordinates, rounding for nearest, scale (0: out / in).
-	 * Fix8: interpolated in single precision, which is exact for the weights that a DPU has.
-	 */
-	ZDPU_OP_RESIZE,
-
-	/* (x) to dtype, float32 or fix8, keeping the real value; rounding, and act before it */
-	ZDPU_OP_CONVERT,
-	ZDPU_OP_CAST, /* (x) to dtype as ONNX does; never fix8 */
-	/*
-	 * Other people's quantization: (x, float32 scale, zero point). Both are scalars, or vectors
-	 * along axis. The zero point's type is the integer type. Ties go to even.
-	 */
-	ZDPU_OP_QUANTIZE_LINEAR,
-	ZDPU_OP_DEQUANTIZE_LINEAR,
-	ZDPU_OP_FAKE_QUANT, /* one after the other, but with ties as rounding says */
-
-	/*
-	 * (boxes [B, N, 4], scores [B, classes, N]); count per class, IoU threshold alpha, score
-	 * threshold beta, centered. Gives int64 (batch, class, box) [B * classes * count, 3], with
-	 * rows of -1 at the end, and the int64 [1] number of real rows.
-	 */
-	ZDPU_OP_NON_MAX_SUPPRESSION,
-	/* Any operands; its type is in text, its results are given, and custom.h explains keys. */
-	ZDPU_OP_CUSTOM,
-
+#define ZDPU_OP(NAME, ...) ZDPU_OP_##NAME,
+#include "ir/ops.def"
 	ZDPU_OP_COUNT,
+};
+
+/* Case labels, for a switch that treats a whole family alike. */
+#define ZDPU_OP_ANY_UNARY ZDPU_OP_RELU... ZDPU_OP_NOT
+#define ZDPU_OP_ANY_BINARY ZDPU_OP_ADD... ZDPU_OP_XOR
+
+/* The same operators again, for a switch that must be complete over one family. */
+enum zdpu_unary {
+#define ZDPU_UNARY(NAME, ...) ZDPU_UNARY_##NAME = ZDPU_OP_##NAME,
+#include "ir/ops.def"
+};
+
+enum zdpu_binary {
+#define ZDPU_BINARY(NAME, ...) ZDPU_BINARY_##NAME = ZDPU_OP_##NAME,
+#include "ir/ops.def"
 };
 
 enum zdpu_activation {
 	ZDPU_ACT_NONE,
 	ZDPU_ACT_RELU,
-	ZDPU_ACT_RELU6, /* Fix8: the ceiling is the integer 96 at positions up to 4, as on the DPU
-			 */
+	/* Fix8: the ceiling is the integer 96 at positions up to 4, as on the DPU. */
+	ZDPU_ACT_RELU6,
 	ZDPU_ACT_LEAKY, /* slope exactly 26/256 */
 };
 
@@ -228,7 +95,7 @@ struct zdpu_window {
 };
 
 /*
- * Every attribute of every operator; an operator reads those that its comment names. Zero is the
+ * Every attribute of every operator; an operator reads those that its row names. Zero is the
  * default throughout, and a new node turns a stride, dilation, step or groups of 0 into 1.
  */
 struct zdpu_attrs {
@@ -260,13 +127,41 @@ struct zdpu_attrs {
 
 #define ZDPU_ATTRS(...) (&(struct zdpu_attrs){ __VA_ARGS__ })
 
+/* The members of struct zdpu_attrs, with those that go together under one bit. */
+enum zdpu_key {
+	ZDPU_KEY_WINDOW = 1 << 0,
+	ZDPU_KEY_GROUPS = 1 << 1,
+	ZDPU_KEY_ACT = 1 << 2,
+	ZDPU_KEY_FACTOR = 1 << 3, /* and shift */
+	ZDPU_KEY_COUNT_PAD = 1 << 4,
+	ZDPU_KEY_AXIS = 1 << 5,
+	ZDPU_KEY_AXES = 1 << 6,
+	ZDPU_KEY_KEEP_DIMS = 1 << 7,
+	ZDPU_KEY_LAST = 1 << 8,
+	ZDPU_KEY_SMALLEST = 1 << 9,
+	ZDPU_KEY_CENTERED = 1 << 10,
+	ZDPU_KEY_COUNT = 1 << 11,
+	ZDPU_KEY_ALPHA = 1 << 12,
+	ZDPU_KEY_BETA = 1 << 13,
+	ZDPU_KEY_VALUE = 1 << 14,
+	ZDPU_KEY_SHAPE = 1 << 15,
+	ZDPU_KEY_PERM = 1 << 16,
+	ZDPU_KEY_RANGE = 1 << 17,    /* begin and step */
+	ZDPU_KEY_PADDING = 1 << 18,  /* before, after and pad_mode */
+	ZDPU_KEY_SAMPLING = 1 << 19, /* filter, coordinates and scale */
+	ZDPU_KEY_DTYPE = 1 << 20,
+	ZDPU_KEY_ROUNDING = 1 << 21,
+	ZDPU_KEY_TEXT = 1 << 22, /* and keys */
+};
+
 enum zdpu_op_flags {
+	ZDPU_OPF_OTHER = 0,
 	ZDPU_OPF_UNARY = 1 << 0,      /* a function of each element of its only input */
 	ZDPU_OPF_BROADCAST = 1 << 1,  /* element by element over broadcast inputs */
 	ZDPU_OPF_MOVEMENT = 1 << 2,   /* only moves values */
 	ZDPU_OPF_WEIGHTED = 1 << 3,   /* (x, weights, optional bias) */
 	ZDPU_OPF_REDUCTION = 1 << 4,  /* over axes, with keep_dims */
-	ZDPU_OPF_FUSES_ACT = 1 << 5,  /* honours act */
+	ZDPU_OPF_FUSES_ACT = 1 << 5,  /* reads ZDPU_KEY_ACT */
 	ZDPU_OPF_CONVERSION = 1 << 6, /* each element of its first input, in another type */
 };
 
@@ -274,6 +169,7 @@ struct zdpu_op_info {
 	const char *name;		     /* in the text form */
 	int min_inputs, max_inputs, outputs; /* outputs is 0 where any number is allowed */
 	unsigned int flags;
+	unsigned int keys; /* the attributes that it reads */
 };
 
 const struct zdpu_op_info *zdpu_op_info(enum zdpu_op op);
@@ -281,6 +177,11 @@ const struct zdpu_op_info *zdpu_op_info(enum zdpu_op op);
 static inline bool zdpu_op_is(enum zdpu_op op, enum zdpu_op_flags flags)
 {
 	return zdpu_op_info(op)->flags & flags;
+}
+
+static inline bool zdpu_op_reads(enum zdpu_op op, enum zdpu_key key)
+{
+	return zdpu_op_info(op)->keys & key;
 }
 
 /* Whether alpha and beta are 1/6 and 1/2, the only hard sigmoid that the ALU has. */

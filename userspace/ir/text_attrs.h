@@ -19,6 +19,7 @@ enum zdpu_attr_kind {
 
 struct zdpu_attr_info {
 	const char *name;
+	enum zdpu_key key;
 	enum zdpu_attr_kind kind;
 	size_t offset;
 	int length;		  /* of an array of numbers, or 0 */

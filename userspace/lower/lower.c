@@ -45,6 +45,11 @@ static zdpu_rewrite_fn *const rewrites[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_CONVERT] = zdpu_lower_convert,
 };
 
+bool zdpu_can_lower(enum zdpu_op op)
+{
+	return rewrites[op];
+}
+
 /* Only the two engines with weights have ReLU6, and AMD's compiler never asks for it. */
 static struct zdpu_tensor *lower_relu6(struct zdpu_lowering *l, struct zdpu_node *node)
 {
@@ -64,7 +69,7 @@ static struct zdpu_tensor *rewrite(struct zdpu_lowering *l, struct zdpu_node *no
 {
 	struct zdpu_tensor *result = node->outputs[0];
 
-	if (!rewrites[node->op]) {
+	if (!zdpu_can_lower(node->op)) {
 		zdpu_error_set(l->b.err, -EINVAL, "the DPU has no %s",
 			       zdpu_op_info(node->op)->name);
 		return NULL;

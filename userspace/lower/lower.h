@@ -16,4 +16,7 @@
 int zdpu_lower(struct zdpu_graph *graph, const struct zdpu_machine *machine,
 	       struct zdpu_error *err);
 
+/* True of just the operators that dpu/capabilities.c gives the DPU. */
+bool zdpu_can_lower(enum zdpu_op op);
+
 #endif

@@ -22,60 +22,18 @@ static bool has_constant_parameters(const struct zdpu_node *node)
 	return true;
 }
 
+/* The operator's role in the DPU's table, unless this node's operands or attributes deny it. */
 static enum zdpu_role role_of_op(const struct zdpu_node *node)
 {
-	switch (node->op) {
-	case ZDPU_OP_CONV:
-	case ZDPU_OP_CONV_TRANSPOSE:
-	case ZDPU_OP_DENSE:
-		return has_constant_parameters(node) ? ZDPU_ROLE_LAYER : ZDPU_ROLE_FLOAT;
-	case ZDPU_OP_AFFINE:
-		return has_constant_parameters(node) ? ZDPU_ROLE_ARITHMETIC : ZDPU_ROLE_FLOAT;
-	case ZDPU_OP_ADD:
-	case ZDPU_OP_SUB:
-	case ZDPU_OP_MUL:
-	case ZDPU_OP_MAX:
-	case ZDPU_OP_MIN:
-	case ZDPU_OP_NEG:
-	case ZDPU_OP_ABS:
-		return ZDPU_ROLE_ARITHMETIC;
-	case ZDPU_OP_PRELU:
-		return has_constant_parameters(node) ? ZDPU_ROLE_RECTIFIER : ZDPU_ROLE_FLOAT;
-	case ZDPU_OP_RELU:
-	case ZDPU_OP_CLIP:
-	case ZDPU_OP_LEAKY_RELU:
-	case ZDPU_OP_HARD_SIGMOID:
-	case ZDPU_OP_HARD_SWISH:
-		return ZDPU_ROLE_RECTIFIER;
-	case ZDPU_OP_SIGMOID:
-	case ZDPU_OP_SILU:
-	case ZDPU_OP_TANH:
-	case ZDPU_OP_GELU:
-	case ZDPU_OP_GELU_TANH:
-	case ZDPU_OP_ELU:
-	case ZDPU_OP_SOFTPLUS:
-	case ZDPU_OP_MISH:
-		return ZDPU_ROLE_CURVE;
-	case ZDPU_OP_MAX_POOL:
-	case ZDPU_OP_AVG_POOL:
-	case ZDPU_OP_REDUCE_MEAN:
-	case ZDPU_OP_REDUCE_MAX:
-		return ZDPU_ROLE_POOL;
-	case ZDPU_OP_RESIZE:
-		return node->attrs.filter == ZDPU_FILTER_NEAREST ? ZDPU_ROLE_MOVEMENT :
-								   ZDPU_ROLE_ARITHMETIC;
-	case ZDPU_OP_ARG_MAX:
-		return ZDPU_ROLE_ARG_MAX;
-	case ZDPU_OP_PAD:
-		return isfinite(node->attrs.value) ? ZDPU_ROLE_MOVEMENT : ZDPU_ROLE_FLOAT;
-	case ZDPU_OP_GATHER_ELEMENTS:
-	case ZDPU_OP_GATHER_ND:
-	case ZDPU_OP_SCATTER_ND:
+	bool has_parameters = zdpu_op_is(node->op, ZDPU_OPF_WEIGHTED) || node->op == ZDPU_OP_PRELU;
+
+	if (has_parameters && !has_constant_parameters(node))
 		return ZDPU_ROLE_FLOAT;
-	default:
-		return zdpu_op_is(node->op, ZDPU_OPF_MOVEMENT) ? ZDPU_ROLE_MOVEMENT :
-								 ZDPU_ROLE_FLOAT;
-	}
+	if (node->op == ZDPU_OP_PAD && !isfinite(node->attrs.value))
+		return ZDPU_ROLE_FLOAT;
+	if (node->op == ZDPU_OP_RESIZE && node->attrs.filter == ZDPU_FILTER_NEAREST)
+		return ZDPU_ROLE_MOVEMENT;
+	return zdpu_capability(node->op)->role;
 }
 
 enum zdpu_role zdpu_role_of(const struct zdpu_node *node)

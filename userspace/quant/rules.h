@@ -4,17 +4,7 @@
 #define ZDPU_QUANT_RULES_H
 
 #include "cpu/fake_quant.h"
-
-enum zdpu_role {
-	ZDPU_ROLE_FLOAT, /* never fix8 */
-	ZDPU_ROLE_LAYER, /* a convolution or dense layer with constant weights */
-	ZDPU_ROLE_ARITHMETIC,
-	ZDPU_ROLE_RECTIFIER, /* an activation that the DPU has */
-	ZDPU_ROLE_CURVE,     /* one that is a table on the CPU */
-	ZDPU_ROLE_POOL,
-	ZDPU_ROLE_MOVEMENT,
-	ZDPU_ROLE_ARG_MAX,
-};
+#include "dpu/capabilities.h"
 
 /* ZDPU_ROLE_FLOAT for any node whose data is not float32. */
 enum zdpu_role zdpu_role_of(const struct zdpu_node *node);

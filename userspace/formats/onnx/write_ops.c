@@ -290,9 +290,9 @@ static void write_elementwise(struct zdpu_qdq_writer *w, const char *type)
 	enum zdpu_op op = w->node->op;
 
 	emit_in_common_order(w, type);
-	if (op == ZDPU_OP_LEAKY_RELU || op == ZDPU_OP_ELU || op == ZDPU_OP_HARD_SIGMOID)
+	if (zdpu_op_reads(op, ZDPU_KEY_ALPHA))
 		zdpu_onnx_set_float(&w->out, "alpha", attrs->alpha);
-	if (op == ZDPU_OP_HARD_SIGMOID)
+	if (zdpu_op_reads(op, ZDPU_KEY_BETA))
 		zdpu_onnx_set_float(&w->out, "beta", attrs->beta);
 	if (op == ZDPU_OP_FMOD)
 		zdpu_onnx_set_int(&w->out, "fmod", 1);
