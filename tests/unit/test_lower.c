@@ -148,7 +148,7 @@ static bool check_case(const struct test_case *c)
 		test_case_expect_equal(c, c->graph, graph, "a result changes without a note");
 	zdpu_for_each_node(node, graph) {
 		if (c->must_land && zdpu_is_on_cpu(exe, node))
-			test_case_fail(c, node->reason);
+			test_case_fail(c, node->placement.reason);
 		if (zdpu_is_on_dpu(exe, node))
 			nodes[count++] = node;
 	}
@@ -310,7 +310,7 @@ static void split_sums_stay_close(void **state)
 		assert_true(check_case(&c));
 		assert_int_equal(exe->graph->notes.count, 1);
 		assert_non_null(
-			strstr(exe->graph->notes.items[0], "does not fit the banks of B512"));
+			strstr(exe->graph->notes.items[0].text, "does not fit the banks of B512"));
 		test_values_compute(&whole, c.graph, 1);
 		test_values_compute(&split, exe->graph, 1);
 		a = whole.data[y->id];

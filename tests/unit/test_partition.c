@@ -39,7 +39,8 @@ static void expect_placement(struct zdpu_executable *exe, const char *expected)
 					   zdpu_is_on_cpu(exe, node) ? "C" :
 								       "|");
 		zdpu_buffer_printf(&text, "%s ", node->name);
-		assert_int_equal(zdpu_is_on_cpu(exe, node), node->reason && node->remedy);
+		assert_int_equal(zdpu_is_on_cpu(exe, node),
+				 node->placement.reason && node->placement.remedy);
 	}
 	if (text.data)
 		text.data[text.size - 1] = '\0';
@@ -81,7 +82,7 @@ static void a_trivial_node_does_not_start_the_dpu(void **state)
 		SMALL "%a = conv(%x, %w)\n%s = tanh(%a)\n%r = relu(%s)\n%y = tanh(%r)\noutput %y",
 		"B4096");
 
-	assert_non_null(strstr(exe->graph->last->prev->reason, "for a trip to the DPU"));
+	assert_non_null(strstr(exe->graph->last->prev->placement.reason, "for a trip to the DPU"));
 	expect_placement(exe, "D a C s r y");
 }
 
@@ -131,7 +132,7 @@ static void a_files_cuts_are_kept_while_they_can_be(void **state)
 		"%y = arg_max(%c) axis=3 keep_dims=true dtype=int8 part=3\noutput %y";
 	struct zdpu_executable *exe = place_for(text, "B4096-2.5");
 
-	assert_non_null(strstr(exe->graph->notes.items[0], "cuts are not kept"));
+	assert_non_null(strstr(exe->graph->notes.items[0].text, "cuts are not kept"));
 	expect_placement(exe, "D a C r D b c C y");
 	expect(text, "D a C r D b D c y");
 }
@@ -147,8 +148,8 @@ static void a_cut_costs_more_than_a_tail(void **state)
 
 	assert_made(costs, &err);
 	assert_in_range(costs[cut->id] - costs[tail->id], 65000, 66000);
-	assert_non_null(strstr(cut->remedy, "use an operator that the DPU has"));
-	assert_non_null(strstr(tail->remedy, "none needed"));
+	assert_non_null(strstr(cut->placement.remedy, "use an operator that the DPU has"));
+	assert_non_null(strstr(tail->placement.remedy, "none needed"));
 	free(costs);
 	zdpu_executable_del(exe);
 }

@@ -150,7 +150,7 @@ static void check_case(const struct test_case *c, unsigned int disabled)
 
 	zdpu_for_each_node(node, exe->graph)
 		if (c->must_land && zdpu_is_on_cpu(exe, node))
-			test_case_fail(c, node->reason);
+			test_case_fail(c, node->placement.reason);
 	test_values_compute(&values, exe->graph, c->seed);
 	zdpu_vec_for_each(part, &exe->parts) {
 		if (!part->on_dpu)

@@ -165,7 +165,7 @@ static void test_extreme_values_get_legal_positions(void **state)
 			assert_true(zdpu_positions_expressible(node, &repair));
 		}
 		if (graph->notes.count)
-			fail_msg("case %d: %s", i, graph->notes.items[0]);
+			fail_msg("case %d: %s", i, graph->notes.items[0].text);
 		zdpu_graph_del(graph);
 	}
 }
@@ -275,8 +275,8 @@ static void test_only_inexpressible_positions_are_repaired(void **state)
 	assert_int_equal(*(const int8_t *)tiny->data->data, 8);
 	assert_true(find(graph, "leaky")->attrs.alpha == 51.0f / 512);
 	assert_int_equal(graph->notes.count, 3);
-	assert_non_null(strstr(graph->notes.items[0], "0.1 becomes 51/512"));
-	assert_non_null(strstr(graph->notes.items[1],
+	assert_non_null(strstr(graph->notes.items[0].text, "0.1 becomes 51/512"));
+	assert_non_null(strstr(graph->notes.items[1].text,
 			       "'fine': the position of its output moves from 9 to 7"));
 	zdpu_graph_del(graph);
 }

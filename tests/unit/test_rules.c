@@ -170,11 +170,17 @@ static void write_operators(struct zdpu_buffer *text)
 
 static void write_rules(struct zdpu_buffer *text)
 {
+	static const struct zdpu_option_spelling as_the_command = { sizeof(as_the_command), "--" };
 	const struct zdpu_rule_info *rule;
 
 	zdpu_buffer_printf(text, "| Left to the CPU | Remedy |\n|---|---|\n");
-	for (size_t i = 0; (rule = zdpu_rule_at(i)); i++)
-		zdpu_buffer_printf(text, "| %s | %s |\n", rule->condition, rule->remedy);
+	zdpu_set_option_spelling(&as_the_command);
+	for (size_t i = 0; (rule = zdpu_rule_at(i)); i++) {
+		char remedy[512];
+
+		zdpu_spell_options(remedy, sizeof(remedy), rule->remedy);
+		zdpu_buffer_printf(text, "| %s | %s |\n", rule->condition, remedy);
+	}
 }
 
 /* Copies the manual up to the next generated stretch, writes that afresh, and gives the rest. */

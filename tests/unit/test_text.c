@@ -56,7 +56,7 @@ static void every_annotation_comes_back(void **state)
 	struct zdpu_buffer again = print(graph);
 	struct zdpu_graph *copy = parse(again.data);
 
-	assert_string_equal(copy->notes.items[0], "a \"note\"\n\033\xc3\xa9");
+	assert_string_equal(copy->notes.items[0].text, "a \"note\"\n\033\xc3\xa9");
 	assert_memory_equal(again.data, text, strstr(text, "1.17549") - text);
 	assert_true(*(float *)copy->outputs.items[2].tensor->data->data == 0x1p-126f);
 	zdpu_buffer_fini(&again);

@@ -58,7 +58,7 @@ int job_load_build(struct job *job, struct zdpu_error *err);
 /* Puts the option that would help after a library's message. Returns the error's code. */
 int job_explain(const struct job *job, struct zdpu_error *err);
 /* On standard error. */
-void print_note(const char *sentence);
+void print_note(enum zdpu_severity severity, const char *sentence);
 void print_build_notes(const struct zdpu_build *build);
 void job_fini_compiler(struct job *job);
 

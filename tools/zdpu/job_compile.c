@@ -170,8 +170,7 @@ int job_open_network(struct job *job, struct zdpu_error *err)
 
 int job_explain(const struct job *job, struct zdpu_error *err)
 {
-	if (err->code == ZDPU_ERROR_NEEDS_CALIBRATION && !job->compile.calibration &&
-	    !strstr(err->message, "--calib"))
+	if (err->code == ZDPU_ERROR_NEEDS_CALIBRATION && !job->compile.calibration)
 		return advise(err,
 			      "add --calib with a folder of typical pictures or a .npy of samples");
 	return err->code;
@@ -206,10 +205,9 @@ int job_build(struct job *job, uint32_t flags, struct zdpu_error *err)
 	return job->build ? 0 : job_explain(job, err);
 }
 
-void print_note(const char *sentence)
+void print_note(enum zdpu_severity severity, const char *sentence)
 {
-	/* What the library says of the spec is always of a slip in it. */
-	if (!strncmp(sentence, "the spec", strlen("the spec")))
+	if (severity == ZDPU_SEVERITY_WARNING)
 		warning("%s", sentence);
 	else
 		note("note: %s", sentence);
@@ -217,8 +215,10 @@ void print_note(const char *sentence)
 
 void print_build_notes(const struct zdpu_build *build)
 {
-	for (unsigned int i = 0; zdpu_build_note(build, i); i++)
-		print_note(zdpu_build_note(build, i));
+	const struct zdpu_note *info;
+
+	for (unsigned int i = 0; (info = zdpu_build_note_info(build, i)); i++)
+		print_note(info->severity, info->text);
 }
 
 void job_fini_compiler(struct job *job)

@@ -116,6 +116,13 @@ static int dispatch(char **words, struct zdpu_error *err)
 }
 
 /* setlocale() is never called, so numbers are read and written alike everywhere. */
+static const struct zdpu_option_spelling spelling = {
+	.size = sizeof(spelling),
+	.prefix = "--",
+	.renames = (const char *const[]){ "calibration", "calib", "shapes", "shape", "plugins",
+					  "plugin", "max_drop", "max-drop", NULL },
+};
+
 int main(int argc, char **argv)
 {
 	struct zdpu_error err;
@@ -128,6 +135,7 @@ int main(int argc, char **argv)
 	/* A limit on file size is then an error like a full disk, after which we clean up. */
 	signal(SIGXFSZ, SIG_IGN);
 
+	zdpu_set_option_spelling(&spelling);
 	ret = dispatch(argv + 1, &err);
 	if (!ret && (fflush(stdout) || ferror(stdout)))
 		ret = fail(&err, -EIO, "cannot write to standard output: %s", strerror(errno));

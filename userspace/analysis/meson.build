@@ -5,6 +5,7 @@ compiler_sources += files(
   'json.c',
   'listing.c',
   'nodes.c',
+  'notes.c',
   'profile.c',
   'report.c',
 )

@@ -58,7 +58,10 @@ static int compare_wording(const char *a, const char *b)
 
 static int compare_reasons(const struct zdpu_user_node *a, const struct zdpu_user_node *b)
 {
-	return compare_wording(a->layer->reason ?: "", b->layer->reason ?: "");
+	const struct zdpu_node_placement *x = &a->layer->placement, *y = &b->layer->placement;
+
+	return strcmp(x->rule ?: "", y->rule ?: "") ?:
+		       compare_wording(x->reason ?: "", y->reason ?: "");
 }
 
 static int compare_nodes(const void *left, const void *right)

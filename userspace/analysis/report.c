@@ -6,6 +6,7 @@
 #include "analysis/build.h"
 #include "analysis/json.h"
 #include "analysis/nodes.h"
+#include "analysis/notes.h"
 #include "analysis/profile.h"
 #include "base/sized.h"
 #include "dpu/cost.h"
@@ -113,10 +114,15 @@ static void put_busy(struct zdpu_json *json, const int64_t engines[ZDPU_ENGINES]
 
 static void put_reason(struct reporter *r, const struct zdpu_node *layer)
 {
-	bool on_cpu = zdpu_is_on_cpu(r->exe, layer);
+	struct zdpu_node_placement placement = { 0 };
+	char remedy[512];
 
-	zdpu_json_string(&r->json, "reason", on_cpu ? layer->reason : NULL);
-	zdpu_json_string(&r->json, "remedy", on_cpu ? layer->remedy : NULL);
+	if (zdpu_is_on_cpu(r->exe, layer))
+		placement = layer->placement;
+	zdpu_spell_options(remedy, sizeof(remedy), placement.remedy ?: "");
+	zdpu_json_string(&r->json, "rule", placement.rule);
+	zdpu_json_string(&r->json, "reason", placement.reason);
+	zdpu_json_string(&r->json, "remedy", placement.remedy ? remedy : NULL);
 }
 
 static int64_t region_bytes(const struct zdpu_program *program, enum zdpu_region_kind kind)
@@ -484,10 +490,7 @@ static void put_report(struct reporter *r, const struct zdpu_build *build, bool 
 	put_layers(r);
 	put_edges(r);
 	put_unproven(r);
-	zdpu_json_open(&r->json, "notes", '[');
-	zdpu_vec_for_each(note, &r->graph->notes)
-		zdpu_json_string(&r->json, NULL, *note);
-	zdpu_json_close(&r->json, ']');
+	zdpu_put_notes(&r->json, r->graph);
 	if (timeline)
 		put_timeline(r);
 	zdpu_json_close(&r->json, '}');

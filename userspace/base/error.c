@@ -7,11 +7,13 @@
 
 void zdpu_error_set(struct zdpu_error *err, int code, const char *format, ...)
 {
+	char spelled[sizeof(err->message)];
 	va_list args;
 
+	zdpu_spell_options(spelled, sizeof(spelled), format);
 	err->code = code;
 	va_start(args, format);
-	vsnprintf(err->message, sizeof(err->message), format, args);
+	vsnprintf(err->message, sizeof(err->message), spelled, args);
 	va_end(args);
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/util.h"
 
+/* @format names an option as in "give {calibration}", which the caller's program then spells. */
 void zdpu_error_set(struct zdpu_error *err, int code, const char *format, ...) ZDPU_PRINTF(3, 4);
 
 /* Sets the error and yields @errnum, a negative errno: return zdpu_fail(err, -EINVAL, "..."). */

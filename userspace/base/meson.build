@@ -9,3 +9,5 @@ core_sources += files(
   'simd.c',
   'sized.c',
 )
+# A process has one spelling, so the compiler uses libzdpu's.
+runtime_sources += files('spelling.c')

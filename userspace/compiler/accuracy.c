@@ -70,9 +70,18 @@ const struct zdpu_qdq_info *zdpu_qdq_info(const struct zdpu_qdq *qdq)
 	return &qdq->info;
 }
 
+const struct zdpu_note *zdpu_qdq_note_info(const struct zdpu_qdq *qdq, unsigned int index)
+{
+	const struct zdpu_graph *graph = qdq->graph;
+
+	return index < graph->notes.count ? &graph->notes.items[index] : NULL;
+}
+
 const char *zdpu_qdq_note(const struct zdpu_qdq *qdq, unsigned int index)
 {
-	return index < qdq->graph->notes.count ? qdq->graph->notes.items[index] : NULL;
+	const struct zdpu_note *note = zdpu_qdq_note_info(qdq, index);
+
+	return note ? note->text : NULL;
 }
 
 struct zdpu_spec *zdpu_network_fit_spec(const struct zdpu_network *network,

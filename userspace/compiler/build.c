@@ -83,8 +83,8 @@ static int note_time_saved(const struct zdpu_context *ctx, struct zdpu_executabl
 	ret = model_latency(exe, &with_ms, ctx->err) ?: model_latency(exact, &without_ms, ctx->err);
 	if (!ret)
 		ret = zdpu_graph_note(
-			exe->graph, ctx->err,
-			"At %d MHz the modelled latency is %.3f ms in %zu part%s with --approximate, and %.3f ms in %zu without.",
+			exe->graph, ctx->err, "approximation-gain",
+			"At %d MHz the modelled latency is %.3f ms in %zu part%s with approximated curves, and %.3f ms in %zu without.",
 			ZDPU_USUAL_CLOCK_MHZ, with_ms, exe->parts.count,
 			exe->parts.count == 1 ? "" : "s", without_ms, exact->parts.count);
 	zdpu_executable_del(exact);
@@ -125,6 +125,7 @@ static int require_dpu(const struct zdpu_executable *exe, struct zdpu_error *err
 	double *costs = zdpu_cut_costs(exe, err);
 	const struct zdpu_node *worst = NULL;
 	size_t count = 0;
+	char remedy[512];
 
 	if (!costs)
 		return -ENOMEM;
@@ -138,11 +139,12 @@ static int require_dpu(const struct zdpu_executable *exe, struct zdpu_error *err
 	free(costs);
 	if (!worst)
 		return 0;
+	zdpu_spell_options(remedy, sizeof(remedy),
+			   worst->placement.remedy ?: "compile the model again");
 	return zdpu_fail(err, ZDPU_ERROR_NOT_ON_DPU,
 			 "%zu layer%s on the CPU. The costliest is '%s': %s. Remedy: %s",
 			 count ?: 1, count > 1 ? "s run" : " runs", worst->name,
-			 worst->reason ?: "the file has it there",
-			 worst->remedy ?: "compile the model again");
+			 worst->placement.reason ?: "the file has it there", remedy);
 }
 
 static int copy_preprocess(struct zdpu_executable *exe, const struct zdpu_network *network,
@@ -216,11 +218,18 @@ uint64_t zdpu_build_fingerprint(const struct zdpu_build *build)
 	return build->exe->fingerprint;
 }
 
-const char *zdpu_build_note(const struct zdpu_build *build, unsigned int index)
+const struct zdpu_note *zdpu_build_note_info(const struct zdpu_build *build, unsigned int index)
 {
 	const struct zdpu_graph *graph = build->exe->graph;
 
-	return index < graph->notes.count ? graph->notes.items[index] : NULL;
+	return index < graph->notes.count ? &graph->notes.items[index] : NULL;
+}
+
+const char *zdpu_build_note(const struct zdpu_build *build, unsigned int index)
+{
+	const struct zdpu_note *note = zdpu_build_note_info(build, index);
+
+	return note ? note->text : NULL;
 }
 
 const void *zdpu_build_bytes(struct zdpu_build *build, size_t *size, struct zdpu_error *err)

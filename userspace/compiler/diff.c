@@ -7,6 +7,7 @@
 
 #include "analysis/errors.h"
 #include "analysis/json.h"
+#include "analysis/notes.h"
 #include "compiler/mismatch.h"
 
 /* What JSON gets for a ratio that has no noise, or no signal. */
@@ -132,10 +133,7 @@ static int report(struct diff *d, const struct zdpu_device *device)
 	put_layers(d);
 	zdpu_json_string(json, "device", device ? zdpu_device_info(device)->name : NULL);
 	put_mismatch(json, &d->mismatch);
-	zdpu_json_open(json, "notes", '[');
-	for (unsigned int i = 0; zdpu_build_note(d->build, i); i++)
-		zdpu_json_string(json, NULL, zdpu_build_note(d->build, i));
-	zdpu_json_close(json, ']');
+	zdpu_put_notes(json, d->build->exe->graph);
 	zdpu_json_close(json, '}');
 	return zdpu_buffer_status(&json->text, d->ctx.err);
 }

@@ -132,7 +132,8 @@ static int meets_goal(struct search *s)
 
 static int add_candidate(struct search *s, bool *seen, const struct zdpu_node *node)
 {
-	if (!node || seen[node->id] || zdpu_role_of(node) == ZDPU_ROLE_FLOAT || node->reason)
+	if (!node || seen[node->id] || zdpu_role_of(node) == ZDPU_ROLE_FLOAT ||
+	    zdpu_needs_cpu(node))
 		return 0;
 	seen[node->id] = true;
 	return zdpu_vec_push(&s->candidates, (struct candidate){ node }, s->err);

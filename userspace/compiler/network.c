@@ -61,7 +61,7 @@ void zdpu_forget_placement(struct zdpu_graph *graph)
 {
 	zdpu_for_each_node(node, graph) {
 		if (node->part != ZDPU_NO_PART)
-			node->reason = node->remedy = NULL;
+			node->placement = (struct zdpu_node_placement){ 0 };
 		node->part = ZDPU_NO_PART;
 	}
 }

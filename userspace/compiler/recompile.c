@@ -47,7 +47,7 @@ void zdpu_undo_cuts(struct zdpu_graph *graph)
 	zdpu_for_each_node(node, graph) {
 		struct zdpu_tensor *out = node->outputs[0], *converted;
 
-		if (node->reason || !needs_no_float(node))
+		if (zdpu_needs_cpu(node) || !needs_no_float(node))
 			continue;
 		converted = zdpu_sole_user(out)->outputs[0];
 		for (int i = 0; i < node->input_count; i++)
@@ -218,7 +218,7 @@ static bool parts_correspond(const struct zdpu_executable *old, const struct zdp
 	    old->graph->notes.count != new->graph->notes.count)
 		return false;
 	for (size_t i = 0; i < old->graph->notes.count; i++)
-		if (strcmp(old->graph->notes.items[i], new->graph->notes.items[i]) != 0)
+		if (strcmp(old->graph->notes.items[i].text, new->graph->notes.items[i].text) != 0)
 			return false;
 	for (size_t i = 0; i < old->parts.count; i++) {
 		const struct zdpu_program *a = &old->parts.items[i].program;

@@ -22,9 +22,9 @@ int zdpu_repair_slope(struct zdpu_graph *graph, struct zdpu_node *node, struct z
 		       "a leaky ReLU slope of %g becomes %d/%d = %g, the nearest that the DPU has",
 		       wanted, factor, 1 << shift, node->attrs.alpha);
 	zdpu_vec_for_each(earlier, &graph->notes)
-		if (!strcmp(*earlier, note))
+		if (!strcmp(earlier->text, note))
 			return 0;
-	return zdpu_graph_note(graph, err, "%s", note);
+	return zdpu_graph_note(graph, err, "rounded-slope", "%s", note);
 }
 
 static int move_position(struct zdpu_tensor *tensor, int position, struct zdpu_error *err)
@@ -71,7 +71,7 @@ static int repair_node(struct zdpu_graph *graph, const struct zdpu_node *node,
 	for (; count < ZDPU_OPERANDS && !zdpu_positions_expressible(node, &repair); count++) {
 		struct zdpu_tensor *tensor = zdpu_operand(node, repair.operand);
 
-		if (zdpu_graph_note(graph, err,
+		if (zdpu_graph_note(graph, err, "moved-position",
 				    "node '%s': the position of its %s moves from %d to %d, as %s",
 				    node->name, operand_name(node, repair.operand),
 				    tensor->position, repair.position, repair.limit) ||

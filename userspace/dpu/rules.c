@@ -401,7 +401,7 @@ static bool resize_is_exact(const struct zdpu_node *node, const struct zdpu_mach
 static const struct zdpu_rule_info rules[] = {
 	{ "custom", "A custom operator", "express it with standard operators", not_custom },
 	{ "curve", "SiLU, sigmoid or tanh",
-	  "compile with --approximate, or train with ReLU, hard-swish or hard-sigmoid",
+	  "compile with {approximate}, or train with ReLU, hard-swish or hard-sigmoid",
 	  not_a_curve },
 	{ "operator", "Any other operator that is not in the table above",
 	  "use an operator that the DPU has, or keep this one at an end of the model", has_lowering,
@@ -440,7 +440,7 @@ static const struct zdpu_rule_info rules[] = {
 	  "reduce one axis at a time", axes_are_neighbours },
 	{ "argmax-target", "Argmax on a target without it",
 	  "use a DPU of Vitis AI 3.0 or later, with argmax enabled", target_has_arg_max },
-	{ "argmax-conservative", "Argmax with `--conservative`", "compile without --conservative",
+	{ "argmax-conservative", "Argmax in conservative code", "compile without {conservative}",
 	  arg_max_is_allowed },
 	{ "argmax-form",
 	  "Argmax that is not the first maximum of up to " TEXT(ZDPU_LIMIT_ARG_MAX) " channels",

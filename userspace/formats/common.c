@@ -53,7 +53,7 @@ int zdpu_unknown_ops_report(const struct zdpu_unknown_ops *unknown, struct zdpu_
 	if (!ret)
 		ret = zdpu_fail(
 			err, -ENOTSUP,
-			"unknown operator%s %s; supply %s with --plugin, or end the graph earlier with --outputs",
+			"unknown operator%s %s; supply %s with {plugins}, or end the graph earlier with {outputs}",
 			several ? "s" : "", list.data, several ? "them" : "it");
 	zdpu_buffer_fini(&list);
 	return ret;
@@ -131,7 +131,7 @@ int zdpu_import_fix_shape(const struct zdpu_import_options *options, const char 
 
 	if (shape->rank < 0)
 		return zdpu_fail(err, -EINVAL,
-				 "input '%s' has no shape; give one as in --shape %s=1x3x224x224",
+				 "input '%s' has no shape; give one as in {shapes} %s=1x3x224x224",
 				 name, name);
 	if (shape->rank && shape->dim[0] < 0)
 		shape->dim[0] = 1;
@@ -139,7 +139,7 @@ int zdpu_import_fix_shape(const struct zdpu_import_options *options, const char 
 		if (shape->dim[i] < 0)
 			return zdpu_fail(
 				err, -EINVAL,
-				"input '%s' has symbolic sizes; give --shape %s=%s with a number for each '?'",
+				"input '%s' has symbolic sizes; give {shapes} %s=%s with a number for each '?'",
 				name, name, symbolic_text(shape).text);
 	return 0;
 }
@@ -154,7 +154,7 @@ static int refuse_shape(const struct zdpu_input_shape *given, const struct zdpu_
 		zdpu_buffer_printf(&names, "%s'%s'", names.size ? ", " : "", port->name);
 	ret = zdpu_buffer_status(&names, err);
 	if (!ret)
-		ret = zdpu_fail(err, -EINVAL, "--shape %s=%s names no input; the model has %s",
+		ret = zdpu_fail(err, -EINVAL, "{shapes} %s=%s names no input; the model has %s",
 				given->name ?: "", zdpu_shape_text(&given->shape).text,
 				names.data ?: "none");
 	zdpu_buffer_fini(&names);

@@ -43,7 +43,7 @@ int zdpu_import_cut(struct zdpu_graph *graph, const struct zdpu_import_options *
 		struct zdpu_tensor *tensor = *name ? find_tensor(graph, name) : NULL;
 
 		if (!tensor)
-			return zdpu_fail(err, -ENOENT, "--outputs: no tensor or node is named '%s'",
+			return zdpu_fail(err, -ENOENT, "{outputs}: no tensor or node is named '%s'",
 					 name);
 		if (zdpu_graph_add_output(graph, name, tensor, err))
 			return err->code;

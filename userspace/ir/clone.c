@@ -51,16 +51,23 @@ static struct zdpu_tensor *copy_operand(struct cloner *c, const struct zdpu_tens
 		      zdpu_constant_new(c->copy, t->name, t->dtype, &t->shape, t->data, c->err));
 }
 
+/* False if memory ran out. NULL stays NULL. */
+static bool copy_string(struct cloner *c, const char **string)
+{
+	if (!*string)
+		return true;
+	*string = zdpu_graph_string(c->copy, *string, c->err);
+	return *string;
+}
+
 static int copy_labels(struct cloner *c, struct zdpu_node *copy, const struct zdpu_node *node)
 {
 	copy->part = node->part;
 	copy->layer = node->layer;
 	copy->name = zdpu_graph_string(c->copy, node->name, c->err);
-	if (node->reason)
-		copy->reason = zdpu_graph_string(c->copy, node->reason, c->err);
-	if (node->remedy)
-		copy->remedy = zdpu_graph_string(c->copy, node->remedy, c->err);
-	if (!copy->name || (node->reason && !copy->reason) || (node->remedy && !copy->remedy))
+	copy->placement = node->placement;
+	if (!copy->name || !copy_string(c, &copy->placement.rule) ||
+	    !copy_string(c, &copy->placement.reason) || !copy_string(c, &copy->placement.remedy))
 		return -ENOMEM;
 	return zdpu_node_absorb(c->copy, copy, node, c->err);
 }
@@ -107,7 +114,8 @@ static int copy_all(struct cloner *c, const struct zdpu_graph *graph)
 	if (copy_sources(c, graph))
 		return c->err->code;
 	zdpu_vec_for_each(note, &graph->notes)
-		if (zdpu_graph_note(c->copy, c->err, "%s", *note))
+		if (zdpu_graph_add_note(c->copy, c->err, note->severity, note->code, "%s",
+					note->text))
 			return c->err->code;
 	zdpu_vec_for_each(port, &graph->inputs)
 		if (!copy_input(c, port->name, port->tensor))

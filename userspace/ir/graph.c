@@ -85,15 +85,17 @@ int zdpu_graph_add_source(struct zdpu_graph *graph, const char *name, const char
 	return (int)graph->sources.count - 1;
 }
 
-int zdpu_graph_note(struct zdpu_graph *graph, struct zdpu_error *err, const char *format, ...)
+int zdpu_graph_add_note(struct zdpu_graph *graph, struct zdpu_error *err,
+			enum zdpu_severity severity, const char *code, const char *format, ...)
 {
-	const char *note;
+	struct zdpu_note note = { .severity = severity,
+				  .code = zdpu_graph_string(graph, code, err) };
 	va_list args;
 
 	va_start(args, format);
-	note = zdpu_arena_vprintf(&graph->arena, err, format, args);
+	note.text = zdpu_arena_vprintf(&graph->arena, err, format, args);
 	va_end(args);
-	return note ? zdpu_vec_push(&graph->notes, note, err) : err->code;
+	return note.code && note.text ? zdpu_vec_push(&graph->notes, note, err) : err->code;
 }
 
 static void link_use(struct zdpu_use *use, struct zdpu_tensor *tensor)

@@ -9,6 +9,7 @@
 #include "base/blob.h"
 #include "base/memory.h"
 #include "ir/ops.h"
+#include "ir/placement.h"
 
 /* Limits on any graph, well above real models. */
 #define ZDPU_MAX_NODES 1000000
@@ -59,12 +60,17 @@ struct zdpu_node {
 	const int *sources;
 
 	int part;
-	const char *reason, *remedy; /* why it is not on the DPU, and what to change; or NULL */
+	struct zdpu_node_placement placement;
 	int layer; /* in a lowered part, the place in the placed graph of the node it came from */
 
 	struct zdpu_node *prev, *next;
 	struct zdpu_use *input_uses; /* private */
 };
+
+static inline bool zdpu_needs_cpu(const struct zdpu_node *node)
+{
+	return node->placement.device == ZDPU_PLACED_ON_CPU;
+}
 
 /* An input or output of the graph. Its name is the user's, and outlives any rewriting. */
 struct zdpu_port {
@@ -78,8 +84,8 @@ struct zdpu_graph {
 	size_t node_ids, tensor_ids;
 	ZDPU_VEC(struct zdpu_port) inputs, outputs;
 	ZDPU_VEC(struct zdpu_source) sources;
-	/* What the user should know about how the graph came to be, as sentences. */
-	ZDPU_VEC(const char *) notes;
+	/* What the user should know about how the graph came to be. */
+	ZDPU_VEC(struct zdpu_note) notes;
 
 	/* The bytes of all constants that folding did not make, and what folding has cost. */
 	int64_t given_bytes, folded_bytes;
@@ -156,8 +162,15 @@ void zdpu_graph_set_output(struct zdpu_graph *graph, size_t index, struct zdpu_t
 /* Returns the new index, or a negative errno. */
 int zdpu_graph_add_source(struct zdpu_graph *graph, const char *name, const char *op,
 			  struct zdpu_error *err);
-int zdpu_graph_note(struct zdpu_graph *graph, struct zdpu_error *err, const char *format, ...)
-	ZDPU_PRINTF(3, 4);
+/* @code names the kind of note for programs, and is never changed once it is released. */
+int zdpu_graph_add_note(struct zdpu_graph *graph, struct zdpu_error *err,
+			enum zdpu_severity severity, const char *code, const char *format, ...)
+	ZDPU_PRINTF(5, 6);
+
+#define zdpu_graph_note(graph, err, code, format, ...) \
+	zdpu_graph_add_note(graph, err, ZDPU_SEVERITY_NOTE, code, format, ##__VA_ARGS__)
+#define zdpu_graph_warn(graph, err, code, format, ...) \
+	zdpu_graph_add_note(graph, err, ZDPU_SEVERITY_WARNING, code, format, ##__VA_ARGS__)
 
 /* Fills in what a zero stands for, and a convolution's kernel. New nodes get this done for them. */
 void zdpu_attrs_complete(struct zdpu_attrs *attrs, enum zdpu_op op, int input_count,

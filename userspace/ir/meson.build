@@ -10,6 +10,7 @@ core_sources += files(
   'infer_movement.c',
   'names.c',
   'ops.c',
+  'placement.c',
   'tensor.c',
   'text_attrs.c',
   'text_parse.c',

@@ -25,7 +25,8 @@ struct symbol {
 /* What a node's line says besides its operator and operands. */
 struct annotations {
 	struct zdpu_attrs attrs;
-	const char *name, *reason, *remedy;
+	const char *name;
+	struct zdpu_node_placement placement;
 	int *sources;
 	int64_t source_count, part, layer;
 };
@@ -182,11 +183,24 @@ static int parse_output(struct parser *p)
 	return name ? zdpu_graph_add_output(p->graph, name, tensor, p->err) : p->err->code;
 }
 
+static int parse_remark(struct parser *p, enum zdpu_severity severity)
+{
+	struct zdpu_note note = { severity, "", zdpu_scan_string(&p->s, &p->graph->arena) };
+
+	if (note.text && zdpu_scan_peek(&p->s) == '"')
+		note.code = zdpu_scan_string(&p->s, &p->graph->arena);
+	return note.text && note.code ? zdpu_vec_push(&p->graph->notes, note, p->err) :
+					p->err->code;
+}
+
 static int parse_note(struct parser *p)
 {
-	const char *note = zdpu_scan_string(&p->s, &p->graph->arena);
+	return parse_remark(p, ZDPU_SEVERITY_NOTE);
+}
 
-	return note ? zdpu_vec_push(&p->graph->notes, note, p->err) : p->err->code;
+static int parse_warning(struct parser *p)
+{
+	return parse_remark(p, ZDPU_SEVERITY_WARNING);
 }
 
 static int parse_source(struct parser *p)
@@ -402,10 +416,12 @@ static int parse_annotation(struct parser *p, struct annotations *notes)
 		return p->err->code;
 	if (zdpu_word_is(key, "name"))
 		return parse_text(p, &notes->name);
+	if (zdpu_word_is(key, "rule"))
+		return parse_text(p, &notes->placement.rule);
 	if (zdpu_word_is(key, "reason"))
-		return parse_text(p, &notes->reason);
+		return parse_text(p, &notes->placement.reason);
 	if (zdpu_word_is(key, "remedy"))
-		return parse_text(p, &notes->remedy);
+		return parse_text(p, &notes->placement.remedy);
 	if (zdpu_word_is(key, "sources"))
 		return parse_sources(p, notes);
 	if (zdpu_word_is(key, "part"))
@@ -534,8 +550,9 @@ static int parse_node(struct parser *p)
 	node->sources = notes.sources;
 	node->part = (int)notes.part;
 	node->layer = (int)notes.layer;
-	node->reason = notes.reason;
-	node->remedy = notes.remedy;
+	node->placement = notes.placement;
+	if (notes.placement.rule || notes.placement.reason)
+		node->placement.device = ZDPU_PLACED_ON_CPU;
 	return 0;
 }
 
@@ -545,8 +562,9 @@ static int parse_statement(struct parser *p)
 		const char *keyword;
 		int (*parse)(struct parser *p);
 	} statements[] = {
-		{ "const", parse_constant }, { "source", parse_source }, { "input", parse_input },
-		{ "output", parse_output },  { "note", parse_note },
+		{ "const", parse_constant }, { "source", parse_source },
+		{ "input", parse_input },    { "output", parse_output },
+		{ "note", parse_note },	     { "warning", parse_warning },
 	};
 	struct zdpu_word word;
 

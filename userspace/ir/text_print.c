@@ -251,8 +251,9 @@ static void print_annotations(struct printer *p, const struct zdpu_node *node)
 		zdpu_buffer_printf(p->text, " part=%d", node->part);
 	if (node->layer >= 0)
 		zdpu_buffer_printf(p->text, " layer=%d", node->layer);
-	print_labelled(p, " reason=", node->reason);
-	print_labelled(p, " remedy=", node->remedy);
+	print_labelled(p, " rule=", node->placement.rule);
+	print_labelled(p, " reason=", node->placement.reason);
+	print_labelled(p, " remedy=", node->placement.remedy);
 }
 
 static int print_node(struct printer *p, const struct zdpu_node *node)
@@ -295,7 +296,9 @@ static void print_port_name(struct printer *p, const struct zdpu_port *port)
 static int print_statements(struct printer *p, const struct zdpu_graph *graph)
 {
 	zdpu_vec_for_each(note, &graph->notes) {
-		print_labelled(p, "note ", *note);
+		print_labelled(p, note->severity == ZDPU_SEVERITY_WARNING ? "warning " : "note ",
+			       note->text);
+		print_labelled(p, " ", *note->code ? note->code : NULL);
 		put(p, "\n");
 	}
 	zdpu_vec_for_each(source, &graph->sources) {

@@ -12,8 +12,8 @@
 
 bool zdpu_can_approximate(const struct zdpu_node *node)
 {
-	return zdpu_is_curve(node) && node->inputs[0]->dtype == ZDPU_FIX8 && !node->reason &&
-	       zdpu_tensor_elements(node->inputs[0]);
+	return zdpu_is_curve(node) && node->inputs[0]->dtype == ZDPU_FIX8 &&
+	       !zdpu_needs_cpu(node) && zdpu_tensor_elements(node->inputs[0]);
 }
 
 static struct zdpu_tensor *emit_ramp(struct zdpu_builder *b, struct zdpu_tensor *x,
@@ -125,7 +125,7 @@ int zdpu_approximate(struct zdpu_graph *graph, struct zdpu_error *err)
 		return ret;
 	zdpu_graph_prune(graph);
 	return zdpu_graph_note(
-		graph, err,
+		graph, err, "approximated",
 		"%d activation%s approximated on the DPU. The largest error over the calibrated range is %.2f output steps, in '%s'.",
 		a.count, a.count == 1 ? " is" : "s are", a.error, a.worst);
 }

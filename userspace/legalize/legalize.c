@@ -59,7 +59,7 @@ static int round_hard_sigmoid(struct legalizer *s, struct zdpu_node *node)
 	x = ZDPU_EMIT(b, ZDPU_OP_CLIP, ZDPU_ATTRS(.alpha = 0, .beta = 1),
 		      zdpu_with_position(x, position));
 	if (x && (alpha != node->attrs.alpha || beta != node->attrs.beta) &&
-	    zdpu_graph_note(b->graph, b->err,
+	    zdpu_graph_note(b->graph, b->err, "rounded-hard-sigmoid",
 			    "The hard sigmoid '%s' runs as %g x + %g in place of %g x + %g.",
 			    node->name, alpha, beta, node->attrs.alpha, node->attrs.beta))
 		return -ENOMEM;
@@ -94,7 +94,7 @@ static int unfuse_leaky(struct legalizer *s, struct zdpu_node *node)
 	x = zdpu_emit(&s->b, node->op, &node->attrs, node->input_count, node->inputs);
 	x = ZDPU_EMIT(&s->b, ZDPU_OP_LEAKY_RELU, ZDPU_ATTRS(.alpha = ZDPU_LEAKY_SLOPE),
 		      zdpu_with_position(x, node->outputs[0]->position));
-	if (x && zdpu_graph_note(s->b.graph, s->b.err,
+	if (x && zdpu_graph_note(s->b.graph, s->b.err, "unfused-leaky",
 				 "'%s' is rounded to int8 before its leaky ReLU as well as after.",
 				 node->name))
 		return -ENOMEM;
@@ -103,7 +103,7 @@ static int unfuse_leaky(struct legalizer *s, struct zdpu_node *node)
 
 static int legalize_node(struct legalizer *s, struct zdpu_node *node)
 {
-	if (node->reason || !node->input_count || node->inputs[0]->dtype != ZDPU_FIX8)
+	if (zdpu_needs_cpu(node) || !node->input_count || node->inputs[0]->dtype != ZDPU_FIX8)
 		return 0;
 	if (node->op == ZDPU_OP_ARG_MAX)
 		return narrow_arg_max(s, node);

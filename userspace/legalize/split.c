@@ -142,7 +142,7 @@ static int report_split(struct zdpu_builder *b, struct zdpu_node *node, struct z
 
 	if (result &&
 	    zdpu_graph_note(
-		    b->graph, b->err,
+		    b->graph, b->err, "split-sum",
 		    "The sum of %" PRId64
 		    " terms in '%s' does not fit the banks of %s, so it is split into %" PRId64
 		    " parts that are each rounded to int8.",

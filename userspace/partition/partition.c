@@ -19,6 +19,7 @@ enum place {
 struct slot {
 	enum place place;
 	int stage;
+	const struct zdpu_rule_info *broken; /* the limit of the DPU that put it on the CPU */
 
 	/* DPU nodes that are joined within a stage form an island, which one of them stands for. */
 	struct slot *island;
@@ -94,13 +95,23 @@ static void find_ends(struct partitioner *p)
 	}
 }
 
-static int send_to_cpu(struct partitioner *p, struct zdpu_node *node, const char *reason,
-		       const char *remedy)
+static void send_to_cpu(struct partitioner *p, struct zdpu_node *node, enum zdpu_cpu_rule rule)
 {
 	slot_of(p, node)->place = ON_CPU;
-	node->reason = zdpu_graph_string(p->graph, reason, p->err);
-	node->remedy = remedy;
-	return node->reason ? 0 : -ENOMEM;
+	node->placement = zdpu_on_cpu(rule);
+}
+
+static int refuse(struct partitioner *p, struct zdpu_node *node, const struct zdpu_refusal *why)
+{
+	slot_of(p, node)->place = ON_CPU;
+	slot_of(p, node)->broken = why->rule;
+	node->placement = (struct zdpu_node_placement){
+		.device = ZDPU_PLACED_ON_CPU,
+		.rule = why->rule->name,
+		.reason = zdpu_graph_string(p->graph, why->reason, p->err),
+		.remedy = why->rule->remedy,
+	};
+	return node->placement.reason ? 0 : -ENOMEM;
 }
 
 /* A change of layout is no node of the user's. It makes a cut on behalf of the reshape beside it.
@@ -127,15 +138,13 @@ static int apply_rules(struct partitioner *p)
 
 	for (struct zdpu_node *node = p->graph->first; node && !ret; node = node->next) {
 		if (!in_a_part(p, node))
-			node->reason = node->remedy = NULL;
-		else if (node->reason)
+			node->placement = (struct zdpu_node_placement){ 0 };
+		else if (zdpu_needs_cpu(node))
 			slot_of(p, node)->place = ON_CPU;
 		else if (!p->machine)
-			ret = send_to_cpu(p, node, "the model is not quantized",
-					  "compile it for a target, with calibration data");
+			send_to_cpu(p, node, ZDPU_CPU_NOT_QUANTIZED);
 		else if (!zdpu_runs_on_dpu(node, p->machine, &why))
-			ret = send_to_cpu(p, node, why.reason, why.rule->remedy) ?:
-				      blame_reshape(p, node);
+			ret = refuse(p, node, &why) ?: blame_reshape(p, node);
 	}
 	return ret;
 }
@@ -190,7 +199,7 @@ static void find_islands(struct partitioner *p)
 	zdpu_for_each_node(node, p->graph) {
 		struct slot *slot = slot_of(p, node);
 
-		*slot = (struct slot){ slot->place, slot->stage, slot };
+		*slot = (struct slot){ slot->place, slot->stage, slot->broken, slot };
 		for (int i = 0; slot->place == ON_DPU && i < node->input_count; i++) {
 			const struct zdpu_node *producer = node->inputs[i]->producer;
 
@@ -245,7 +254,9 @@ static int demote(struct partitioner *p, struct zdpu_node *node, double cpu_ns, 
 
 	if (!reason)
 		return -ENOMEM;
-	return send_to_cpu(p, node, reason, "none needed; it follows its neighbours to the DPU");
+	send_to_cpu(p, node, ZDPU_CPU_NOT_WORTH_A_TRIP);
+	node->placement.reason = reason;
+	return 0;
 }
 
 /* Leaves to the CPU the islands that do not repay their transfers, and the start of their part. */
@@ -321,7 +332,7 @@ static int make_parts(struct partitioner *p)
 static const struct zdpu_node *find_misplaced(const struct partitioner *p, struct zdpu_refusal *why)
 {
 	zdpu_for_each_node(node, p->graph)
-		if (node->part != ZDPU_NO_PART && !node->reason &&
+		if (node->part != ZDPU_NO_PART && !zdpu_needs_cpu(node) &&
 		    !zdpu_runs_on_dpu(node, p->machine, why))
 			return node;
 	return NULL;
@@ -332,7 +343,7 @@ static int keep_parts(struct partitioner *p)
 	int previous = ZDPU_NO_PART;
 
 	zdpu_for_each_node(node, p->graph) {
-		struct zdpu_part part = { .on_dpu = !node->reason };
+		struct zdpu_part part = { .on_dpu = !zdpu_needs_cpu(node) };
 		bool continues =
 			node->part == previous && zdpu_is_on_dpu(p->exe, node->prev) == part.on_dpu;
 
@@ -349,14 +360,13 @@ static int keep_parts(struct partitioner *p)
 /* What follows the last DPU part makes no cut, so there is nothing to cure. */
 static void advise_on_tail(struct partitioner *p)
 {
-	struct zdpu_refusal why;
+	zdpu_for_each_node(node, p->graph) {
+		const struct slot *slot = slot_of(p, node);
 
-	zdpu_for_each_node(node, p->graph)
-		if (is_at(p, node, ON_CPU) && slot_of(p, node)->stage == p->stage_count - 1 &&
-		    !zdpu_runs_on_dpu(node, p->machine, &why) && node->remedy == why.rule->remedy &&
-		    why.rule->final)
-			node->remedy =
-				"none needed, as no DPU work follows it; --outputs can end the model before it";
+		if (slot->broken && slot->broken->final && slot->stage == p->stage_count - 1)
+			node->placement.remedy =
+				"none needed, as no DPU work follows it; {outputs} can end the model before it";
+	}
 }
 
 static int place_nodes(struct partitioner *p)
@@ -371,8 +381,9 @@ static int place_nodes(struct partitioner *p)
 		misplaced = find_misplaced(p, &why);
 		if (!misplaced)
 			return keep_parts(p);
-		if (zdpu_graph_note(p->graph, p->err, "The file's cuts are not kept, for '%s': %s.",
-				    misplaced->name, why.reason))
+		if (zdpu_graph_note(p->graph, p->err, "cuts-not-kept",
+				    "The file's cuts are not kept, for '%s': %s.", misplaced->name,
+				    why.reason))
 			return -ENOMEM;
 	}
 	find_ends(p);

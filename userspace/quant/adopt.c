@@ -141,10 +141,10 @@ static int note_conversion(struct zdpu_quantizer *q)
 			"the ranges that it learned are kept" :
 		q->options->calibration ?
 			"the new scales come from the calibration data" :
-			"the new scales come from its recorded ranges; calibration data (--calib) would do better";
+			"the new scales come from its recorded ranges; calibration data would do better";
 
 	return zdpu_graph_note(
-		q->graph, q->err,
+		q->graph, q->err, "converted",
 		"the model's quantization was converted, as the DPU needs one power-of-two scale a tensor and no zero point: %s",
 		how);
 }

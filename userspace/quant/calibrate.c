@@ -288,7 +288,7 @@ static int cut_negative_tail(struct zdpu_quantizer *q, const struct zdpu_tensor 
 	if (zdpu_copies_values(node))
 		return 0;
 	return zdpu_graph_note(
-		q->graph, q->err,
+		q->graph, q->err, "saturated-tail",
 		"node '%s' gives what look like scores with a long negative tail, so those below %.0f may saturate; a spec can leave it in float",
 		node->name, -cap);
 }

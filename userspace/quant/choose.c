@@ -21,7 +21,7 @@ struct ballot {
 static void tie_copies(struct zdpu_quantizer *q)
 {
 	zdpu_for_each_node(node, q->graph) {
-		if (!zdpu_copies_values(node) || node->reason)
+		if (!zdpu_copies_values(node) || zdpu_needs_cpu(node))
 			continue;
 		/* The negative values that a ReLU drops may be of use to another reader. */
 		if (node->op == ZDPU_OP_RELU && !zdpu_sole_user(node->inputs[0]))

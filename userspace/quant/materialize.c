@@ -57,7 +57,7 @@ static int position_from_reader(const struct materializer *r, const struct zdpu_
 	enum zdpu_role role = zdpu_role_of(node);
 	int position, other;
 
-	if (node->reason || role == ZDPU_ROLE_FLOAT || role == ZDPU_ROLE_LAYER)
+	if (zdpu_needs_cpu(node) || role == ZDPU_ROLE_FLOAT || role == ZDPU_ROLE_LAYER)
 		return NO_POSITION;
 	if (node->op == ZDPU_OP_SIGMOID || node->op == ZDPU_OP_TANH ||
 	    node->op == ZDPU_OP_HARD_SIGMOID)
@@ -250,20 +250,17 @@ static int materialize_node(struct materializer *r, struct zdpu_node *node,
 {
 	enum zdpu_role role = was->role;
 
-	if (role == ZDPU_ROLE_FLOAT || node->reason)
+	if (role == ZDPU_ROLE_FLOAT || zdpu_needs_cpu(node))
 		return keep_float(r, node);
 	if (inputs_are_fixed(r, node, was)) {
 		if (role == ZDPU_ROLE_ARG_MAX || zdpu_keeps_position(node) ||
 		    slot_of(r, node->outputs[0])->position != NO_POSITION)
 			return make_fixed(r, node);
-		node->reason = "its output has no scale, and no later node gives it one";
-		node->remedy = "quantize with calibration data (--calib) and the placement \"dpu\"";
+		node->placement = zdpu_on_cpu(ZDPU_CPU_NO_OUTPUT_SCALE);
 	} else if (role == ZDPU_ROLE_LAYER) {
-		node->reason = "the model does not quantize its input and its weights";
-		node->remedy = "give calibration data (--calib)";
+		node->placement = zdpu_on_cpu(ZDPU_CPU_FLOAT_LAYER);
 	} else {
-		node->reason = "it reads values that are in float";
-		node->remedy = "name it in a quantization spec";
+		node->placement = zdpu_on_cpu(ZDPU_CPU_FLOAT_INPUTS);
 	}
 	return keep_float(r, node);
 }

@@ -232,11 +232,9 @@ static void explain_default(const struct planner *p, struct zdpu_node *node)
 	const struct context *here = &p->around[node->id];
 
 	if (here->after_layer && !here->before_layer)
-		node->reason =
-			"it follows the last convolution, where int8 would spoil the outputs";
+		node->placement = zdpu_on_cpu(ZDPU_CPU_AFTER_LAST_LAYER);
 	else
-		node->reason = "its neighbours run in float, so int8 would only add error";
-	node->remedy = "name it in a quantization spec to quantize it anyway";
+		node->placement = zdpu_on_cpu(ZDPU_CPU_FLOAT_NEIGHBOURS);
 }
 
 static int plan_node(struct planner *p, struct zdpu_node *node)
@@ -249,22 +247,19 @@ static int plan_node(struct planner *p, struct zdpu_node *node)
 	if (zdpu_role_of(node) == ZDPU_ROLE_FLOAT) {
 		if (!plan->entry || plan->entry->flags || plan->entry->selector != ZDPU_SELECT_NAME)
 			return 0;
-		return zdpu_graph_note(q->graph, q->err,
+		return zdpu_graph_warn(q->graph, q->err, "spec-not-quantizable",
 				       "the spec names '%s', but a %s cannot be quantized",
 				       plan->entry->pattern, zdpu_op_info(node->op)->name);
 	}
 	if (plan->entry) {
 		plan->fixed = entry_allows_all(q, node);
-		if (!plan->fixed) {
-			node->reason = "the quantization spec leaves it in float";
-			node->remedy = "remove its entry from the spec";
-		}
+		if (!plan->fixed)
+			node->placement = zdpu_on_cpu(ZDPU_CPU_SPEC_ENTRY);
 	} else if (spec && spec->mode == ZDPU_SPEC_PARTIAL) {
 		/* Moving values that are quantized already changes nothing. */
 		if (zdpu_role_of(node) == ZDPU_ROLE_MOVEMENT && node->op != ZDPU_OP_CONCAT)
 			return 0;
-		node->reason = "the quantization spec is partial and has no entry for it";
-		node->remedy = "add an entry for it to the spec";
+		node->placement = zdpu_on_cpu(ZDPU_CPU_SPEC_PARTIAL);
 	} else {
 		plan->fixed = fixed_by_default(p, node) && !moves_for_float_reader(p, node);
 		if (!plan->fixed && (!zdpu_copies_values(node) || node->op == ZDPU_OP_CONCAT))

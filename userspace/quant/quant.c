@@ -172,7 +172,7 @@ static int gather_statistics(struct zdpu_quantizer *q, bool quantized)
 	} else if (!options->placeholders && wants_activations(q)) {
 		return zdpu_fail(
 			q->err, -ENODATA,
-			"the model is in float, so quantizing it needs sample inputs; give them with --calib");
+			"the model is in float, so quantizing it needs sample inputs ({calibration})");
 	}
 	return 0;
 }

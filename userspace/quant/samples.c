@@ -17,7 +17,7 @@ int zdpu_samples_open(struct zdpu_samples *samples, const struct zdpu_calibratio
 
 	*samples = (struct zdpu_samples){ .source = source, .graph = graph };
 	if (!source)
-		return zdpu_fail(err, -ENODATA, "this needs sample inputs; give them with --calib");
+		return zdpu_fail(err, -ENODATA, "this needs sample inputs ({calibration})");
 	if (source->size < sizeof(*source) || !source->open || !source->read)
 		return zdpu_fail(err, -EINVAL, "a zdpu_calibration needs its size, open and read");
 	inputs = zdpu_arena_alloc(&samples->arena, count, sizeof(*inputs), err);

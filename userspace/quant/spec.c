@@ -262,17 +262,18 @@ static int note_unmatched(const struct zdpu_spec_entry *entry, struct zdpu_graph
 	int ret;
 
 	if (entry->selector == ZDPU_SELECT_CLASS)
-		return zdpu_graph_note(graph, err, "the spec's class '%s' matches no node",
-				       entry->pattern);
+		return zdpu_graph_warn(graph, err, "spec-unmatched",
+				       "the spec's class '%s' matches no node", entry->pattern);
 	zdpu_vec_for_each(source, &graph->sources)
 		if (matches_name(entry, source->name))
-			return zdpu_graph_note(
-				graph, err,
+			return zdpu_graph_warn(
+				graph, err, "spec-folded",
 				"the spec's '%s' has no effect: node '%s' was folded away",
 				entry->pattern, source->name);
 	zdpu_buffer_printf(&text, "the spec's '%s' matches no node", entry->pattern);
 	list_nearest(&text, graph, entry->pattern);
-	ret = zdpu_buffer_status(&text, err) ?: zdpu_graph_note(graph, err, "%s", text.data);
+	ret = zdpu_buffer_status(&text, err) ?:
+		      zdpu_graph_warn(graph, err, "spec-unmatched", "%s", text.data);
 	zdpu_buffer_fini(&text);
 	return ret;
 }

@@ -245,7 +245,7 @@ static int fail_program(struct drm_backend *drm, const struct drm_zdpu_create_pr
 	if (errno == E2BIG)
 		return zdpu_fail(
 			err, -E2BIG,
-			"%s: the program has %llu bytes, and the limit is %llu; cut the model with --outputs",
+			"%s: the program has %llu bytes, and the limit is %llu; cut the model with {outputs}",
 			drm->path, create->size, drm->info.max_program_size);
 	if (errno == ENOSPC)
 		return zdpu_fail(

@@ -43,7 +43,7 @@ static int check_custom_ops(const struct zdpu_model *model, struct zdpu_error *e
 	if (*missing.text)
 		return zdpu_fail(
 			err, -ENOTSUP,
-			"the model has custom operators that nothing supplies: %s; register them, or load a plugin (--plugin FILE.so)",
+			"the model has custom operators that nothing supplies: %s; register them, or load a plugin ({plugins} FILE.so)",
 			missing.text);
 	return 0;
 }

@@ -92,6 +92,21 @@ static void print_report(struct json_object *report, const struct options *optio
 	print_device(report);
 }
 
+static void print_notes(struct json_object *report)
+{
+	struct json_object *kinds = member(report, "note_kinds");
+	size_t index = 0;
+
+	for_each_item(sentence, member(report, "notes")) {
+		struct json_object *severity =
+			member(json_object_array_get_idx(kinds, index++), "severity");
+		bool warns = !strcmp(json_object_get_string(severity), "warning");
+
+		print_note(warns ? ZDPU_SEVERITY_WARNING : ZDPU_SEVERITY_NOTE,
+			   json_object_get_string(sentence));
+	}
+}
+
 static int diff(struct job *job, struct zdpu_error *err)
 {
 	struct json_object *report;
@@ -107,8 +122,7 @@ static int diff(struct job *job, struct zdpu_error *err)
 		return err->code;
 	report = need(json_tokener_parse(text));
 	free(text);
-	for_each_item(sentence, member(report, "notes"))
-		print_note(json_object_get_string(sentence));
+	print_notes(report);
 	if (given(job->options, OPT(JSON)))
 		put_json(stdout, report);
 	else

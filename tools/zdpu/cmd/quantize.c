@@ -56,7 +56,7 @@ static void print_result(const struct zdpu_qdq *qdq, const char *path)
 	const struct zdpu_qdq_info *info = zdpu_qdq_info(qdq);
 
 	for (unsigned int i = 0; zdpu_qdq_note(qdq, i); i++)
-		print_note(zdpu_qdq_note(qdq, i));
+		print_note(zdpu_qdq_note_info(qdq, i)->severity, zdpu_qdq_note(qdq, i));
 	put_text(stdout, path);
 	printf(": %zu of %zu layer%s quantized, %s\n", info->quantized_layers, info->layers,
 	       plural(info->layers), bytes_text((double)info->bytes).text);

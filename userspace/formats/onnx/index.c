@@ -178,7 +178,7 @@ static struct zdpu_tensor *suppress(struct onnx_node *n)
 	count.tensor = selected->producer->outputs[1];
 	count.name = zdpu_arena_printf(&n->reader->arena, err, "%s_count", n->proto->output[0]);
 	if (!count.name || zdpu_vec_push(&n->reader->extra_outputs, count, err) ||
-	    zdpu_graph_note(n->b->graph, err,
+	    zdpu_graph_note(n->b->graph, err, "fixed-rows",
 			    "NonMaxSuppression '%s' always gives %" PRId64
 			    " rows; the added output '%s' says how many of them are real.",
 			    n->b->name, selected->shape.dim[0], count.name))

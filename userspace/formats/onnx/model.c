@@ -125,7 +125,7 @@ static int mark_outputs(struct onnx_scope *scope)
 
 		if (!symbol && r->options->output_count)
 			return zdpu_fail(r->b.err, -ENOENT,
-					 "--outputs: no tensor or node is named '%s'",
+					 "{outputs}: no tensor or node is named '%s'",
 					 output_name(r, i));
 		if (onnx_scope_need(scope, symbol ? symbol->name : output_name(r, i)))
 			return r->b.err->code;
@@ -185,7 +185,7 @@ static int read_model(struct onnx_reader *r)
 				 " is older than %d; upgrade it with onnx.version_converter",
 				 scope.opset, ONNX_MIN_OPSET);
 	if (scope.opset > ONNX_NEWEST_OPSET &&
-	    zdpu_graph_note(r->b.graph, err,
+	    zdpu_graph_note(r->b.graph, err, "newer-opset",
 			    "The model has opset %" PRId64
 			    ", and was read as opset %d, the newest known.",
 			    scope.opset, ONNX_NEWEST_OPSET))

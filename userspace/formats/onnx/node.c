@@ -143,7 +143,7 @@ static const void *constant_operand(const struct onnx_node *n, int input, const 
 	if (!x || !x->data)
 		return onnx_unsupported(
 			n,
-			"input %d (%s) must be a constant, because shapes are static; export the model with a fixed value, or end the graph earlier with --outputs",
+			"input %d (%s) must be a constant, because shapes are static; export the model with a fixed value, or end the graph earlier with {outputs}",
 			input, name);
 	*count = zdpu_tensor_elements(x);
 	return x->data->data;

@@ -440,7 +440,7 @@ static struct zdpu_tensor *read_downsample(struct zdpu_xreader *r, enum zdpu_op 
 		attrs.step[axis] = x->shape.dim[axis] / zdpu_max(r->shape.dim[axis], 1);
 	if (!strcmp(zdpu_xattr_text(r->op->attrs, "mode"), "BILINEAR") &&
 	    zdpu_graph_note(
-		    r->b.graph, r->b.err,
+		    r->b.graph, r->b.err, "bilinear-picks",
 		    "'%s' is marked bilinear, but AMD compiled it to pick single pixels, and that is kept. Compile the quantized model to have it interpolate.",
 		    r->op->name))
 		return NULL;
@@ -780,8 +780,9 @@ int zdpu_xmodel_translate(struct zdpu_xreader *r, struct zdpu_xop *op)
 	y = handler.read(r, handler.op);
 	/* AMD's instructions can run a form that we do not understand. */
 	if (!y && r->program && r->b.err->code == -ENOTSUP &&
-	    !zdpu_graph_note(r->b.graph, r->b.err, "Only AMD's instructions can run '%s': %s.",
-			     op->name, r->b.err->message))
+	    !zdpu_graph_note(r->b.graph, r->b.err, "vendor-only",
+			     "Only AMD's instructions can run '%s': %s.", op->name,
+			     r->b.err->message))
 		y = read_custom(r, ZDPU_OP_CUSTOM);
 	if (!y)
 		return r->b.err->code;

@@ -212,10 +212,8 @@ static int compare_ports(const void *a, const void *b)
 static void explain_cpu_nodes(struct zdpu_xreader *r)
 {
 	for (struct zdpu_node *node = r->b.graph->last; node && node->part == r->b.part;
-	     node = node->prev) {
-		node->reason = "AMD's compiler left it to the CPU";
-		node->remedy = "compile the file again with --repartition";
-	}
+	     node = node->prev)
+		node->placement = zdpu_on_cpu(ZDPU_CPU_VENDOR_CUT);
 }
 
 static int read_subgraph(struct zdpu_xreader *r, struct zdpu_executable *exe,

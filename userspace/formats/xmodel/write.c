@@ -200,7 +200,7 @@ int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *fil
 	zdpu_xdraft_fini(&w.draft);
 	if (ret != -ENOTSUP)
 		return ret;
-	snprintf(err->message + length, sizeof(err->message) - length,
-		 "; write a .zdpu instead, or end the model earlier with --outputs");
+	zdpu_spell_options(err->message + length, sizeof(err->message) - length,
+			   "; write a .zdpu instead, or end the model earlier with {outputs}");
 	return zdpu_wrap(err, "an .xmodel cannot express the model");
 }

@@ -37,6 +37,8 @@ ZDPU_API void zdpu_qdq_del(struct zdpu_qdq *qdq);
 ZDPU_API const struct zdpu_qdq_info *zdpu_qdq_info(const struct zdpu_qdq *qdq);
 /* What the user should know: sentences from 0 on, then NULL. */
 ZDPU_API const char *zdpu_qdq_note(const struct zdpu_qdq *qdq, unsigned int index);
+/* The same, each with its code and severity. */
+ZDPU_API const struct zdpu_note *zdpu_qdq_note_info(const struct zdpu_qdq *qdq, unsigned int index);
 
 /*
  * Compiles @network, and runs @samples through the float model, the integer reference and @device

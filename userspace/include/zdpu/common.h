@@ -27,6 +27,44 @@ struct zdpu_error {
 	char message[2044];
 };
 
+enum zdpu_severity {
+	ZDPU_SEVERITY_NOTE,    /* what was done, such as a slope that was changed */
+	ZDPU_SEVERITY_WARNING, /* probably not what the caller meant */
+};
+
+/**
+ * struct zdpu_note - something that the user should be told, short of an error
+ * @severity: how much it matters
+ * @code: its kind, such as "split-sum", which later releases keep; may be empty
+ * @text: a sentence
+ *
+ * The library owns it, and may add members at the end.
+ */
+struct zdpu_note {
+	enum zdpu_severity severity;
+	const char *code, *text;
+};
+
+/**
+ * struct zdpu_option_spelling - how a program's users write the options that messages name
+ * @size: sizeof(struct zdpu_option_spelling)
+ * @prefix: goes before each name, such as "--"
+ * @suffix: goes after it, such as "="
+ * @renames: NULL, or pairs of the library's name and the program's, and then NULL
+ *
+ * The library's names are those of its own structures, such as calibration, shapes and outputs.
+ */
+struct zdpu_option_spelling {
+	uint32_t size;
+	const char *prefix, *suffix;
+	const char *const *renames;
+};
+
+/* For all later messages of the process, as a locale is. @spelling must stay valid. */
+ZDPU_API void zdpu_set_option_spelling(const struct zdpu_option_spelling *spelling);
+/* Copies @text, as far as @size allows, with each {name} of an option spelled out. */
+ZDPU_API void zdpu_spell_options(char *spelled, size_t size, const char *text);
+
 /* Element types. The numbers are stored in files, and are only ever appended to. */
 enum zdpu_dtype {
 	ZDPU_FLOAT32 = 0,

@@ -184,6 +184,9 @@ ZDPU_API void zdpu_build_del(struct zdpu_build *build);
 ZDPU_API uint64_t zdpu_build_fingerprint(const struct zdpu_build *build);
 /* What the user should know, such as a slope that was changed: sentences from 0 on, then NULL. */
 ZDPU_API const char *zdpu_build_note(const struct zdpu_build *build, unsigned int index);
+/* The same, each with its code and severity. */
+ZDPU_API const struct zdpu_note *zdpu_build_note_info(const struct zdpu_build *build,
+						      unsigned int index);
 
 /* The file, for zdpu_write_file() or zdpu_model_load_memory(). It belongs to @build. */
 ZDPU_API const void *zdpu_build_bytes(struct zdpu_build *build, size_t *size,

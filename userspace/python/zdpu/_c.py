@@ -8,7 +8,6 @@ against the headers.
 import ctypes
 import errno
 import os
-import re
 from collections.abc import Callable
 from ctypes import (
     CFUNCTYPE,
@@ -58,9 +57,6 @@ QUANTIZE_FINETUNE = 1 << 0
 QUANTIZE_NO_EQUALISE = 1 << 1
 QUANTIZE_NO_BIAS_CORRECTION = 1 << 2
 
-# The libraries' remedies name the command's options.
-_KEYWORDS = {"--calib": "calibration", "--shape": "shapes", "--plugin": "plugins"}
-
 
 def _members(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
     return [(name, ctype) for ctype, names in groups for name in names.split()]
@@ -69,6 +65,14 @@ def _members(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
 class _Sized(Structure):
     def __init__(self, **members: Any) -> None:
         super().__init__(size=ctypes.sizeof(self), **members)
+
+
+class OptionSpelling(_Sized):
+    _fields_ = _members((c_uint32, "size"), (c_char_p, "prefix suffix"), (c_void_p, "renames"))
+
+
+# Messages name an option as the keyword that it is here.
+_SPELLING = OptionSpelling(suffix=b"=")
 
 
 class Error(Structure):
@@ -248,9 +252,6 @@ def decode(name: bytes) -> str:
 
 def _exception(err: Error) -> Exception:
     message = err.message.decode("utf-8", "backslashreplace")
-    if option := re.search(r"(?<=\s)--[a-z][a-z-]+", message):
-        keyword = _KEYWORDS.get(option[0], option[0][2:].replace("-", "_"))
-        message += f" (in Python, {option[0]} is {keyword}=)"
     return MemoryError(message) if err.code == -errno.ENOMEM else _error.Error(message, -err.code)
 
 
@@ -265,10 +266,12 @@ class _Library:
         bundled = BUNDLE / f"{self._name}.so"
         path = str(bundled) if BUNDLE.exists() else f"{self._name}.so.{SOVERSION}"
         try:
-            return ctypes.CDLL(path)
+            dll = ctypes.CDLL(path)
         except OSError as error:
             message = f"cannot load {self._name}: {error}; {self._remedy}"
             raise _error.Error(message, errno.ELIBACC) from None
+        dll.zdpu_set_option_spelling(ctypes.byref(_SPELLING))
+        return dll
 
     def plain(self, name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
         function: Any = None

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef ZDPU_ANALYSIS_NOTES_H
+#define ZDPU_ANALYSIS_NOTES_H
+
+#include "analysis/json.h"
+#include "ir/graph.h"
+
+/* Writes the keys "notes" and "note_kinds" of Documentation/report.md. */
+void zdpu_put_notes(struct zdpu_json *json, const struct zdpu_graph *graph);
+
+#endif
