@@ -9,6 +9,12 @@
 
 #include "base/util.h"
 
+/*
+ * Callers may pass NULL for an error that they do not want, so each public function that takes one
+ * begins with "err = zdpu_error_or_local(err);". The local one lasts until that function returns.
+ */
+#define zdpu_error_or_local(err) ((err) ?: &(struct zdpu_error){ 0 })
+
 /* @format names an option as in "give {calibration}", which the caller's program then spells. */
 void zdpu_error_set(struct zdpu_error *err, int code, const char *format, ...) ZDPU_PRINTF(3, 4);
 
