@@ -94,7 +94,7 @@ class TfliteNet:
         self.graph.operators.append(operator)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def save(self, path, outputs):
+    def save(self, path, outputs, **fields):
         self.graph.outputs = [outputs] if type(outputs) is int else outputs
         model = make(
             "Model",
@@ -102,6 +102,7 @@ class TfliteNet:
             operator_codes=self.codes,
             subgraphs=[self.graph],
             buffers=self.buffers,
+            **fields,
         )
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), file_identifier=b"TFL3")

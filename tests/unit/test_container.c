@@ -25,10 +25,11 @@ static struct zdpu_executable *full_image(const char *text, const char *devices)
 	struct zdpu_error err;
 
 	exe->source = zdpu_graph_clone(exe->graph, &err);
-	exe->preprocess = zdpu_calloc(1, sizeof(*exe->preprocess), &err);
-	assert_made(exe->source && exe->preprocess, &err);
-	*exe->preprocess = (struct zdpu_preprocess){ sizeof(struct zdpu_preprocess), .scale = 0.5f,
-						     .std = { 1, 2, 3 }, .fill = 114 };
+	assert_made(exe->source, &err);
+	assert_int_equal(zdpu_metadata_set_preprocess(&exe->metadata, 0, NULL, &err), 0);
+	exe->metadata.preprocess.items[0] =
+		(struct zdpu_preprocess){ sizeof(struct zdpu_preprocess), .scale = 0.5f,
+					  .std = { 1, 2, 3 }, .fill = 114 };
 	return exe;
 }
 
@@ -47,7 +48,8 @@ static void nothing_is_lost(void **state)
 	struct zdpu_executable *exe = zdpu_executable_read(file, &err);
 
 	assert_made(exe, &err);
-	assert_true(exe->preprocess->std[2] == 3 && exe->preprocess->fill == 114);
+	assert_true(exe->metadata.preprocess.items->std[2] == 3 &&
+		    exe->metadata.preprocess.items->fill == 114);
 	assert_int_equal(exe->source->node_count, 3);
 	assert_non_null(exe->parts.items[0].program.layers);
 	again = file_of(exe);

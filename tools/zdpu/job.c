@@ -3,7 +3,7 @@
 #include "job.h"
 
 /* With any of these, the code in a compiled file is not what was asked for. */
-#define OPTS_RECOMPILE (OPT(SHAPE) | OPT(OUTPUTS) | OPTS_COMPILE)
+#define OPTS_RECOMPILE (OPT(SHAPE) | OPT(OUTPUTS) | OPT(SIGNATURE) | OPTS_COMPILE)
 
 bool wants_all_targets(const struct options *options)
 {

@@ -119,6 +119,7 @@ static int read_network(struct job *job, struct zdpu_error *err)
 		.outputs = options->outputs.items,
 		.output_count = options->outputs.count,
 		.registry = job->registry,
+		.signature = options->signature,
 	};
 
 	for (size_t i = 0; i < options->shape_count; i++) {

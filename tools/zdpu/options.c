@@ -261,6 +261,8 @@ static const struct option_spec {
 			   .heading = "Reading the model" },
 	[OPTION_OUTPUTS] = { "outputs", "end the model at these tensors",
 			     VALUE("NAME,...", parse_names, outputs) },
+	[OPTION_SIGNATURE] = { "signature", "of a TFLite model, in place of serving_default",
+			       VALUE("KEY", parse_string, signature) },
 	[OPTION_PLUGIN] = { "plugin", "load custom operators",
 			    VALUE("FILE.so", parse_repeated, plugins) },
 	[OPTION_CALIB] = { "calib", "typical inputs, in any form that run takes",

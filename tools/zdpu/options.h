@@ -26,6 +26,7 @@ enum option_id {
 	OPTION_THREADS,
 	OPTION_SHAPE,
 	OPTION_OUTPUTS,
+	OPTION_SIGNATURE,
 	OPTION_PLUGIN,
 	OPTION_CALIB,
 	OPTION_SPEC,
@@ -52,7 +53,7 @@ enum option_id {
 /* Sets of options are masks: OPT(JSON) | OPT(SVG). */
 #define OPT(name) (UINT64_C(1) << OPTION_##name)
 
-#define OPTS_NETWORK (OPT(SHAPE) | OPT(OUTPUTS) | OPT(PLUGIN) | OPT(THREADS))
+#define OPTS_NETWORK (OPT(SHAPE) | OPT(OUTPUTS) | OPT(SIGNATURE) | OPT(PLUGIN) | OPT(THREADS))
 #define OPTS_NORMALISE (OPT(PREPROCESS) | OPT(SCALE) | OPT(MEAN) | OPT(STD))
 #define OPTS_PIXELS (OPTS_NORMALISE | OPT(BGR) | OPT(RESIZE) | OPT(LAYOUT))
 #define OPTS_QUANTIZE \
@@ -89,6 +90,7 @@ struct options {
 	struct strings inputs, calib, plugins;
 	struct strings outputs, disabled; /* split at commas; these own their items */
 	const char *output, *labels, *classes, *spec, *target, *device, *dump;
+	const char *signature;
 	const char *svg, *html, *trace, *raw_dir;
 	unsigned int top, part, threads;
 	double clock, max_drop;

@@ -3,6 +3,7 @@ core_sources += files(
   'blob.c',
   'buffer.c',
   'error.c',
+  'json_read.c',
   'memory.c',
   'output.c',
   'pool.c',

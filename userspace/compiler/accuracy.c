@@ -26,6 +26,8 @@ static struct zdpu_graph *open_graph(const struct zdpu_context *ctx)
 
 static int write_qdq(struct zdpu_qdq *qdq, const struct zdpu_context *ctx)
 {
+	struct zdpu_metadata metadata = ctx->network->metadata;
+
 	qdq->graph = open_graph(ctx);
 	if (!qdq->graph || zdpu_fake_quantize(qdq->graph, &ctx->quant, NULL, ctx->err) ||
 	    zdpu_context_finish_stage(ctx, "quantize", qdq->graph))
@@ -34,7 +36,9 @@ static int write_qdq(struct zdpu_qdq *qdq, const struct zdpu_context *ctx)
 		qdq->info.layers += zdpu_role_of(node) == ZDPU_ROLE_LAYER;
 		qdq->info.quantized_layers += zdpu_is_quantized_layer(node);
 	}
-	qdq->info.data = zdpu_qdq_write(qdq->graph, &qdq->info.bytes, ctx->err);
+	/* The file has no code for options to shape. */
+	metadata.options.count = 0;
+	qdq->info.data = zdpu_qdq_write(qdq->graph, &metadata, &qdq->info.bytes, ctx->err);
 	return qdq->info.data ? 0 : ctx->err->code;
 }
 

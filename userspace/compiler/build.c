@@ -6,15 +6,12 @@
 #include "analysis/build.h"
 #include "analysis/profile.h"
 #include "compiler/context.h"
+#include "compiler/options.h"
 #include "compiler/recompile.h"
 #include "dpu/cost.h"
 #include "formats/compiled.h"
 #include "formats/xmodel/xmodel.h"
 #include "partition/partition.h"
-
-#define NEW_CODE_FLAGS                                                                   \
-	(ZDPU_COMPILE_CONSERVATIVE | ZDPU_COMPILE_APPROXIMATE | ZDPU_COMPILE_RECOMPILE | \
-	 ZDPU_COMPILE_REPARTITION | ZDPU_COMPILE_FLOAT)
 
 struct zdpu_network *zdpu_network_quantize(const struct zdpu_network *network,
 					   const struct zdpu_compile_options *options,
@@ -44,7 +41,8 @@ static bool keeps_code(const struct zdpu_context *ctx)
 	const struct zdpu_network *network = ctx->network;
 
 	return network->compiled && network->info.fingerprint == ctx->machine.target.fingerprint &&
-	       !zdpu_context_has(ctx, NEW_CODE_FLAGS) && !ctx->codegen.disabled &&
+	       ctx->same_options &&
+	       !zdpu_context_has(ctx, ZDPU_COMPILE_RECOMPILE | ZDPU_COMPILE_FLOAT) &&
 	       (!ctx->codegen.vendor_regions || network->format == ZDPU_FORMAT_XMODEL);
 }
 
@@ -147,17 +145,35 @@ static int require_dpu(const struct zdpu_executable *exe, struct zdpu_error *err
 			 worst->placement.reason ?: "the file has it there", remedy);
 }
 
-static int copy_preprocess(struct zdpu_executable *exe, const struct zdpu_network *network,
-			   struct zdpu_error *err)
+static int same_metadata(const struct zdpu_executable *exe, const struct zdpu_metadata *metadata,
+			 bool *same, struct zdpu_error *err)
 {
-	size_t count = network->info.input_count;
+	struct zdpu_buffer old = { 0 }, new = { 0 };
+	int ret = zdpu_metadata_print(&old, &exe->metadata, exe->graph, err) ?:
+			  zdpu_metadata_print(&new, metadata, exe->graph, err);
 
-	free(exe->preprocess);
-	exe->preprocess = zdpu_calloc(count, sizeof(*exe->preprocess), err);
-	if (!exe->preprocess)
+	*same = !ret && !strcmp(old.data ?: "", new.data ?: "");
+	zdpu_buffer_fini(&old);
+	zdpu_buffer_fini(&new);
+	return ret;
+}
+
+static int add_metadata(const struct zdpu_context *ctx, struct zdpu_build *build)
+{
+	struct zdpu_metadata *metadata = &build->exe->metadata;
+	bool same = true;
+
+	if (build->unchanged && same_metadata(build->exe, &ctx->network->metadata, &same, ctx->err))
+		return ctx->err->code;
+	if (!same) {
+		zdpu_blob_put(build->unchanged);
+		build->unchanged = NULL;
+	}
+	if (zdpu_metadata_copy(metadata, &ctx->network->metadata, ctx->err))
 		return -ENOMEM;
-	memcpy(exe->preprocess, network->preprocess, count * sizeof(*exe->preprocess));
-	return 0;
+	return build->exe->fingerprint ?
+		       zdpu_options_record(&ctx->options, &metadata->options, ctx->err) :
+		       0;
 }
 
 static int make_image(const struct zdpu_context *ctx, struct zdpu_build *build)
@@ -191,7 +207,7 @@ struct zdpu_build *zdpu_compile(const struct zdpu_network *network,
 	if (build) {
 		build->source_format = network->info.format;
 		build->format = ctx.options.format;
-		if (make_image(&ctx, build) || copy_preprocess(build->exe, network, err) ||
+		if (make_image(&ctx, build) || add_metadata(&ctx, build) ||
 		    (zdpu_context_has(&ctx, ZDPU_COMPILE_REQUIRE_DPU) &&
 		     require_dpu(build->exe, err))) {
 			zdpu_network_blame(network, err);

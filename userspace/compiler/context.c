@@ -2,6 +2,7 @@
 #include "compiler/context.h"
 
 #include "base/sized.h"
+#include "compiler/options.h"
 #include "cpu/custom.h"
 #include "ir/text.h"
 #include "isa/target.h"
@@ -47,6 +48,7 @@ int zdpu_context_init(struct zdpu_context *ctx, const struct zdpu_network *netwo
 								 ZDPU_FINGERPRINT_B4096,
 			     err))
 		return err->code;
+	ctx->same_options = zdpu_options_restore(&ctx->options, &network->metadata.options);
 	ctx->machine.conservative = zdpu_context_has(ctx, ZDPU_COMPILE_CONSERVATIVE);
 	ctx->machine.approximate = zdpu_context_has(ctx, ZDPU_COMPILE_APPROXIMATE);
 	ctx->codegen = (struct zdpu_codegen_options){

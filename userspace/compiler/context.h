@@ -11,6 +11,7 @@
 struct zdpu_context {
 	const struct zdpu_network *network;
 	struct zdpu_compile_options options;
+	bool same_options; /* as shaped the code that the network came with */
 	struct zdpu_machine machine;
 	struct zdpu_quant_options quant; /* its pool belongs to the context */
 	struct zdpu_codegen_options codegen;

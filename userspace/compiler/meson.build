@@ -7,6 +7,7 @@ compiler_sources += files(
   'fit.c',
   'mismatch.c',
   'network.c',
+  'options.c',
   'pipeline.c',
   'recompile.c',
 )

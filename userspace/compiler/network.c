@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/sized.h"
+#include "container/port.h"
 #include "cpu/custom.h"
 #include "formats/compiled.h"
 #include "formats/xmodel/xmodel.h"
@@ -100,7 +101,7 @@ static int read_compiled(struct zdpu_network *network, struct zdpu_blob *file, b
 		return err->code;
 	graph = exe->source ? &exe->source : &exe->graph;
 	network->graph = *graph;
-	network->preprocess = exe->preprocess;
+	network->metadata = exe->metadata;
 	network->info.fingerprint = exe->fingerprint;
 	network->quantized = exe->fingerprint || network->format == ZDPU_FORMAT_XMODEL;
 	if (exe->fingerprint && !cut)
@@ -108,7 +109,7 @@ static int read_compiled(struct zdpu_network *network, struct zdpu_blob *file, b
 	else
 		zdpu_forget_placement(network->graph);
 	*graph = NULL;
-	exe->preprocess = NULL;
+	exe->metadata = (struct zdpu_metadata){ 0 };
 	zdpu_executable_del(exe);
 	return 0;
 }
@@ -131,6 +132,14 @@ static int read_graph(struct zdpu_network *network, struct zdpu_blob *file,
 		       zdpu_import_cut(network->graph, options, err);
 }
 
+static void show_metadata(struct zdpu_network *network)
+{
+	for (size_t i = 0; i < network->info.input_count; i++)
+		network->ports[i].preprocess = zdpu_metadata_preprocess(&network->metadata, i);
+	network->info.class_count = network->metadata.classes.count;
+	network->info.classes = (const char *const *)network->metadata.classes.items;
+}
+
 static int describe(struct zdpu_network *network, struct zdpu_error *err)
 {
 	const struct zdpu_graph *graph = network->graph;
@@ -139,10 +148,9 @@ static int describe(struct zdpu_network *network, struct zdpu_error *err)
 	network->info.format = zdpu_format_name(network->format);
 	network->info.input_count = inputs;
 	network->info.output_count = outputs;
-	if (!network->preprocess)
-		network->preprocess = zdpu_calloc(inputs, sizeof(*network->preprocess), err);
 	network->ports = zdpu_calloc(inputs + outputs, sizeof(*network->ports), err);
-	if (!network->preprocess || !network->ports)
+	/* With room for every input, what the ports point to never moves. */
+	if (!network->ports || zdpu_vec_reserve(&network->metadata.preprocess, inputs, err))
 		return -ENOMEM;
 	for (size_t i = 0; i < inputs + outputs; i++) {
 		const struct zdpu_port *port =
@@ -150,9 +158,9 @@ static int describe(struct zdpu_network *network, struct zdpu_error *err)
 
 		network->ports[i].name = port->name;
 		network->ports[i].type = zdpu_tensor_array(port->tensor, NULL);
-		if (i < inputs && network->preprocess[i].size)
-			network->ports[i].preprocess = &network->preprocess[i];
+		zdpu_port_find_scale(&network->ports[i], port->tensor);
 	}
+	show_metadata(network);
 	return 0;
 }
 
@@ -183,6 +191,9 @@ static int load(struct zdpu_network *network, struct zdpu_blob *file,
 		return err->code;
 	if (options.flags)
 		return zdpu_fail(err, -EINVAL, "unknown flags 0x%x", options.flags);
+	if (options.signature && network->format != ZDPU_FORMAT_TFLITE)
+		return zdpu_fail(err, -EINVAL, "{signature} is for TFLite models, and this is %s",
+				 zdpu_format_name(network->format));
 	shapes = zdpu_calloc(options.shape_count, sizeof(*shapes), err);
 	if (!shapes)
 		return -ENOMEM;
@@ -193,6 +204,8 @@ static int load(struct zdpu_network *network, struct zdpu_blob *file,
 		.shapes = shapes,
 		.output_count = options.output_count,
 		.outputs = options.outputs,
+		.signature = options.signature,
+		.metadata = &network->metadata,
 		.custom_known = custom_known,
 		.custom_infer = custom_infer,
 		.custom_context = options.registry,
@@ -264,7 +277,6 @@ struct zdpu_network *zdpu_network_from_graph(const struct zdpu_network *model,
 					     struct zdpu_graph *graph, struct zdpu_error *err)
 {
 	struct zdpu_network *network = network_new(model->path, model->format, err);
-	size_t inputs = graph->inputs.count;
 
 	if (!network) {
 		zdpu_graph_del(graph);
@@ -273,11 +285,8 @@ struct zdpu_network *zdpu_network_from_graph(const struct zdpu_network *model,
 	network->registry = model->registry;
 	network->graph = graph;
 	network->quantized = true;
-	network->preprocess = zdpu_calloc(inputs, sizeof(*network->preprocess), err);
-	for (size_t i = 0; network->preprocess && i < zdpu_min(inputs, model->info.input_count);
-	     i++)
-		network->preprocess[i] = model->preprocess[i];
-	if (network->preprocess && !describe(network, err))
+	if (!zdpu_metadata_copy(&network->metadata, &model->metadata, err) &&
+	    !describe(network, err))
 		return network;
 	zdpu_network_del(network);
 	return NULL;
@@ -289,7 +298,7 @@ void zdpu_network_del(struct zdpu_network *network)
 		return;
 	zdpu_graph_del(network->graph);
 	zdpu_blob_put(network->compiled);
-	free(network->preprocess);
+	zdpu_metadata_fini(&network->metadata);
 	free(network->ports);
 	free(network->path);
 	free(network);
@@ -322,10 +331,27 @@ int zdpu_network_set_preprocess(struct zdpu_network *network, unsigned int input
 	if (input >= network->info.input_count)
 		return zdpu_fail(err, -EINVAL, "there is no input %u, as the model has %u", input,
 				 network->info.input_count);
-	if (zdpu_sized_copy(&copy, sizeof(copy), preprocess, "zdpu_preprocess", err))
+	if (zdpu_sized_copy(&copy, sizeof(copy), preprocess, "zdpu_preprocess", err) ||
+	    zdpu_metadata_set_preprocess(&network->metadata, input, preprocess ? &copy : NULL, err))
 		return err->code;
-	copy.size = preprocess ? sizeof(copy) : 0;
-	network->preprocess[input] = copy;
-	network->ports[input].preprocess = preprocess ? &network->preprocess[input] : NULL;
+	show_metadata(network);
+	return 0;
+}
+
+int zdpu_network_set_classes(struct zdpu_network *network, const char *const *names,
+			     unsigned int count, struct zdpu_error *err)
+{
+	zdpu_strings classes = { 0 };
+
+	err = zdpu_error_or_local(err);
+	for (unsigned int i = 0; i < count; i++) {
+		if (zdpu_strings_add(&classes, names[i], strlen(names[i]), err)) {
+			zdpu_strings_fini(&classes);
+			return -ENOMEM;
+		}
+	}
+	zdpu_strings_fini(&network->metadata.classes);
+	network->metadata.classes = classes;
+	show_metadata(network);
 	return 0;
 }

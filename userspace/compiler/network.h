@@ -8,7 +8,7 @@
 #include "container/executable.h"
 #include "formats/import.h"
 
-/* Nothing changes it but zdpu_network_set_preprocess(), so passes work on a clone of its graph. */
+/* Only its metadata ever changes, so passes work on a clone of its graph. */
 struct zdpu_network {
 	struct zdpu_network_info info;
 	enum zdpu_format format;
@@ -22,8 +22,8 @@ struct zdpu_network {
 	/* The bytes of a compiled file whose code computes @graph; or NULL. */
 	struct zdpu_blob *compiled;
 
-	struct zdpu_port_info *ports;	    /* the inputs, then the outputs */
-	struct zdpu_preprocess *preprocess; /* for each input; a size of 0 means none */
+	struct zdpu_port_info *ports; /* the inputs, then the outputs */
+	struct zdpu_metadata metadata;
 };
 
 /* A network like @model whose graph is the quantized @graph, which it takes even if it fails. */

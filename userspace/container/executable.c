@@ -15,7 +15,7 @@ void zdpu_executable_del(struct zdpu_executable *exe)
 	zdpu_vec_fini(&exe->parts);
 	zdpu_graph_del(exe->source);
 	zdpu_graph_del(exe->graph);
-	free(exe->preprocess);
+	zdpu_metadata_fini(&exe->metadata);
 	free(exe);
 }
 

@@ -3,6 +3,7 @@
 #ifndef ZDPU_CONTAINER_EXECUTABLE_H
 #define ZDPU_CONTAINER_EXECUTABLE_H
 
+#include "container/metadata.h"
 #include "container/program.h"
 
 /* The nodes of the graph whose part is this one's index. */
@@ -25,7 +26,7 @@ struct zdpu_executable {
 	 */
 	struct zdpu_graph *graph;
 	ZDPU_VEC(struct zdpu_part) parts;
-	struct zdpu_preprocess *preprocess; /* one for each input of the graph, or NULL */
+	struct zdpu_metadata metadata;
 };
 
 struct zdpu_executable *zdpu_executable_new(struct zdpu_error *err);

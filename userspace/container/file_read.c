@@ -338,20 +338,18 @@ static int take_preprocess(struct reader *r, struct zdpu_preprocess *preprocess)
 	return 0;
 }
 
-static int read_preprocess(struct reader *r)
+static int read_metadata(struct reader *r)
 {
-	size_t count = r->exe->graph->inputs.count;
+	const struct span *text = &r->sections[ZDPU_SECTION_METADATA];
+	struct zdpu_metadata *metadata = &r->exe->metadata;
 
 	r->rest = r->sections[ZDPU_SECTION_PREPROCESS];
-	if (!r->rest.size)
-		return 0;
-	r->exe->preprocess = zdpu_calloc(count, sizeof(*r->exe->preprocess), r->err);
-	if (!r->exe->preprocess)
-		return -ENOMEM;
-	for (size_t i = 0; i < count; i++)
-		if (take_preprocess(r, &r->exe->preprocess[i]))
+	for (size_t i = 0;
+	     r->sections[ZDPU_SECTION_PREPROCESS].size && i < r->exe->graph->inputs.count; i++)
+		if (zdpu_metadata_set_preprocess(metadata, i, NULL, r->err) ||
+		    take_preprocess(r, &metadata->preprocess.items[i]))
 			return zdpu_wrap(r->err, "the preprocessing of input %zu", i);
-	return 0;
+	return zdpu_metadata_parse(metadata, at(r, text->offset), text->size, NULL, r->err);
 }
 
 static int read_container(struct reader *r)
@@ -361,7 +359,7 @@ static int read_container(struct reader *r)
 	if (r->sections[ZDPU_SECTION_SOURCE].size &&
 	    read_graph(r, ZDPU_SECTION_SOURCE, &r->exe->source))
 		return r->err->code;
-	if (read_parts(r) || read_preprocess(r))
+	if (read_parts(r) || read_metadata(r))
 		return r->err->code;
 	return zdpu_executable_verify(r->exe, r->err);
 }

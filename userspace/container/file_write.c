@@ -179,16 +179,17 @@ static int put_parts(struct writer *w)
 	return 0;
 }
 
-static void put_preprocess(struct writer *w)
+static int put_metadata(struct writer *w)
 {
-	for (size_t i = 0; w->exe->preprocess && i < w->exe->graph->inputs.count; i++) {
-		struct zdpu_preprocess preprocess = w->exe->preprocess[i];
+	const struct zdpu_metadata *metadata = &w->exe->metadata;
 
-		if (preprocess.size)
-			preprocess.size = sizeof(preprocess);
-		zdpu_buffer_append(&w->contents[ZDPU_SECTION_PREPROCESS], &preprocess,
-				   preprocess.size ?: sizeof(preprocess.size));
+	for (size_t i = 0; i < w->exe->graph->inputs.count; i++) {
+		const struct zdpu_preprocess *preprocess = zdpu_metadata_preprocess(metadata, i);
+
+		zdpu_buffer_append(&w->contents[ZDPU_SECTION_PREPROCESS], preprocess,
+				   preprocess ? sizeof(*preprocess) : sizeof(preprocess->size));
 	}
+	return zdpu_metadata_print(&w->contents[ZDPU_SECTION_METADATA], metadata, NULL, w->err);
 }
 
 static int put_graph(struct writer *w, enum zdpu_section_type type, const struct zdpu_graph *graph)
@@ -207,6 +208,7 @@ static int end_section(struct writer *w, enum zdpu_section_type type, size_t off
 		return -ENOMEM;
 	*section = (struct zdpu_file_section){
 		.type = type,
+		.flags = type == ZDPU_SECTION_METADATA ? ZDPU_SECTION_OPTIONAL : 0,
 		.checksum = zdpu_file_checksum(w->file->data, begin, w->file->size),
 		.offset = offset,
 		.size = w->file->size - offset,
@@ -237,9 +239,8 @@ static int write_file(struct writer *w)
 	/* The programs go first, so that the graphs find their constants in the regions. */
 	if (put_parts(w) || put_graph(w, ZDPU_SECTION_GRAPH, w->exe->graph) ||
 	    put_graph(w, ZDPU_SECTION_SOURCE, w->exe->source) ||
-	    end_section(w, ZDPU_SECTION_DATA, w->data_start))
+	    end_section(w, ZDPU_SECTION_DATA, w->data_start) || put_metadata(w))
 		return w->err->code;
-	put_preprocess(w);
 
 	for (int type = ZDPU_SECTION_DATA + 1; type < ZDPU_SECTION_END; type++) {
 		align_file(w->file);

@@ -7,6 +7,7 @@
 #ifndef ZDPU_FORMATS_IMPORT_H
 #define ZDPU_FORMATS_IMPORT_H
 
+#include "container/metadata.h"
 #include "ir/infer.h"
 
 /* Protocol Buffers and FlatBuffers both end here; larger ONNX models keep their weights outside. */
@@ -35,6 +36,9 @@ struct zdpu_import_options {
 	/* Tensors to end the graph at, in place of its own outputs. What follows is never read. */
 	size_t output_count;
 	const char *const *outputs;
+	const char *signature; /* of a TFLite model */
+	/* Receives what the file says of its preprocessing and classes. */
+	struct zdpu_metadata *metadata;
 
 	/* Whether the caller has an operator that the importer does not. */
 	bool (*custom_known)(void *context, const char *type);

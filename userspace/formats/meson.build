@@ -5,7 +5,7 @@ core_sources += files('compiled.c')
 subdir('xmodel')
 
 if get_option('compiler')
-  compiler_sources += files('common.c', 'detect.c', 'import.c')
+  compiler_sources += files('archive.c', 'common.c', 'detect.c', 'import.c', 'ultralytics.c')
   subdir('onnx')
   subdir('tflite')
 endif

@@ -15,6 +15,7 @@ runtime_sources += files(
   'model.c',
   'plan.c',
   'preprocess.c',
+  'quantized.c',
   'registry.c',
   'request.c',
   'request_ports.c',

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/sized.h"
+#include "container/port.h"
 #include "formats/compiled.h"
 #include "runtime/registry.h"
 
@@ -149,11 +150,10 @@ static int describe_parts(struct zdpu_model *model, struct zdpu_error *err)
 
 static void describe_input(struct zdpu_model *model, size_t index)
 {
-	const struct zdpu_preprocess *preprocess = model->exe->preprocess;
 	struct zdpu_port_info *info = &model->inputs.infos[index];
 
-	if (preprocess && preprocess[index].size)
-		info->preprocess = &preprocess[index];
+	info->preprocess = zdpu_metadata_preprocess(&model->exe->metadata, index);
+	zdpu_port_find_scale(info, model->inputs.tensors[index]);
 	zdpu_for_each_use(use, model->inputs.tensors[index]) {
 		const struct zdpu_run_step *step;
 
@@ -178,8 +178,12 @@ static int describe_model(struct zdpu_model *model, struct zdpu_error *err)
 		add_port(&model->inputs, port->name, port->tensor);
 		describe_input(model, model->inputs.count - 1);
 	}
-	zdpu_vec_for_each(port, &graph->outputs)
+	zdpu_vec_for_each(port, &graph->outputs) {
 		add_port(&model->outputs, port->name, port->tensor);
+		zdpu_port_find_scale(&model->outputs.infos[model->outputs.count - 1], port->tensor);
+	}
+	model->info.class_count = model->exe->metadata.classes.count;
+	model->info.classes = (const char *const *)model->exe->metadata.classes.items;
 	model->info.fingerprint = model->exe->fingerprint;
 	model->info.input_count = model->inputs.count;
 	model->info.output_count = model->outputs.count;

@@ -6,6 +6,7 @@
 
 #include "base/sized.h"
 #include "cpu/routines.h"
+#include "runtime/quantized.h"
 #include "runtime/request.h"
 
 static const int nchw_to_nhwc[] = { 0, 2, 3, 1 };
@@ -185,6 +186,7 @@ int zdpu_request_set_input(struct zdpu_request *request, unsigned int index, enu
 	const struct zdpu_port_info *info = find_port(request, &request->model->inputs, index, err);
 	const struct zdpu_array *type;
 	struct zdpu_linear fix;
+	size_t count;
 
 	if (!info)
 		return err->code;
@@ -196,13 +198,18 @@ int zdpu_request_set_input(struct zdpu_request *request, unsigned int index, enu
 			memmove(select_input(request, index, NULL), data, bytes);
 		return 0;
 	}
-	if (dtype != ZDPU_FLOAT32 || type->dtype != ZDPU_FIX8)
+	if (dtype != ZDPU_FLOAT32 || (type->dtype != ZDPU_FIX8 && !info->scale))
 		return zdpu_fail(err, -EINVAL, "'%s' is %s, and cannot be made from %s", info->name,
 				 zdpu_dtype_name(type->dtype),
 				 zdpu_type_name(dtype) ?: "an unknown type");
-	if (expect_bytes(info, type->bytes * sizeof(float), bytes, err) ||
+	count = type->bytes / zdpu_dtype_size(type->dtype);
+	if (expect_bytes(info, count * sizeof(float), bytes, err) ||
 	    expect_aligned(info, dtype, (uintptr_t)data, err))
 		return -EINVAL;
+	if (info->scale) {
+		zdpu_port_quantize(info, data, select_input(request, index, NULL), count);
+		return 0;
+	}
 	fix = zdpu_linear_fix8(type->position, ZDPU_ROUND_HALF_UP);
 	zdpu_routines_for(zdpu_simd_best())
 		->quantize(&fix, data, select_input(request, index, NULL), type->bytes);

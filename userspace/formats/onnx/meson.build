@@ -6,6 +6,7 @@ compiler_sources += files(
   'layers.c',
   'math.c',
   'matrix.c',
+  'metadata.c',
   'model.c',
   'node.c',
   'norm.c',

@@ -212,7 +212,8 @@ struct zdpu_graph *zdpu_onnx_import(struct zdpu_blob *file,
 		return NULL;
 	err->code = 0;
 	r.model = onnx_unpack(&r, &zdpu__onnx__model__descriptor, file->data, file->size);
-	if (r.model && !read_model(&r)) {
+	if (r.model && !read_model(&r) &&
+	    !zdpu_onnx_read_metadata(r.model, graph, options->metadata, err)) {
 		zdpu_graph_prune(graph);
 	} else {
 		zdpu_graph_del(graph);

@@ -36,6 +36,10 @@ enum zdpu_onnx_attribute_type {
 /* ZDPU_FIX8 is stored as int8. */
 enum zdpu_onnx_type zdpu_onnx_type_of(enum zdpu_dtype dtype);
 
+/* @metadata may be NULL. */
+int zdpu_onnx_read_metadata(const Zdpu__Onnx__Model *model, const struct zdpu_graph *graph,
+			    struct zdpu_metadata *metadata, struct zdpu_error *err);
+
 struct zdpu_graph *zdpu_onnx_import(struct zdpu_blob *file,
 				    const struct zdpu_import_options *options,
 				    struct zdpu_error *err);

@@ -18,6 +18,7 @@ void zdpu_onnx_out_fini(struct zdpu_onnx_out *out)
 	zdpu_vec_fini(&out->others);
 	zdpu_names_fini(&out->value_names);
 	zdpu_names_fini(&out->node_names);
+	zdpu_buffer_fini(&out->metadata);
 	zdpu_arena_fini(&out->arena);
 }
 
@@ -286,6 +287,7 @@ void *zdpu_onnx_out_pack(struct zdpu_onnx_out *out, size_t *size)
 {
 	Zdpu__Onnx__Opset standard = ZDPU__ONNX__OPSET__INIT, custom = ZDPU__ONNX__OPSET__INIT;
 	Zdpu__Onnx__Opset *opsets[] = { &standard, &custom };
+	Zdpu__Onnx__Entry metadata = ZDPU__ONNX__ENTRY__INIT, *properties[] = { &metadata };
 	Zdpu__Onnx__Model model = ZDPU__ONNX__MODEL__INIT;
 	Zdpu__Onnx__Graph graph = ZDPU__ONNX__GRAPH__INIT;
 	void *file;
@@ -314,6 +316,10 @@ void *zdpu_onnx_out_pack(struct zdpu_onnx_out *out, size_t *size)
 	model.n_opset_import = 1 + out->has_custom;
 	model.opset_import = opsets;
 	model.graph = &graph;
+	metadata.key = ZDPU_METADATA_KEY;
+	metadata.value = out->metadata.data;
+	model.n_metadata_props = out->metadata.size > 0;
+	model.metadata_props = properties;
 	*size = zdpu__onnx__model__get_packed_size(&model);
 	if (*size >= ZDPU_MAX_MODEL_BYTES) {
 		zdpu_error_set(out->err, -EFBIG,

@@ -20,6 +20,7 @@ struct zdpu_onnx_out {
 	ZDPU_VEC(Zdpu__Onnx__Tensor *) initializers;
 	zdpu_onnx_infos inputs, outputs, others;
 	struct zdpu_names value_names, node_names;
+	struct zdpu_buffer metadata;
 	struct zdpu_arena arena;
 };
 

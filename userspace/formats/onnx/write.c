@@ -466,11 +466,13 @@ static void write_graph(struct zdpu_qdq_writer *w)
 	write_outputs(w, output_names);
 }
 
-void *zdpu_qdq_write(const struct zdpu_graph *graph, size_t *size, struct zdpu_error *err)
+void *zdpu_qdq_write(const struct zdpu_graph *graph, const struct zdpu_metadata *metadata,
+		     size_t *size, struct zdpu_error *err)
 {
 	struct zdpu_qdq_writer w = { .out = { .err = err, .opset = OPSET }, .graph = graph };
 	void *file;
 
+	w.out.failed = zdpu_metadata_print(&w.out.metadata, metadata, graph, err);
 	write_graph(&w);
 	file = zdpu_onnx_out_pack(&w.out, size);
 	zdpu_vec_fini(&w.weights);

@@ -85,30 +85,57 @@ static struct zdpu_fb_table quantization_of(struct zdpu_tflite *t, size_t index)
 	return zdpu_fb_table(zdpu_fb_table_at(t->tensors, index), TENSOR_QUANTIZATION);
 }
 
-/* Old converters left scales on shapes and indices, and a scale of 0 stands for none. */
-static bool is_quantized(struct zdpu_tflite *t, size_t index, enum zdpu_dtype dtype, bool bias)
+static struct zdpu_fb_vector scales_of(struct zdpu_tflite *t, size_t index)
 {
-	struct zdpu_fb_vector scales =
-		zdpu_fb_vector(quantization_of(t, index), QUANTIZATION_SCALE, sizeof(float));
+	return zdpu_fb_vector(quantization_of(t, index), QUANTIZATION_SCALE, sizeof(float));
+}
 
-	if (!zdpu_dtype_is(dtype, ZDPU_TYPES_INTEGER) ||
-	    (zdpu_dtype_size(dtype) > sizeof(int16_t) && !bias))
+static struct zdpu_fb_vector zero_points_of(struct zdpu_tflite *t, size_t index)
+{
+	return zdpu_fb_vector(quantization_of(t, index), QUANTIZATION_ZERO, sizeof(int64_t));
+}
+
+/* Old converters left scales on shapes and indices, and a scale of 0 stands for none. */
+static bool is_quantized(struct zdpu_tflite *t, size_t index, enum zdpu_dtype dtype)
+{
+	struct zdpu_fb_vector scales = scales_of(t, index);
+
+	if (!zdpu_dtype_is(dtype, ZDPU_TYPES_INTEGER) || zdpu_dtype_size(dtype) > sizeof(int16_t))
 		return false;
 	return scales.count > 1 || (scales.count && zdpu_fb_float_at(scales, 0) != 0);
 }
 
-bool zdpu_tflite_is_real(struct zdpu_tflite *t, size_t index, enum zdpu_dtype dtype)
+struct zdpu_tflite_grid zdpu_tflite_grid(struct zdpu_tflite *t, size_t index)
 {
-	return dtype == ZDPU_FLOAT16 || is_quantized(t, index, dtype, false);
+	int code = zdpu_fb_byte(zdpu_fb_table_at(t->tensors, index), TENSOR_TYPE);
+	struct zdpu_fb_vector scales = scales_of(t, index), zeros = zero_points_of(t, index);
+	struct zdpu_tflite_grid grid = { ZDPU_FLOAT32 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+		if (types[i].code == code)
+			grid.dtype = types[i].dtype;
+	if (!is_quantized(t, index, grid.dtype))
+		return grid;
+	grid.channels = scales.count;
+	grid.scale = zdpu_fb_float_at(scales, 0);
+	if (zeros.count)
+		grid.zero = zdpu_clamp(zdpu_fb_integer_at(zeros, 0), INT32_MIN, INT32_MAX);
+	return grid;
 }
 
-static struct zdpu_tensor *read_scales(struct zdpu_tflite *t, struct zdpu_fb_vector scales)
+bool zdpu_tflite_is_real(struct zdpu_tflite *t, size_t index, enum zdpu_dtype dtype)
+{
+	return dtype == ZDPU_FLOAT16 || is_quantized(t, index, dtype);
+}
+
+static struct zdpu_tensor *read_scales(struct zdpu_tflite *t, struct zdpu_fb_vector scales,
+				       double factor)
 {
 	struct zdpu_tensor *result =
 		zdpu_emit_constant(&t->b, ZDPU_FLOAT32, ZDPU_SHAPE(scales.count), NULL);
 
 	for (size_t i = 0; result && i < scales.count; i++) {
-		float scale = zdpu_fb_float_at(scales, i);
+		float scale = (float)(zdpu_fb_float_at(scales, i) * factor);
 
 		if (!isfinite(scale) || scale < 0) {
 			zdpu_error_set(t->b.err, -EINVAL, "a scale of %g is not valid", scale);
@@ -123,7 +150,7 @@ static struct zdpu_tensor *read_zero_points(struct zdpu_tflite *t, struct zdpu_f
 					    enum zdpu_dtype dtype)
 {
 	struct zdpu_tensor *result =
-		zdpu_emit_constant(&t->b, dtype, ZDPU_SHAPE(zeros.count ?: 1), NULL);
+		zdpu_emit_constant(&t->b, dtype, ZDPU_SHAPE(zeros.count), NULL);
 
 	for (size_t i = 0; result && i < zeros.count; i++) {
 		int64_t zero = zdpu_fb_integer_at(zeros, i);
@@ -139,43 +166,61 @@ static struct zdpu_tensor *read_zero_points(struct zdpu_tflite *t, struct zdpu_f
 	return result;
 }
 
+/* The parameters of a tensor, or those that a kernel uses in their place. */
+struct parameters {
+	struct zdpu_fb_table table;
+	struct zdpu_fb_vector scales, zeros;
+	double factor; /* of the scales */
+};
+
+static struct parameters parameters_of(struct zdpu_tflite *t, size_t index)
+{
+	return (struct parameters){ quantization_of(t, index), scales_of(t, index),
+				    zero_points_of(t, index), 1 };
+}
+
 /* Applies one of the three operators of linear quantization, for a tensor stored as @dtype. */
-static struct zdpu_tensor *linear(struct zdpu_tflite *t, enum zdpu_op op, size_t index,
+static struct zdpu_tensor *linear(struct zdpu_tflite *t, enum zdpu_op op, struct parameters p,
 				  enum zdpu_dtype dtype, struct zdpu_tensor *x)
 {
-	struct zdpu_fb_table q = quantization_of(t, index);
-	struct zdpu_fb_vector scales = zdpu_fb_vector(q, QUANTIZATION_SCALE, sizeof(float));
 	struct zdpu_attrs attrs = { .rounding =
 					    op == ZDPU_OP_FAKE_QUANT ? ZDPU_ROUND_HALF_AWAY : 0 };
 	struct zdpu_tensor *scale, *zero;
 
 	if (!x)
 		return NULL;
-	if (zdpu_fb_byte(q, QUANTIZATION_DETAILS)) {
+	if (zdpu_fb_byte(p.table, QUANTIZATION_DETAILS)) {
 		zdpu_error_set(t->b.err, -ENOTSUP,
 			       "only quantization by tensor or by channel is supported");
 		return NULL;
 	}
-	/* Some converters gave a depthwise bias the axis of its weights. */
-	if (scales.count > 1 && x->shape.rank > 1)
-		attrs.axis = zdpu_fb_int(q, QUANTIZATION_AXIS);
-	scale = read_scales(t, scales);
-	zero = scale ? read_zero_points(t, zdpu_fb_vector(q, QUANTIZATION_ZERO, sizeof(int64_t)),
-					dtype) :
-		       NULL;
+	if (p.scales.count > 1 && x->shape.rank > 1)
+		attrs.axis = zdpu_fb_int(p.table, QUANTIZATION_AXIS);
+	scale = read_scales(t, p.scales, p.factor);
+	if (!scale)
+		return NULL;
+	zero = p.zeros.count ? read_zero_points(t, p.zeros, dtype) :
+			       zdpu_emit_constant(&t->b, dtype, scale->shape, NULL);
 	return zdpu_fold(&t->b, ZDPU_EMIT(&t->b, op, &attrs, x, scale, zero));
 }
 
+static struct zdpu_tensor *dequantize(struct zdpu_tflite *t, struct parameters p,
+				      struct zdpu_tensor *levels)
+{
+	if (!levels)
+		return NULL;
+	return linear(t, ZDPU_OP_FAKE_QUANT, p, levels->dtype,
+		      linear(t, ZDPU_OP_DEQUANTIZE_LINEAR, p, levels->dtype, levels));
+}
+
 /* From what a constant or an input holds to its real value. */
-static struct zdpu_tensor *real_value(struct zdpu_tflite *t, size_t index, struct zdpu_tensor *x,
-				      bool bias)
+static struct zdpu_tensor *real_value(struct zdpu_tflite *t, size_t index, struct zdpu_tensor *x)
 {
 	if (x && x->dtype == ZDPU_FLOAT16)
 		return zdpu_tflite_cast(&t->b, x, ZDPU_FLOAT32);
-	if (!x || !is_quantized(t, index, x->dtype, bias))
+	if (!x || !is_quantized(t, index, x->dtype))
 		return x;
-	return linear(t, ZDPU_OP_FAKE_QUANT, index, x->dtype,
-		      linear(t, ZDPU_OP_DEQUANTIZE_LINEAR, index, x->dtype, x));
+	return dequantize(t, parameters_of(t, index), x);
 }
 
 /* Large models keep their data after the FlatBuffer, and then give offsets above 1. */
@@ -249,16 +294,93 @@ static struct zdpu_tensor *load_constant(struct zdpu_tflite *t, size_t index,
 	return constant;
 }
 
-struct zdpu_tensor *zdpu_tflite_read(struct zdpu_tflite *t, size_t index, bool bias)
+/* Fills in t->stored for a constant. */
+static int load(struct zdpu_tflite *t, size_t index)
 {
 	struct zdpu_type type;
 
-	if (t->values[index] || zdpu_tflite_type(t, index, &type))
-		return t->values[index];
-	t->values[index] = real_value(t, index, load_constant(t, index, &type), bias);
-	if (!t->values[index])
+	if (t->values[index] || t->stored[index])
+		return 0;
+	if (zdpu_tflite_type(t, index, &type))
+		return t->b.err->code;
+	t->stored[index] = load_constant(t, index, &type);
+	return t->stored[index] ? 0 : blame_tensor(t, index);
+}
+
+static struct zdpu_tensor *blame_unless(struct zdpu_tflite *t, size_t index, struct zdpu_tensor *x)
+{
+	if (!x)
 		blame_tensor(t, index);
+	return x;
+}
+
+struct zdpu_tensor *zdpu_tflite_read(struct zdpu_tflite *t, size_t index)
+{
+	if (!t->values[index] && !load(t, index))
+		t->values[index] = blame_unless(t, index, real_value(t, index, t->stored[index]));
 	return t->values[index];
+}
+
+static bool is_symmetric(struct zdpu_fb_vector zeros, enum zdpu_dtype dtype)
+{
+	for (size_t i = 0; i < zeros.count; i++)
+		if (zdpu_fb_integer_at(zeros, i))
+			return false;
+	return dtype != ZDPU_UINT8;
+}
+
+struct zdpu_tensor *zdpu_tflite_read_symmetric(struct zdpu_tflite *t, size_t index)
+{
+	struct parameters p = parameters_of(t, index);
+	struct zdpu_tensor *x;
+
+	if (load(t, index))
+		return NULL;
+	x = t->stored[index];
+	if (!x || !is_quantized(t, index, x->dtype) || is_symmetric(p.zeros, x->dtype))
+		return zdpu_tflite_read(t, index);
+	p.zeros.count = 0;
+	if (x->dtype == ZDPU_UINT8)
+		x = zdpu_tflite_cast(&t->b, x, ZDPU_INT8);
+	return blame_unless(t, index, dequantize(t, p, x));
+}
+
+struct zdpu_tensor *zdpu_tflite_read_bias(struct zdpu_tflite *t, size_t index, size_t data,
+					  size_t weights)
+{
+	struct parameters p = parameters_of(t, weights);
+	struct zdpu_tensor *x;
+
+	if (load(t, index))
+		return NULL;
+	x = t->stored[index] ?: t->values[index];
+	if (!zdpu_tensor_elements(x))
+		return x;
+	p.factor = zdpu_tflite_grid(t, data).scale;
+	p.zeros.count = 0;
+	x = zdpu_fold_reshape(&t->b, x, ZDPU_SHAPE(zdpu_tensor_elements(x)));
+	return blame_unless(t, index, dequantize(t, p, x));
+}
+
+struct zdpu_tensor *zdpu_tflite_levels(struct zdpu_tflite *t, size_t index, struct zdpu_tensor *x)
+{
+	struct zdpu_tflite_grid grid = zdpu_tflite_grid(t, index);
+
+	if (!x || !grid.channels)
+		return x;
+	if (x == t->values[index] && t->stored[index])
+		return t->stored[index];
+	return linear(t, ZDPU_OP_QUANTIZE_LINEAR, parameters_of(t, index), grid.dtype, x);
+}
+
+struct zdpu_tensor *zdpu_tflite_quantized(struct zdpu_tflite *t, size_t index,
+					  struct zdpu_tensor *x)
+{
+	enum zdpu_dtype dtype = zdpu_tflite_grid(t, index).dtype;
+
+	if (x && zdpu_is_integral(x))
+		return dequantize(t, parameters_of(t, index), zdpu_tflite_cast(&t->b, x, dtype));
+	return linear(t, ZDPU_OP_FAKE_QUANT, parameters_of(t, index), dtype, x);
 }
 
 struct zdpu_tensor *zdpu_tflite_write(struct zdpu_tflite *t, size_t index, struct zdpu_tensor *x)
@@ -267,31 +389,30 @@ struct zdpu_tensor *zdpu_tflite_write(struct zdpu_tflite *t, size_t index, struc
 
 	if (zdpu_tflite_type(t, index, &type))
 		return NULL;
-	if (t->values[index]) {
+	if (t->values[index] || t->stored[index]) {
 		zdpu_error_set(t->b.err, -EINVAL, "it is written twice");
 		x = NULL;
-	} else if (is_quantized(t, index, type.dtype, false)) {
-		x = linear(t, ZDPU_OP_FAKE_QUANT, index, type.dtype, x);
+	} else if (is_quantized(t, index, type.dtype)) {
+		x = zdpu_tflite_quantized(t, index, x);
 	} else {
 		/* Indices are int64 in the graph, and of any width in the file. */
 		x = zdpu_tflite_cast(&t->b, x,
 				     type.dtype == ZDPU_FLOAT16 ? ZDPU_FLOAT32 : type.dtype);
 	}
-	if (!x)
-		blame_tensor(t, index);
-	t->values[index] = x;
+	t->values[index] = blame_unless(t, index, x);
 	return x;
 }
 
-int zdpu_tflite_add_input(struct zdpu_tflite *t, size_t index)
+int zdpu_tflite_add_input(struct zdpu_tflite *t, const struct zdpu_tflite_port *port)
 {
+	size_t index = port->tensor;
 	struct zdpu_fb_vector signature = zdpu_fb_vector(zdpu_fb_table_at(t->tensors, index),
 							 TENSOR_SIGNATURE, sizeof(int32_t));
-	const char *name = zdpu_tflite_name(t, index);
+	const char *name = port->name;
 	struct zdpu_error *err = t->b.err;
 	struct zdpu_type type;
 
-	if (!name || zdpu_tflite_type(t, index, &type))
+	if (zdpu_tflite_type(t, index, &type))
 		return err->code;
 	if (t->values[index])
 		return zdpu_fail(err, -EINVAL, "input '%s' is listed twice", name);
@@ -305,16 +426,16 @@ int zdpu_tflite_add_input(struct zdpu_tflite *t, size_t index)
 	t->b.name = zdpu_graph_string(t->b.graph, name, err);
 	if (!t->b.name)
 		return -ENOMEM;
-	t->values[index] = real_value(
-		t, index, zdpu_graph_add_input(t->b.graph, name, type.dtype, &type.shape, err),
-		false);
+	t->stored[index] = zdpu_graph_add_input(t->b.graph, name, type.dtype, &type.shape, err);
+	t->values[index] = real_value(t, index, t->stored[index]);
 	return t->values[index] ? 0 : blame_tensor(t, index);
 }
 
-int zdpu_tflite_add_output(struct zdpu_tflite *t, size_t index)
+int zdpu_tflite_add_output(struct zdpu_tflite *t, const struct zdpu_tflite_port *port)
 {
-	const char *name = zdpu_tflite_name(t, index);
-	struct zdpu_tensor *x = name ? zdpu_tflite_read(t, index, false) : NULL;
+	const char *name = port->name;
+	size_t index = port->tensor;
+	struct zdpu_tensor *x = zdpu_tflite_read(t, index);
 	struct zdpu_type type;
 
 	if (!x || zdpu_tflite_type(t, index, &type))
@@ -322,8 +443,8 @@ int zdpu_tflite_add_output(struct zdpu_tflite *t, size_t index)
 	t->b.name = zdpu_graph_string(t->b.graph, name, t->b.err);
 	if (!t->b.name)
 		return -ENOMEM;
-	if (is_quantized(t, index, type.dtype, false))
-		x = linear(t, ZDPU_OP_QUANTIZE_LINEAR, index, type.dtype, x);
+	if (is_quantized(t, index, type.dtype))
+		x = linear(t, ZDPU_OP_QUANTIZE_LINEAR, parameters_of(t, index), type.dtype, x);
 	else
 		x = zdpu_tflite_cast(&t->b, x, type.dtype);
 	return x ? zdpu_graph_add_output(t->b.graph, name, x, t->b.err) : blame_tensor(t, index);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The walk over a TFLite model's first subgraph. */
+/* The walk over the subgraph of a TFLite model that its signature names. */
 #include "formats/tflite/tflite.h"
 
 #include <string.h>
@@ -48,7 +48,7 @@ struct operation {
 struct walk {
 	struct zdpu_tflite *t;
 	struct operation *operations;
-	size_t end_count, *ends; /* the tensors that become outputs */
+	struct zdpu_tflite_ports ends; /* the tensors that become outputs */
 	size_t operands;
 };
 
@@ -101,8 +101,14 @@ static int read_operation(struct walk *w, size_t index)
 	return op->type ? 0 : -ENOMEM;
 }
 
-static int find_tensor(struct zdpu_tflite *t, const char *name, size_t *index)
+static int find_tensor(struct zdpu_tflite *t, const struct zdpu_tflite_ports *outputs,
+		       const char *name, size_t *index)
 {
+	for (size_t i = 0; i < outputs->count; i++) {
+		*index = outputs->items[i].tensor;
+		if (!strcmp(outputs->items[i].name, name))
+			return 0;
+	}
 	for (*index = 0; *index < t->tensors.count; ++*index) {
 		const char *own = zdpu_tflite_name(t, *index);
 
@@ -117,17 +123,21 @@ static int find_tensor(struct zdpu_tflite *t, const char *name, size_t *index)
 static int find_ends(struct walk *w)
 {
 	struct zdpu_tflite *t = w->t;
+	struct zdpu_tflite_ports own;
 
-	w->end_count = t->options->output_count ?: t->outputs.count;
-	if (!w->end_count)
-		return zdpu_fail(t->b.err, -EINVAL, "the model has no outputs");
-	w->ends = zdpu_arena_alloc(&t->arena, w->end_count, sizeof(*w->ends), t->b.err);
-	if (!w->ends)
+	if (zdpu_tflite_list_ports(t, true, &own))
+		return t->b.err->code;
+	if (!t->options->output_count) {
+		w->ends = own;
+		return own.count ? 0 : zdpu_fail(t->b.err, -EINVAL, "the model has no outputs");
+	}
+	w->ends.count = t->options->output_count;
+	w->ends.items = zdpu_arena_alloc(&t->arena, w->ends.count, sizeof(*own.items), t->b.err);
+	if (!w->ends.items)
 		return -ENOMEM;
-	for (size_t i = 0; i < w->end_count; i++) {
-		if (!t->options->output_count)
-			w->ends[i] = zdpu_fb_integer_at(t->outputs, i);
-		else if (find_tensor(t, t->options->outputs[i], &w->ends[i]))
+	for (size_t i = 0; i < w->ends.count; i++) {
+		w->ends.items[i].name = t->options->outputs[i];
+		if (find_tensor(t, &own, t->options->outputs[i], &w->ends.items[i].tensor))
 			return t->b.err->code;
 	}
 	return 0;
@@ -140,8 +150,8 @@ static int mark_needed(struct walk *w)
 
 	if (!read)
 		return -ENOMEM;
-	for (size_t i = 0; i < w->end_count; i++)
-		read[w->ends[i]] = true;
+	for (size_t i = 0; i < w->ends.count; i++)
+		read[w->ends.items[i].tensor] = true;
 	for (struct operation *op = w->operations + t->operators.count; op != w->operations;) {
 		op--;
 		for (size_t i = 0; i < op->outputs.count; i++)
@@ -239,7 +249,7 @@ static int translate(struct zdpu_tflite *t, const struct operation *op)
 {
 	struct zdpu_tflite_op call = { &t->b, .input_count = (int)op->inputs.count,
 				       .output_count = (int)op->outputs.count };
-	bool weighted = op->rule && zdpu_tflite_has_bias(op->rule);
+	size_t first = zdpu_fb_integer_at(op->outputs, 0);
 
 	call.in = zdpu_arena_alloc(&t->arena, op->inputs.count + OPERAND_SLOTS, sizeof(*call.in),
 				   t->b.err);
@@ -248,21 +258,23 @@ static int translate(struct zdpu_tflite *t, const struct operation *op)
 	if (!call.in || !call.out)
 		return -ENOMEM;
 	for (int i = 0; i < call.input_count; i++) {
-		int64_t index = zdpu_fb_integer_at(op->inputs, i);
-
-		if (index == LEFT_OUT)
+		if (zdpu_fb_integer_at(op->inputs, i) == LEFT_OUT)
 			continue;
-		call.in[i] = zdpu_tflite_read(t, index, weighted && i >= 2);
+		call.in[i] = zdpu_tflite_operand(t, op->rule, op->inputs, i, first);
 		if (!call.in[i])
 			return t->b.err->code;
 	}
 	if (op->rule ? translate_known(t, op, &call) : translate_custom(t, op, &call))
 		return t->b.err->code;
 	for (int i = 0; i < call.output_count; i++) {
+		size_t index = zdpu_fb_integer_at(op->outputs, i);
+
 		if (!call.out[i])
 			return zdpu_fail(t->b.err, -EINVAL, "it has %d results, not %d", i,
 					 call.output_count);
-		if (!zdpu_tflite_write(t, zdpu_fb_integer_at(op->outputs, i), call.out[i]))
+		if (op->rule && op->rule->kernel == TFLITE_COPIES)
+			call.out[i] = zdpu_tflite_reinterpret(t, call.out[i], first, index);
+		if (!call.out[i] || !zdpu_tflite_write(t, index, call.out[i]))
 			return t->b.err->code;
 	}
 	return 0;
@@ -290,8 +302,8 @@ static int open_model(struct walk *w)
 {
 	struct zdpu_tflite *t = w->t;
 	struct zdpu_fb_table model = zdpu_fb_root(&t->file);
-	struct zdpu_fb_table main =
-		zdpu_fb_table_at(zdpu_fb_vector(model, MODEL_SUBGRAPHS, sizeof(int32_t)), 0);
+	struct zdpu_fb_table main = zdpu_fb_table_at(
+		zdpu_fb_vector(model, MODEL_SUBGRAPHS, sizeof(int32_t)), t->subgraph);
 
 	t->codes = zdpu_fb_vector(model, MODEL_CODES, sizeof(int32_t));
 	t->buffers = zdpu_fb_vector(model, MODEL_BUFFERS, sizeof(int32_t));
@@ -310,9 +322,10 @@ static int open_model(struct walk *w)
 		return -EINVAL;
 
 	t->values = zdpu_arena_alloc(&t->arena, t->tensors.count, sizeof(*t->values), t->b.err);
+	t->stored = zdpu_arena_alloc(&t->arena, t->tensors.count, sizeof(*t->stored), t->b.err);
 	w->operations =
 		zdpu_arena_alloc(&t->arena, t->operators.count, sizeof(*w->operations), t->b.err);
-	if (!t->values || !w->operations)
+	if (!t->values || !t->stored || !w->operations)
 		return -ENOMEM;
 	for (size_t i = 0; i < t->operators.count; i++)
 		if (read_operation(w, i))
@@ -323,21 +336,23 @@ static int open_model(struct walk *w)
 static int import(struct zdpu_tflite *t)
 {
 	const struct zdpu_builder plain = t->b;
+	struct zdpu_tflite_ports inputs;
 	struct walk w = { t };
 
-	if (open_model(&w) || find_ends(&w) || mark_needed(&w) || refuse_unknown(&w))
+	if (zdpu_tflite_choose_signature(t) || open_model(&w) || find_ends(&w) || mark_needed(&w) ||
+	    refuse_unknown(&w) || zdpu_tflite_list_ports(t, false, &inputs))
 		return t->b.err->code;
-	for (size_t i = 0; i < t->inputs.count; i++)
-		if (zdpu_tflite_add_input(t, zdpu_fb_integer_at(t->inputs, i)))
+	for (size_t i = 0; i < inputs.count; i++)
+		if (zdpu_tflite_add_input(t, &inputs.items[i]))
 			return t->b.err->code;
 	if (zdpu_import_check_shapes(t->options, t->b.graph, t->b.err) || translate_all(&w))
 		return t->b.err->code;
 	t->b = plain;
-	for (size_t i = 0; i < w.end_count; i++)
-		if (zdpu_tflite_add_output(t, w.ends[i]))
+	for (size_t i = 0; i < w.ends.count; i++)
+		if (zdpu_tflite_add_output(t, &w.ends.items[i]))
 			return t->b.err->code;
 	zdpu_graph_prune(t->b.graph);
-	return zdpu_graph_verify(t->b.graph, t->b.err);
+	return zdpu_graph_verify(t->b.graph, t->b.err) ?: zdpu_tflite_read_metadata(t);
 }
 
 struct zdpu_graph *zdpu_tflite_import(struct zdpu_blob *file,

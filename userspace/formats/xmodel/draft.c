@@ -420,6 +420,8 @@ int zdpu_xdraft_pack(struct zdpu_xdraft *draft, struct zdpu_buffer *file)
 		return draft->err->code;
 	graph.name = "zdpu";
 	graph.root = &root;
+	graph.n_attrs = draft->attrs.count;
+	graph.attrs = draft->attrs.items;
 	graph.ops = zdpu_xdraft_alloc(draft, draft->ops.count, sizeof(*graph.ops));
 	for (; graph.ops && graph.n_ops < draft->ops.count; graph.n_ops++)
 		graph.ops[graph.n_ops] = op_message(draft, draft->ops.items[graph.n_ops]);

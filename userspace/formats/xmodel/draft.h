@@ -50,6 +50,7 @@ struct zdpu_xdraft {
 	struct zdpu_error *err;
 	bool failed;
 	struct zdpu_arena arena;
+	struct zdpu_xdraft_attrs attrs; /* of the graph */
 	ZDPU_VEC(struct zdpu_xdraft_op *) ops;
 	ZDPU_VEC(struct zdpu_xdraft_subgraph *) subgraphs;
 

@@ -262,6 +262,14 @@ static int read_ports(struct zdpu_xreader *r)
 	return 0;
 }
 
+static int read_metadata(struct zdpu_xreader *r, struct zdpu_metadata *metadata)
+{
+	const struct zdpu_xattrs attrs = { r->file.message->n_attrs, r->file.message->attrs };
+	const char *text = zdpu_xattr_text(attrs, ZDPU_METADATA_KEY);
+
+	return zdpu_metadata_parse(metadata, text, strlen(text), r->b.graph, r->b.err);
+}
+
 static int read_compiled(struct zdpu_xreader *r, struct zdpu_executable *exe,
 			 const struct zdpu_blob *file)
 {
@@ -270,7 +278,9 @@ static int read_compiled(struct zdpu_xreader *r, struct zdpu_executable *exe,
 	for (size_t i = 0; i < r->file.subgraph_count; i++)
 		if (read_subgraph(r, exe, &r->file.subgraphs[i]))
 			return r->b.err->code;
-	return read_ports(r) ?: zdpu_executable_verify(exe, r->b.err);
+	return read_ports(r)				?:
+		       read_metadata(r, &exe->metadata) ?:
+							  zdpu_executable_verify(exe, r->b.err);
 }
 
 struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_error *err)

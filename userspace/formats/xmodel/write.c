@@ -173,6 +173,20 @@ static void write_outputs(struct zdpu_xwriter *w, const struct zdpu_graph *graph
 	}
 }
 
+static int pack_with_metadata(struct zdpu_xwriter *w, const struct zdpu_executable *exe,
+			      struct zdpu_buffer *file)
+{
+	struct zdpu_buffer text = { 0 };
+	int ret = zdpu_metadata_print(&text, &exe->metadata, exe->graph, w->draft.err);
+
+	w->draft.attrs.draft = &w->draft;
+	if (!ret && text.size)
+		zdpu_xdraft_text(&w->draft.attrs, ZDPU_METADATA_KEY, text.data);
+	ret = ret ?: zdpu_xdraft_pack(&w->draft, file);
+	zdpu_buffer_fini(&text);
+	return ret;
+}
+
 static int write_file(struct zdpu_xwriter *w, const struct zdpu_executable *exe,
 		      struct zdpu_buffer *file)
 {
@@ -187,7 +201,7 @@ static int write_file(struct zdpu_xwriter *w, const struct zdpu_executable *exe,
 	if (!w->values || write_inputs(w, graph) || write_nodes(w, exe))
 		return w->draft.err->code;
 	write_outputs(w, graph);
-	return zdpu_xdraft_pack(&w->draft, file);
+	return pack_with_metadata(w, exe, file);
 }
 
 int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,

@@ -52,6 +52,7 @@ struct zdpu_named_shape {
  * @outputs: the names of tensors to end the model at, in place of its own outputs
  * @output_count: the length of @outputs
  * @registry: the custom operators, which must outlive the network
+ * @signature: which of a TFLite model's to read; NULL for "serving_default", or its only one
  */
 struct zdpu_network_options {
 	uint32_t size;
@@ -61,6 +62,7 @@ struct zdpu_network_options {
 	const char *const *outputs;
 	size_t output_count;
 	struct zdpu_registry *registry;
+	const char *signature;
 };
 
 /**
@@ -69,12 +71,16 @@ struct zdpu_network_options {
  * @fingerprint: what it is compiled for, or 0 if it is not
  * @input_count: the number of inputs
  * @output_count: the number of outputs
+ * @class_count: the length of @classes; 0 if the model does not name its classes
+ * @classes: their names, from class 0 on
  */
 struct zdpu_network_info {
 	const char *format;
 	uint64_t fingerprint;
 	unsigned int input_count;
 	unsigned int output_count;
+	unsigned int class_count;
+	const char *const *classes;
 };
 
 /* Detects the format by content. The file must not be modified while it or a build of it lives. */
@@ -94,10 +100,16 @@ ZDPU_API const struct zdpu_port_info *zdpu_network_input(const struct zdpu_netwo
 ZDPU_API const struct zdpu_port_info *zdpu_network_output(const struct zdpu_network *network,
 							  unsigned int index);
 
-/* Records how pictures become an input, for builds to store. It does not change the model. */
+/*
+ * Records how pictures become an input, for builds to store, in place of what the model's own
+ * metadata says. It does not change the model.
+ */
 ZDPU_API int zdpu_network_set_preprocess(struct zdpu_network *network, unsigned int input,
 					 const struct zdpu_preprocess *preprocess,
 					 struct zdpu_error *err);
+/* The same for the names of its classes, which are copied. */
+ZDPU_API int zdpu_network_set_classes(struct zdpu_network *network, const char *const *names,
+				      unsigned int count, struct zdpu_error *err);
 
 /*
  * Compiling
@@ -173,7 +185,8 @@ ZDPU_API struct zdpu_network *zdpu_network_quantize(const struct zdpu_network *n
 
 /*
  * Does whatever steps @network still needs. A compiled one keeps its code unless the target or a
- * flag asks for other code; new code is then checked against the old on a random input.
+ * flag asks for other code; new code is then checked against the old on a random input. The flags
+ * and disabled optimisations that shaped the old code still hold.
  */
 ZDPU_API struct zdpu_build *zdpu_compile(const struct zdpu_network *network,
 					 const struct zdpu_compile_options *options,

@@ -158,6 +158,8 @@ struct zdpu_model_options {
  * @part_count: the number of parts
  * @device_bytes: the contiguous memory that the model takes
  * @request_device_bytes: the contiguous memory that each request takes
+ * @class_count: the length of @classes; 0 if the model does not name its classes
+ * @classes: their names, from class 0 on
  */
 struct zdpu_model_info {
 	uint64_t fingerprint;
@@ -166,6 +168,8 @@ struct zdpu_model_info {
 	unsigned int part_count;
 	size_t device_bytes;
 	size_t request_device_bytes;
+	unsigned int class_count;
+	const char *const *classes;
 };
 
 /**
@@ -175,6 +179,8 @@ struct zdpu_model_info {
  * @preprocess: what was stored for an input of the model, or NULL
  * @headroom: bytes before an input that the DPU reads and ignores
  * @tailroom: the same after it
+ * @scale: for a quantized integer port, n stands for (n - @zero_point) * @scale; otherwise 0
+ * @zero_point: see @scale
  */
 struct zdpu_port_info {
 	const char *name;
@@ -182,6 +188,8 @@ struct zdpu_port_info {
 	const struct zdpu_preprocess *preprocess;
 	size_t headroom;
 	size_t tailroom;
+	float scale;
+	int32_t zero_point;
 };
 
 /**
@@ -253,7 +261,10 @@ ZDPU_API void *zdpu_request_input(struct zdpu_request *request, unsigned int ind
 /* Where an output is after a run. */
 ZDPU_API const void *zdpu_request_output(const struct zdpu_request *request, unsigned int index);
 
-/* Copies an input of the port's own type, or rounds ZDPU_FLOAT32 values for a ZDPU_FIX8 port. */
+/*
+ * Copies an input of the port's own type, or rounds ZDPU_FLOAT32 values for a ZDPU_FIX8 port or
+ * one with a scale.
+ */
 ZDPU_API int zdpu_request_set_input(struct zdpu_request *request, unsigned int index,
 				    enum zdpu_dtype dtype, const void *data, size_t bytes,
 				    struct zdpu_error *err);

@@ -18,6 +18,7 @@ from ctypes import (
     c_double,
     c_float,
     c_int,
+    c_int32,
     c_int64,
     c_size_t,
     c_uint,
@@ -128,6 +129,8 @@ class ModelInfo(Structure):
         (c_uint64, "fingerprint"),
         (c_uint, "input_count output_count part_count"),
         (c_size_t, "device_bytes request_device_bytes"),
+        (c_uint, "class_count"),
+        (POINTER(c_char_p), "classes"),
     )
 
 
@@ -137,6 +140,8 @@ class PortInfo(Structure):
         (Array, "type"),
         (POINTER(Preprocess), "preprocess"),
         (c_size_t, "headroom tailroom"),
+        (c_float, "scale"),
+        (c_int32, "zero_point"),
     )
 
 
@@ -152,12 +157,16 @@ class NetworkOptions(_Sized):
         (POINTER(c_char_p), "outputs"),
         (c_size_t, "output_count"),
         (c_void_p, "registry"),
+        (c_char_p, "signature"),
     )
 
 
 class NetworkInfo(Structure):
     _fields_ = _members(
-        (c_char_p, "format"), (c_uint64, "fingerprint"), (c_uint, "input_count output_count")
+        (c_char_p, "format"),
+        (c_uint64, "fingerprint"),
+        (c_uint, "input_count output_count class_count"),
+        (POINTER(c_char_p), "classes"),
     )
 
 
@@ -359,6 +368,7 @@ network_open_memory = _lib.maker(
 )
 network_info = _lib.plain("network_info", POINTER(NetworkInfo), _object)
 network_input = _lib.plain("network_input", _port, _object, c_uint)
+network_set_classes = _lib.checked("network_set_classes", _object, POINTER(c_char_p), c_uint)
 network_set_preprocess = _lib.checked("network_set_preprocess", _object, c_uint, _preprocess)
 network_diff = _lib.text("network_diff", _object, _options, POINTER(Calibration), _object)
 network_fit_spec = _lib.maker(

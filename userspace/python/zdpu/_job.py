@@ -33,7 +33,9 @@ def _named_shape(name: str | None, sizes: Sequence[int]) -> _c.NamedShape:
     return _c.NamedShape(None if name is None else _c.encode(name), len(shape), shape)
 
 
-def _open_network(source: Any, shapes: Any, outputs: Any, registry: _c.Handle) -> _c.Handle:
+def _open_network(
+    source: Any, shapes: Any, outputs: Any, registry: _c.Handle, signature: str | None = None
+) -> _c.Handle:
     named = shapes if isinstance(shapes, Mapping) else {} if shapes is None else {None: shapes}
     sizes = [_named_shape(name, shape) for name, shape in named.items()]
     names = [_c.encode(name) for name in ([outputs] if isinstance(outputs, str) else outputs or ())]
@@ -43,6 +45,7 @@ def _open_network(source: Any, shapes: Any, outputs: Any, registry: _c.Handle) -
         outputs=(ctypes.c_char_p * len(names))(*names),
         output_count=len(names),
         registry=registry.address,
+        signature=None if signature is None else _c.encode(signature),
     )
     if isinstance(source, str | os.PathLike):
         network = _c.network_open(_c.encode(source), options)
@@ -91,7 +94,9 @@ class Job:
         elif get("example") is not None:
             raise Error("example= is for Keras and PyTorch models; a file takes shapes=")
         else:
-            self.network = _open_network(model, shapes, get("outputs"), self.registry)
+            self.network = _open_network(
+                model, shapes, get("outputs"), self.registry, get("signature")
+            )
         self._set_preprocess(get("preprocess") or getattr(model, "_preprocess", None))
 
         self.options = _c.CompileOptions(

@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: MIT
+/* The JSON form of metadata. Unknown keys are ignored, so that later releases can add some. */
+#include <math.h>
+#include <stdio.h>
+
+#include "base/json_read.h"
+#include "container/metadata.h"
+
+#define MAX_DEPTH 32
+
+static const char *const layouts[] = { "auto", "nhwc", "nchw", NULL };
+static const char *const resizes[] = { "stretch", "crop", "letterbox", "letterbox-corner", NULL };
+
+/* Puts a comma before all but the first member or item. */
+static void separate(struct zdpu_buffer *text)
+{
+	if (text->size && !strchr("{[", text->data[text->size - 1]))
+		zdpu_buffer_printf(text, ",");
+}
+
+static void print_string(struct zdpu_buffer *text, const char *string)
+{
+	separate(text);
+	zdpu_buffer_printf(text, "\"");
+	for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
+		if (*c < ' ' || *c == '"' || *c == '\\')
+			zdpu_buffer_printf(text, "\\u%04x", *c);
+		else
+			zdpu_buffer_append(text, c, 1);
+	}
+	zdpu_buffer_printf(text, "\"");
+}
+
+static void print_strings(struct zdpu_buffer *text, const char *key, const zdpu_strings *strings)
+{
+	if (!strings->count)
+		return;
+	print_string(text, key);
+	zdpu_buffer_printf(text, ":[");
+	zdpu_vec_for_each(string, strings)
+		print_string(text, *string);
+	zdpu_buffer_printf(text, "]");
+}
+
+/* Nine digits tell any two floats apart. The program's locale may have a decimal comma. */
+static void print_reals(struct zdpu_buffer *text, const char *key, const float *values, int count)
+{
+	print_string(text, key);
+	zdpu_buffer_printf(text, count > 1 ? ":[" : ":");
+	for (int i = 0; i < count; i++) {
+		char digits[32], *comma;
+
+		snprintf(digits, sizeof(digits), "%.9g", values[i]);
+		comma = strchr(digits, ',');
+		if (comma)
+			*comma = '.';
+		zdpu_buffer_printf(text, "%s%s", i ? "," : "", digits);
+	}
+	if (count > 1)
+		zdpu_buffer_printf(text, "]");
+}
+
+static bool is_valid(const struct zdpu_preprocess *p)
+{
+	bool finite = isfinite(p->scale);
+
+	for (int c = 0; c < ZDPU_MAX_CHANNELS; c++)
+		finite &= isfinite(p->mean[c]) && isfinite(p->std[c]);
+	return finite && p->crop >= 0 && p->crop <= 1 && p->fill <= UINT8_MAX &&
+	       (size_t)p->layout < ARRAY_SIZE(layouts) - 1 &&
+	       (size_t)p->resize < ARRAY_SIZE(resizes) - 1;
+}
+
+static int refuse_preprocess(const char *input, struct zdpu_error *err)
+{
+	return zdpu_fail(err, -EINVAL, "the preprocessing of input '%s' has a value out of range",
+			 input);
+}
+
+static void print_preprocess(struct zdpu_buffer *text, const char *input,
+			     const struct zdpu_preprocess *p)
+{
+	print_string(text, input);
+	zdpu_buffer_printf(text, ":{");
+	print_reals(text, "scale", &p->scale, 1);
+	print_reals(text, "mean", p->mean, ZDPU_MAX_CHANNELS);
+	print_reals(text, "std", p->std, ZDPU_MAX_CHANNELS);
+	print_reals(text, "crop", &p->crop, 1);
+	zdpu_buffer_printf(text, ",\"layout\":\"%s\",\"resize\":\"%s\",\"fill\":%u",
+			   layouts[p->layout], resizes[p->resize], p->fill);
+	zdpu_buffer_printf(text, ",\"bgr\":%s,\"truncate\":%s}",
+			   p->flags & ZDPU_PREPROCESS_BGR ? "true" : "false",
+			   p->flags & ZDPU_PREPROCESS_TRUNCATE ? "true" : "false");
+}
+
+static int print_inputs(struct zdpu_buffer *text, const struct zdpu_metadata *metadata,
+			const struct zdpu_graph *graph, struct zdpu_error *err)
+{
+	size_t printed = 0;
+
+	for (size_t i = 0; graph && i < graph->inputs.count; i++) {
+		const struct zdpu_preprocess *p = zdpu_metadata_preprocess(metadata, i);
+
+		if (!p)
+			continue;
+		if (!is_valid(p))
+			return refuse_preprocess(graph->inputs.items[i].name, err);
+		if (!printed++)
+			zdpu_buffer_printf(text, "\"preprocess\":{");
+		print_preprocess(text, graph->inputs.items[i].name, p);
+	}
+	if (printed)
+		zdpu_buffer_printf(text, "}");
+	return 0;
+}
+
+int zdpu_metadata_print(struct zdpu_buffer *text, const struct zdpu_metadata *metadata,
+			const struct zdpu_graph *graph, struct zdpu_error *err)
+{
+	zdpu_buffer_printf(text, "{");
+	if (print_inputs(text, metadata, graph, err))
+		return err->code;
+	print_strings(text, "classes", &metadata->classes);
+	print_strings(text, "options", &metadata->options);
+	zdpu_buffer_printf(text, "}");
+	if (zdpu_buffer_status(text, err))
+		return -ENOMEM;
+	if (text->size > ZDPU_MAX_METADATA_BYTES)
+		return zdpu_fail(err, -E2BIG, "the metadata has %zu bytes, limit %d", text->size,
+				 ZDPU_MAX_METADATA_BYTES);
+	if (!strcmp(text->data, "{}"))
+		zdpu_buffer_fini(text);
+	return 0;
+}
+
+static int parse_strings(zdpu_strings *strings, struct json_object *list, struct zdpu_error *err)
+{
+	zdpu_strings_fini(strings);
+	for (size_t i = 0; i < zdpu_json_count(list); i++) {
+		const char *text = zdpu_json_text(zdpu_json_item(list, i), NULL);
+
+		if (!text)
+			return zdpu_fail(err, -EINVAL, "item %zu of a list is not a string", i);
+		if (zdpu_strings_add(strings, text, strlen(text), err))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* The place of the NULL for a word that is not among @words. */
+static unsigned int parse_word(struct json_object *value, const char *const *words)
+{
+	const char *word = zdpu_json_text(value, value ? "" : words[0]);
+	unsigned int i = 0;
+
+	while (words[i] && strcmp(words[i], word) != 0)
+		i++;
+	return i;
+}
+
+/* What is missing has its default, and what is no number is not valid. */
+static float parse_real(struct json_object *value)
+{
+	return value ? (float)zdpu_json_number(value, NAN) : 0;
+}
+
+static struct zdpu_preprocess parse_preprocess(struct json_object *object)
+{
+	float fill = parse_real(zdpu_json_member(object, "fill"));
+	struct zdpu_preprocess p = {
+		.scale = parse_real(zdpu_json_member(object, "scale")),
+		.crop = parse_real(zdpu_json_member(object, "crop")),
+		.layout = parse_word(zdpu_json_member(object, "layout"), layouts),
+		.resize = parse_word(zdpu_json_member(object, "resize"), resizes),
+		.fill = fill >= 0 && fill <= UINT8_MAX ? (uint32_t)fill : UINT32_MAX,
+	};
+
+	for (int c = 0; c < ZDPU_MAX_CHANNELS; c++) {
+		p.mean[c] = parse_real(zdpu_json_item(zdpu_json_member(object, "mean"), c));
+		p.std[c] = parse_real(zdpu_json_item(zdpu_json_member(object, "std"), c));
+	}
+	if (json_object_get_boolean(zdpu_json_member(object, "bgr")))
+		p.flags |= ZDPU_PREPROCESS_BGR;
+	if (json_object_get_boolean(zdpu_json_member(object, "truncate")))
+		p.flags |= ZDPU_PREPROCESS_TRUNCATE;
+	return p;
+}
+
+static int parse_inputs(struct zdpu_metadata *metadata, struct json_object *inputs,
+			const struct zdpu_graph *graph, struct zdpu_error *err)
+{
+	for (size_t i = 0; graph && i < graph->inputs.count; i++) {
+		const char *name = graph->inputs.items[i].name;
+		struct json_object *object = zdpu_json_member(inputs, name);
+		struct zdpu_preprocess p = parse_preprocess(object);
+
+		if (!is_valid(&p))
+			return refuse_preprocess(name, err);
+		if (object && zdpu_metadata_set_preprocess(metadata, i, &p, err))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int zdpu_metadata_parse(struct zdpu_metadata *metadata, const char *text, size_t size,
+			const struct zdpu_graph *graph, struct zdpu_error *err)
+{
+	struct json_object *root;
+	bool failed;
+
+	if (!size)
+		return 0;
+	if (size > ZDPU_MAX_METADATA_BYTES)
+		return zdpu_fail(err, -E2BIG, "the metadata has %zu bytes, limit %d", size,
+				 ZDPU_MAX_METADATA_BYTES);
+	failed = zdpu_json_parse(text, size, MAX_DEPTH, true, &root, err) ||
+		 parse_inputs(metadata, zdpu_json_member(root, "preprocess"), graph, err) ||
+		 parse_strings(&metadata->classes, zdpu_json_member(root, "classes"), err) ||
+		 parse_strings(&metadata->options, zdpu_json_member(root, "options"), err);
+	json_object_put(root);
+	return failed ? zdpu_wrap(err, "the metadata") : 0;
+}
