@@ -365,8 +365,19 @@ static void *junk(size_t bytes)
 	return memset(data, 0xff, bytes);
 }
 
+/* How far an approximation may be from the reference. Sums and tails lose absolute accuracy. */
+static double allowance(const struct zdpu_node *node, double exact)
+{
+	if (node->op == ZDPU_OP_SOFTMAX)
+		return 2e-5 * fabs(exact) + 1e-35;
+	if (node->op == ZDPU_OP_GELU || node->op == ZDPU_OP_GELU_TANH ||
+	    node->op == ZDPU_OP_HARD_SWISH || node->op == ZDPU_OP_HARD_SIGMOID)
+		return 1e-6 * fabs(exact) + 3e-7;
+	return 1e-6 * fabs(exact) + 1e-35;
+}
+
 static void compare(const struct zdpu_tensor *y, const void *got, const void *expected,
-		    enum zdpu_simd simd)
+		    enum zdpu_simd simd, bool near)
 {
 	struct zdpu_buffer text = { 0 };
 
@@ -375,7 +386,8 @@ static void compare(const struct zdpu_tensor *y, const void *got, const void *ex
 	for (int64_t i = 0; i < zdpu_tensor_elements(y); i++) {
 		double a = zdpu_load_real(y, got, i), b = zdpu_load_real(y, expected, i);
 
-		if (a == b || (isnan(a) && isnan(b)))
+		if (a == b || (isnan(a) && isnan(b)) ||
+		    (near && isfinite(b) && fabs(a - b) <= allowance(y->producer, b)))
 			continue;
 		assert_ok(zdpu_graph_print_brief(&text, builder.graph, &err), &err);
 		fail_msg("%s gives %.9g for element %lld, not %.9g, in\n%s", zdpu_simd_name(simd),
@@ -383,35 +395,46 @@ static void compare(const struct zdpu_tensor *y, const void *got, const void *ex
 	}
 }
 
-/* Returns whether a tuned kernel took the node. */
+/*
+ * Returns whether a tuned kernel took the node. If it approximates, the first instruction set must
+ * come near the reference, and its results replace @expected: the others must give the same bits.
+ */
 static bool check_kernel(const struct zdpu_node *node, enum zdpu_simd simd, void *const *in,
-			 const void *expected)
+			 void *const *expected)
 {
 	struct zdpu_pool *threads = between(0, 1) ? pool : NULL;
 	struct zdpu_kernel *kernel = zdpu_kernel_new(node, simd, &err);
-	void *got = junk(zdpu_tensor_bytes(node->outputs[0])), *scratch;
-	bool tuned;
+	bool near = simd == ZDPU_SIMD_SCALAR && zdpu_kernel_approximates(node), tuned;
+	void *got[ZDPU_MAX_INFERRED], *scratch;
 
 	assert_made(kernel, &err);
 	tuned = kernel->run;
 	scratch = junk(zdpu_kernel_scratch(kernel, zdpu_pool_threads(threads)));
-	if (tuned) {
-		assert_ok(zdpu_kernel_run(kernel, (const void *const *)in, &got, scratch, threads,
+	for (int i = 0; i < node->output_count; i++)
+		got[i] = junk(zdpu_tensor_bytes(node->outputs[i]));
+	if (tuned)
+		assert_ok(zdpu_kernel_run(kernel, (const void *const *)in, got, scratch, threads,
 					  &err),
 			  &err);
-		compare(node->outputs[0], got, expected, simd);
+	for (int i = 0; i < node->output_count; i++) {
+		if (tuned) {
+			compare(node->outputs[i], got[i], expected[i], simd, near);
+			memcpy(expected[i], got[i], zdpu_tensor_bytes(node->outputs[i]));
+		}
+		free(got[i]);
 	}
 	free(scratch);
-	free(got);
 	zdpu_kernel_del(kernel);
 	return tuned;
 }
 
 static bool check_node(const struct zdpu_node *node)
 {
-	void *in[MAX_INPUTS], *expected = junk(zdpu_tensor_bytes(node->outputs[0]));
+	void *in[MAX_INPUTS], *expected[ZDPU_MAX_INFERRED];
 	bool tuned = true;
 
+	for (int i = 0; i < node->output_count; i++)
+		expected[i] = junk(zdpu_tensor_bytes(node->outputs[i]));
 	for (int i = 0; i < node->input_count; i++) {
 		const struct zdpu_tensor *x = node->inputs[i];
 
@@ -421,13 +444,14 @@ static bool check_node(const struct zdpu_node *node)
 		else
 			fill(x, in[i], !i && !between(0, 3));
 	}
-	assert_ok(zdpu_reference_run(node, (const void *const *)in, &expected, &err), &err);
+	assert_ok(zdpu_reference_run(node, (const void *const *)in, expected, &err), &err);
 	for (enum zdpu_simd simd = 0; simd < ZDPU_SIMD_COUNT; simd++)
 		if (zdpu_simd_supported(simd))
 			tuned &= check_kernel(node, simd, in, expected);
 	for (int i = 0; i < node->input_count; i++)
 		free(in[i]);
-	free(expected);
+	for (int i = 0; i < node->output_count; i++)
+		free(expected[i]);
 	return tuned;
 }
 

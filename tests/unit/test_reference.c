@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * The reference, on cases worked out from the definitions in ir/ops.h, and the interpreter.
+ * The reference, on cases worked out from the definitions in ir/ops.def, and the interpreter.
  * tests/e2e holds the comparisons with ONNX Runtime, LiteRT and a NumPy model.
  */
 #include <stdio.h>
 
 #include "cpu/reference.h"
+#include "cpu/routines.h"
 #include "ir/text.h"
 #include "support.h"
 
@@ -144,7 +145,13 @@ static void examples_come_out(void **state)
 	}
 }
 
-/* Against the C library in double precision. GELU's tail is accurate only in absolute terms. */
+static float tuned(enum zdpu_op op, float x)
+{
+	assert_true(zdpu_routines_scalar.unary(op, ZDPU_ATTRS(0), &x, &x, 1));
+	return x;
+}
+
+/* The tuned ones against the reference. GELU's tail is accurate only in absolute terms. */
 static void float_functions_are_accurate(void **state)
 {
 	static const struct {
@@ -164,17 +171,17 @@ static void float_functions_are_accurate(void **state)
 		for (int i = -20000; i <= 20000; i++) {
 			float x = (float)(86 * pow(i / 20000.0, 5));
 			double exact = zdpu_unary_real(functions[f].op, &none, ZDPU_FLOAT64, x);
-			double got = zdpu_unary_real(functions[f].op, &none, ZDPU_FLOAT32, x);
+			double got = tuned(functions[f].op, x);
 
 			if (!(fabs(got - exact) <= 1e-6 * fabs(exact) + functions[f].absolute))
 				fail_msg("%s(%.9g) is %.9g, not %.9g",
 					 zdpu_op_info(functions[f].op)->name, x, got, exact);
 		}
 	}
-	assert_true(zdpu_unary_real(ZDPU_OP_EXP, &none, ZDPU_FLOAT32, -INFINITY) == 0);
-	assert_true(isfinite(zdpu_unary_real(ZDPU_OP_EXP, &none, ZDPU_FLOAT32, 88.72)));
-	assert_true(isinf(zdpu_unary_real(ZDPU_OP_EXP, &none, ZDPU_FLOAT32, 88.73)));
-	assert_true(isnan(zdpu_unary_real(ZDPU_OP_TANH, &none, ZDPU_FLOAT32, NAN)));
+	assert_true(tuned(ZDPU_OP_EXP, -INFINITY) == 0);
+	assert_true(isfinite(tuned(ZDPU_OP_EXP, 88.72f)));
+	assert_true(isinf(tuned(ZDPU_OP_EXP, 88.73f)));
+	assert_true(isnan(tuned(ZDPU_OP_TANH, NAN)));
 }
 
 static void halves_survive_a_round_trip(void **state)

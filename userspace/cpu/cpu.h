@@ -3,8 +3,8 @@
  * Running the IR on the processor: one node on the plain reference, one node on a tuned kernel, or
  * a whole graph on either.
  *
- * A tuned kernel gives the same values as the reference, in float too, whatever the instruction set
- * and the number of threads: the reference fixes the order of every sum.
+ * A tuned kernel gives the same values whatever the instruction set and the number of threads. They
+ * are the reference's, in float too, unless zdpu_kernel_approximates() says otherwise.
  *
  * Nodes must have passed zdpu_infer(), as those of a builder or a verified graph have. Operands are
  * dense, row-major, aligned to their type, and no output overlaps another operand. @inputs has a
@@ -29,6 +29,8 @@ struct zdpu_kernel;
 struct zdpu_kernel *zdpu_kernel_new(const struct zdpu_node *node, enum zdpu_simd simd,
 				    struct zdpu_error *err);
 void zdpu_kernel_del(struct zdpu_kernel *kernel);
+/* Whether the kernel of @node computes float32 functions, and so is only near the reference. */
+bool zdpu_kernel_approximates(const struct zdpu_node *node);
 /* The bytes that a run needs on a pool of up to @threads. */
 size_t zdpu_kernel_scratch(const struct zdpu_kernel *kernel, unsigned int threads);
 /* Allocates nothing. @scratch is aligned as by malloc(), and may hold junk. @pool may be NULL. */
@@ -50,6 +52,7 @@ typedef int zdpu_observer_fn(void *context, const struct zdpu_tensor *tensor, vo
 
 /* Zeroes, or a NULL pointer, ask for the tuned kernels on the calling thread. */
 struct zdpu_interpreter_options {
+	/* But for nodes whose kernels approximate: every device has to give their bits. */
 	bool reference;
 	struct zdpu_pool *pool;
 	zdpu_custom_node_fn *custom; /* without it, a graph with a custom node is refused */

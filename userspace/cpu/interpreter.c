@@ -112,7 +112,8 @@ static int make_kernels(struct zdpu_interpreter *it, struct zdpu_error *err)
 			return zdpu_fail(err, -ENOTSUP,
 					 "node '%s': nothing supplies the custom operator '%s'",
 					 node->name, node->attrs.text);
-		if (node->op == ZDPU_OP_CUSTOM || it->options.reference)
+		if (node->op == ZDPU_OP_CUSTOM ||
+		    (it->options.reference && !zdpu_kernel_approximates(node)))
 			continue;
 		it->kernels[node->id] = zdpu_kernel_new(node, simd, err);
 		if (!it->kernels[node->id])
@@ -217,7 +218,7 @@ static int run_node(struct zdpu_interpreter *it, const struct zdpu_node *node,
 	if (node->op == ZDPU_OP_CUSTOM)
 		return it->options.custom(it->options.custom_context, node, it->inputs, it->outputs,
 					  err);
-	if (it->options.reference)
+	if (!it->kernels[node->id])
 		return zdpu_reference_call(&call);
 	return zdpu_kernel_run(it->kernels[node->id], it->inputs, it->outputs, it->scratch,
 			       it->options.pool, err);

@@ -272,6 +272,15 @@ void zdpu_kernel_del(struct zdpu_kernel *kernel)
 	free(kernel);
 }
 
+bool zdpu_kernel_approximates(const struct zdpu_node *node)
+{
+	if (!node->input_count || node->inputs[0]->dtype != ZDPU_FLOAT32)
+		return false;
+	if (zdpu_op_is(node->op, ZDPU_OPF_UNARY))
+		return zdpu_routines_scalar.unary(node->op, &node->attrs, NULL, NULL, 0);
+	return node->op == ZDPU_OP_SOFTMAX;
+}
+
 size_t zdpu_kernel_scratch(const struct zdpu_kernel *kernel, unsigned int threads)
 {
 	size_t bytes = whole_lines(kernel->shared_scratch) +

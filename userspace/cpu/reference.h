@@ -2,10 +2,9 @@
 /*
  * The plain reference: what each operator computes, an element at a time.
  *
- * Real values are worked out in double precision and rounded when they are stored. The exceptions
- * exist so that vector code can give the same bits: a float32 sum of products starts from its bias
- * and takes one fused multiply-add for each term, in the order of the weights, and float32 softmax
- * and the functions of cpu/lanes_math.h stay in single precision.
+ * Real values are worked out in double precision, with the C library's functions, and rounded when
+ * they are stored. One exception lets vector code give the same bits: a float32 sum of products
+ * starts from its bias and takes one fused multiply-add for each term, in the order of the weights.
  */
 #ifndef ZDPU_CPU_REFERENCE_H
 #define ZDPU_CPU_REFERENCE_H

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The reference for functions of one or two elements, and for conversions. */
 #include "cpu/reference.h"
-#include "cpu/routines.h"
 
 /* The ALU's 1/6, and the position of the gate of its hard swish (isa.md sections 7 and 11.5). */
 #define DPU_SIXTH (2731.0 / 16384)
@@ -42,11 +41,6 @@ static double hard_swish(enum zdpu_dtype dtype, double x)
 double zdpu_unary_real(enum zdpu_op op, const struct zdpu_attrs *attrs, enum zdpu_dtype dtype,
 		       double x)
 {
-	float single = (float)x;
-
-	if (dtype == ZDPU_FLOAT32 && zdpu_routines_scalar.unary(op, attrs, &single, &single, 1))
-		return single;
-
 	switch ((enum zdpu_unary)op) {
 	case ZDPU_UNARY_RELU:
 		return x < 0 ? 0 : x;

@@ -150,23 +150,6 @@ static void softmax(const struct line *line)
 	}
 }
 
-static void softmax_float32(const struct line *line)
-{
-	float largest = (float)line_largest(line), sums[ZDPU_SOFTMAX_SUMS] = { 0 }, scale;
-	float *y = (float *)line->call->out[0] + line->first;
-
-	for (int64_t i = 0; i < line->length; i++) {
-		float x = (float)line_value(line, i) - largest;
-
-		y[i * line->step] = (float)zdpu_unary_real(ZDPU_OP_EXP, &line->call->node->attrs,
-							   ZDPU_FLOAT32, x);
-		sums[line->step == 1 ? i % ZDPU_SOFTMAX_SUMS : 0] += y[i * line->step];
-	}
-	scale = 1 / zdpu_softmax_total(sums);
-	for (int64_t i = 0; i < line->length; i++)
-		y[i * line->step] *= scale;
-}
-
 static void cumulative_sum(const struct line *line)
 {
 	uint64_t integer = 0;
@@ -214,8 +197,6 @@ void zdpu_reference_along_axis(const struct zdpu_call *call)
 			cumulative_sum(&line);
 		else if (node->op == ZDPU_OP_LRN)
 			local_response(&line);
-		else if (node->op == ZDPU_OP_SOFTMAX && node->inputs[0]->dtype == ZDPU_FLOAT32)
-			softmax_float32(&line);
 		else
 			softmax(&line);
 	}
