@@ -84,6 +84,8 @@ double zdpu_unary_real(enum zdpu_op op, const struct zdpu_attrs *attrs, enum zdp
 		return sin(x);
 	case ZDPU_UNARY_COS:
 		return cos(x);
+	case ZDPU_UNARY_ATAN:
+		return atan(x);
 	case ZDPU_UNARY_NEG:
 		return -x;
 	case ZDPU_UNARY_ABS:

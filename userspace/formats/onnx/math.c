@@ -343,6 +343,7 @@ const struct onnx_op onnx_math_ops[] = {
 	{ "Sin", 1, direct, ZDPU_OP_SIN },
 	{ "Cos", 1, direct, ZDPU_OP_COS },
 	{ "Tan", 1, tangent },
+	{ "Atan", 1, direct, ZDPU_OP_ATAN },
 	{ "Neg", 1, direct, ZDPU_OP_NEG },
 	{ "Abs", 1, direct, ZDPU_OP_ABS },
 	{ "Sign", 1, direct, ZDPU_OP_SIGN },

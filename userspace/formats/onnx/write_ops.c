@@ -742,6 +742,7 @@ static const struct rule rules[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_RECIPROCAL] = { "Reciprocal" },
 	[ZDPU_OP_SIN] = { "Sin" },
 	[ZDPU_OP_COS] = { "Cos" },
+	[ZDPU_OP_ATAN] = { "Atan" },
 	[ZDPU_OP_NEG] = { "Neg" },
 	[ZDPU_OP_ABS] = { "Abs" },
 	[ZDPU_OP_SIGN] = { "Sign" },
