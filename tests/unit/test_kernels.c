@@ -7,6 +7,7 @@
 
 #include "cpu/kernel.h"
 #include "ir/builder.h"
+#include "ir/recurrent.h"
 #include "ir/text.h"
 #include "support.h"
 
@@ -356,6 +357,48 @@ static struct zdpu_tensor *make_resize(void)
 	return positioned(ZDPU_EMIT(&builder, ZDPU_OP_RESIZE, &a, input(layer_type(), x)));
 }
 
+/* Small enough that the steps do not amplify the rounding of those before them. */
+static struct zdpu_tensor *gentle(struct zdpu_shape shape, float size)
+{
+	struct zdpu_tensor *tensor = zdpu_emit_constant(&builder, ZDPU_FLOAT32, shape, NULL);
+
+	assert_made(tensor, &err);
+	for (int64_t i = 0; i < zdpu_tensor_elements(tensor); i++)
+		((float *)tensor->data->data)[i] = size * (float)between(-1000, 1000) / 1000;
+	return tensor;
+}
+
+static struct zdpu_tensor *make_recurrent(void)
+{
+	enum zdpu_op op = PICK(ZDPU_OP_RNN, ZDPU_OP_GRU, ZDPU_OP_LSTM);
+	struct zdpu_attrs a = { .axis = between(0, 1),
+				.reverse = between(0, 1),
+				.reset_after = between(0, 1),
+				.gate = PICK(ZDPU_CELL_SIGMOID, ZDPU_CELL_HARD_SIGMOID),
+				.alpha = 0.2f,
+				.beta = 0.5f,
+				.candidate = PICK(ZDPU_CELL_TANH, ZDPU_CELL_RELU, ZDPU_CELL_LINEAR),
+				.value = PICK(0, 0, 2),
+				.cell_limit = PICK(0, 0, 1) };
+	int batch = PICK(1, 1, 2, 6, 7, 13), steps = between(1, 4),
+	    units = between(0, 3) ? between(1, 20) : PICK(33, 65);
+	int width = units * zdpu_gate_count(op);
+	int32_t lengths[13];
+	struct zdpu_tensor *in[6];
+
+	for (int i = 0; i < batch; i++)
+		lengths[i] = between(0, 1) ? steps : between(-1, steps + 1);
+	in[0] = gentle(a.axis ? ZDPU_SHAPE(batch, steps, width) : ZDPU_SHAPE(steps, batch, width),
+		       3);
+	in[1] = gentle(ZDPU_SHAPE(width, units), 1 / sqrtf(units));
+	in[2] = zdpu_emit_constant(&builder, ZDPU_INT32, ZDPU_SHAPE(batch), lengths);
+	in[3] = gentle(ZDPU_SHAPE(batch, units), 1);
+	in[4] = gentle(op == ZDPU_OP_GRU ? ZDPU_SHAPE(units) : ZDPU_SHAPE(batch, units), 1);
+	in[5] = gentle(ZDPU_SHAPE(3 * units), 0.5f);
+	return zdpu_emit(&builder, op, &a,
+			 between(zdpu_op_info(op)->min_inputs, zdpu_op_info(op)->max_inputs), in);
+}
+
 /* Exactly so large, for the sanitizer's sake. */
 static void *junk(size_t bytes)
 {
@@ -368,6 +411,8 @@ static void *junk(size_t bytes)
 /* How far an approximation may be from the reference. Sums and tails lose absolute accuracy. */
 static double allowance(const struct zdpu_node *node, double exact)
 {
+	if (zdpu_op_is(node->op, ZDPU_OPF_RECURRENT))
+		return 1e-5 * (1 + fabs(exact));
 	if (node->op == ZDPU_OP_SOFTMAX)
 		return 2e-5 * fabs(exact) + 1e-35;
 	if (node->op == ZDPU_OP_GELU || node->op == ZDPU_OP_GELU_TANH ||
@@ -545,19 +590,13 @@ static void check_family(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		FAMILY(conv),
-		FAMILY(depthwise),
-		FAMILY(matrices),
-		FAMILY(pool),
-		FAMILY(pair),
-		FAMILY(unary),
-		FAMILY(conversion),
-		FAMILY(lines),
-		FAMILY(transpose),
-		FAMILY(movement),
-		FAMILY(join),
-		FAMILY(resize),
-		cmocka_unit_test(pixels_are_converted),
+		FAMILY(conv),	    FAMILY(depthwise),
+		FAMILY(matrices),   FAMILY(pool),
+		FAMILY(pair),	    FAMILY(unary),
+		FAMILY(conversion), FAMILY(lines),
+		FAMILY(transpose),  FAMILY(movement),
+		FAMILY(join),	    FAMILY(resize),
+		FAMILY(recurrent),  cmocka_unit_test(pixels_are_converted),
 	};
 	int failures;
 

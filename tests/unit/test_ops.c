@@ -18,15 +18,17 @@
 static void add_elementwise(struct zdpu_builder *b, enum zdpu_op op)
 {
 	static const float reals[] = { -2.5f, -0.7f, 0.3f, 0.9f, 1.5f, 4, 2, -3 };
-	static const uint8_t truths[] = { 0, 0, 1, 1, 0, 0, 1, 0 };
+	static const uint8_t bits[] = { 0, 0, 1, 1, 0, 0, 1, 0 };
 	bool real = zdpu_dtype_is(ZDPU_FLOAT32, zdpu_op_types(op));
+	enum zdpu_dtype byte =
+		zdpu_dtype_is(ZDPU_UINT8, zdpu_op_types(op)) ? ZDPU_UINT8 : ZDPU_BOOL;
 	struct zdpu_attrs attrs = { .alpha = zdpu_op_reads(op, ZDPU_KEY_ALPHA) ? 0.25f : 0,
 				    .beta = zdpu_op_reads(op, ZDPU_KEY_BETA) ? 0.75f : 0 };
 	struct zdpu_tensor *in[2];
 
 	for (int i = 0; i < 2; i++)
-		in[i] = zdpu_emit_constant(b, real ? ZDPU_FLOAT32 : ZDPU_BOOL, ZDPU_SHAPE(7),
-					   real ? (const void *)(reals + i) : truths + i);
+		in[i] = zdpu_emit_constant(b, real ? ZDPU_FLOAT32 : byte, ZDPU_SHAPE(7),
+					   real ? (const void *)(reals + i) : bits + i);
 	assert_made(zdpu_emit(b, op, &attrs, zdpu_op_info(op)->min_inputs, in), b->err);
 }
 
@@ -172,7 +174,7 @@ static void onnx_is_written_and_read_back(void **state)
 		if (node->op == ZDPU_OP_CONVERT || node->op == ZDPU_OP_INTERLEAVE)
 			continue;
 		graph = alone(node, &node->attrs);
-		bytes = zdpu_qdq_write(graph, &size, &err);
+		bytes = zdpu_qdq_write(graph, &(struct zdpu_metadata){ 0 }, &size, &err);
 		if (!bytes)
 			fail_msg("the ONNX writer lacks %s: %s", name_of(node), err.message);
 		file = zdpu_blob_copy(bytes, size, &err);

@@ -21,7 +21,8 @@ static bool can_fold(const struct zdpu_node *node)
 {
 	uint64_t input_bytes = 0;
 
-	if (node->op == ZDPU_OP_FAKE_QUANT || node->op == ZDPU_OP_CUSTOM)
+	if (node->op == ZDPU_OP_FAKE_QUANT || node->op == ZDPU_OP_CUSTOM ||
+	    node->op == ZDPU_OP_ROI_ALIGN) /* whose work cannot be told from its shapes */
 		return false;
 	for (int i = 0; i < node->input_count; i++) {
 		if (!node->inputs[i]->data)
@@ -44,7 +45,8 @@ static int pay_for(struct zdpu_graph *graph, const struct zdpu_node *node, struc
 	int64_t budget = BUDGET_BYTES + BUDGET_PER_GIVEN_BYTE * graph->given_bytes;
 	double steps = (double)zdpu_node_macs(node), bytes = 0, cost;
 
-	if (node->op == ZDPU_OP_MAX_POOL || node->op == ZDPU_OP_AVG_POOL)
+	if (node->op == ZDPU_OP_MAX_POOL || node->op == ZDPU_OP_AVG_POOL ||
+	    node->op == ZDPU_OP_MAX_POOL_INDEX)
 		steps = (double)zdpu_tensor_elements(node->outputs[0]) * kernel[0] * kernel[1];
 	for (int i = 0; i < node->output_count; i++)
 		bytes += (double)zdpu_tensor_bytes(node->outputs[i]);

@@ -188,6 +188,10 @@ static plan_fn *family_for(const struct zdpu_kernel *kernel)
 	case ZDPU_OP_NORMALIZE:
 	case ZDPU_OP_ARG_MAX:
 		return if_typed(kernel, zdpu_plan_lines);
+	case ZDPU_OP_RNN:
+	case ZDPU_OP_GRU:
+	case ZDPU_OP_LSTM:
+		return zdpu_plan_recurrent;
 	case ZDPU_OP_ANY_BINARY:
 		return if_typed(kernel, zdpu_plan_pairs);
 	case ZDPU_OP_ANY_UNARY:
@@ -215,6 +219,9 @@ static plan_fn *family_for(const struct zdpu_kernel *kernel)
 		if (attrs->filter == ZDPU_FILTER_NEAREST)
 			return zdpu_plan_gather;
 		return if_typed(kernel, zdpu_plan_interpolation);
+	case ZDPU_OP_MAX_POOL_INDEX:
+	case ZDPU_OP_ROI_ALIGN:
+	case ZDPU_OP_DEFORM:
 	case ZDPU_OP_WHERE:
 	case ZDPU_OP_REDUCE_MIN:
 	case ZDPU_OP_REDUCE_PROD:
@@ -278,7 +285,7 @@ bool zdpu_kernel_approximates(const struct zdpu_node *node)
 		return false;
 	if (zdpu_op_is(node->op, ZDPU_OPF_UNARY))
 		return zdpu_routines_scalar.unary(node->op, &node->attrs, NULL, NULL, 0);
-	return node->op == ZDPU_OP_SOFTMAX;
+	return node->op == ZDPU_OP_SOFTMAX || zdpu_op_is(node->op, ZDPU_OPF_RECURRENT);
 }
 
 size_t zdpu_kernel_scratch(const struct zdpu_kernel *kernel, unsigned int threads)

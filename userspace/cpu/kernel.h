@@ -29,6 +29,7 @@ int zdpu_plan_window(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_pairs(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_lines(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_interpolation(struct zdpu_kernel *kernel, struct zdpu_error *err);
+int zdpu_plan_recurrent(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_map(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_copy(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_gather(struct zdpu_kernel *kernel, struct zdpu_error *err);

@@ -66,6 +66,8 @@ void zdpu_output_average(const struct zdpu_call *call, int64_t i, double sum, in
 
 size_t zdpu_reference_scratch(const struct zdpu_node *node)
 {
+	if (node->op == ZDPU_OP_GRU)
+		return node->inputs[1]->shape.dim[1] * sizeof(double);
 	if (node->op == ZDPU_OP_TOP_K)
 		return node->inputs[0]->shape.dim[node->attrs.axis] * sizeof(int64_t);
 	if (node->op == ZDPU_OP_NON_MAX_SUPPRESSION)
@@ -92,6 +94,14 @@ static int dispatch(const struct zdpu_call *call)
 	case ZDPU_OP_MAX_POOL:
 	case ZDPU_OP_AVG_POOL:
 		zdpu_reference_pool(call);
+		return 0;
+	case ZDPU_OP_MAX_POOL_INDEX:
+		zdpu_reference_pool_index(call);
+		return 0;
+	case ZDPU_OP_RNN:
+	case ZDPU_OP_GRU:
+	case ZDPU_OP_LSTM:
+		zdpu_reference_recurrent(call);
 		return 0;
 	case ZDPU_OP_ANY_BINARY:
 	case ZDPU_OP_WHERE:
@@ -139,6 +149,11 @@ static int dispatch(const struct zdpu_call *call)
 		return zdpu_reference_movement(call);
 	case ZDPU_OP_RESIZE:
 		zdpu_reference_resize(call);
+		return 0;
+	case ZDPU_OP_ROI_ALIGN:
+		return zdpu_reference_roi_align(call);
+	case ZDPU_OP_DEFORM:
+		zdpu_reference_deform(call);
 		return 0;
 	case ZDPU_OP_CONVERT:
 	case ZDPU_OP_CAST:

@@ -78,6 +78,10 @@ void zdpu_reference_dense(const struct zdpu_call *call);
 void zdpu_reference_affine(const struct zdpu_call *call);
 void zdpu_reference_matmul(const struct zdpu_call *call);
 void zdpu_reference_pool(const struct zdpu_call *call);
+void zdpu_reference_pool_index(const struct zdpu_call *call);
+void zdpu_reference_recurrent(const struct zdpu_call *call);
+int zdpu_reference_roi_align(const struct zdpu_call *call);
+void zdpu_reference_deform(const struct zdpu_call *call);
 void zdpu_reference_resize(const struct zdpu_call *call);
 void zdpu_reference_unary(const struct zdpu_call *call);
 int zdpu_reference_broadcast(const struct zdpu_call *call);
@@ -99,6 +103,11 @@ int zdpu_reference_movement(const struct zdpu_call *call);
 /* What a function of ZDPU_OPF_UNARY gives for a real @x in a tensor of @dtype. */
 double zdpu_unary_real(enum zdpu_op op, const struct zdpu_attrs *attrs, enum zdpu_dtype dtype,
 		       double x);
+
+/* The unary operator that a function other than the linear one is. */
+enum zdpu_op zdpu_cell_operator(enum zdpu_cell_function function);
+/* Zeroes the sequence that a recurrent layer gives, and sets its last states to the first. */
+void zdpu_recurrent_start(const struct zdpu_call *call);
 
 /* The position of the doubled sum of a fix8 layer, which leaves the bias one more bit. */
 static inline int zdpu_sum_position(const struct zdpu_node *node)

@@ -86,6 +86,20 @@ double zdpu_unary_real(enum zdpu_op op, const struct zdpu_attrs *attrs, enum zdp
 		return cos(x);
 	case ZDPU_UNARY_ATAN:
 		return atan(x);
+	case ZDPU_UNARY_ASIN:
+		return asin(x);
+	case ZDPU_UNARY_ACOS:
+		return acos(x);
+	case ZDPU_UNARY_SINH:
+		return sinh(x);
+	case ZDPU_UNARY_COSH:
+		return cosh(x);
+	case ZDPU_UNARY_ASINH:
+		return asinh(x);
+	case ZDPU_UNARY_ACOSH:
+		return acosh(x);
+	case ZDPU_UNARY_ATANH:
+		return atanh(x);
 	case ZDPU_UNARY_NEG:
 		return -x;
 	case ZDPU_UNARY_ABS:
@@ -156,6 +170,8 @@ static double binary_real(enum zdpu_op op, double a, double b)
 		return a < b;
 	case ZDPU_BINARY_LESS_EQUAL:
 		return a <= b;
+	case ZDPU_BINARY_SHIFT_LEFT:
+	case ZDPU_BINARY_SHIFT_RIGHT:
 	case ZDPU_BINARY_AND:
 	case ZDPU_BINARY_OR:
 	case ZDPU_BINARY_XOR:
@@ -210,6 +226,12 @@ static int64_t binary_integer(enum zdpu_op op, enum zdpu_dtype dtype, int64_t a,
 		return zdpu_integer_less(dtype, a, b);
 	case ZDPU_BINARY_LESS_EQUAL:
 		return !zdpu_integer_less(dtype, b, a);
+	case ZDPU_BINARY_SHIFT_LEFT:
+		return (uint64_t)b < 64 ? (uint64_t)a << b : 0;
+	case ZDPU_BINARY_SHIFT_RIGHT:
+		if (dtype == ZDPU_UINT64)
+			return (uint64_t)b < 64 ? (uint64_t)a >> b : 0;
+		return a >> ((uint64_t)b < 64 ? b : 63);
 	case ZDPU_BINARY_AND:
 		return a & b;
 	case ZDPU_BINARY_OR:

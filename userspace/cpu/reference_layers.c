@@ -289,3 +289,43 @@ void zdpu_reference_resize(const struct zdpu_call *call)
 			zdpu_output_real(call, i, interpolate(call, at, &rows, &columns));
 	}
 }
+
+static bool exceeds(const struct zdpu_call *call, int64_t a, int64_t b)
+{
+	const struct zdpu_tensor *x = call->node->inputs[0];
+
+	if (x->dtype == ZDPU_FLOAT32)
+		return ((const float *)call->in[0])[a] > ((const float *)call->in[0])[b];
+	return zdpu_input_real(call, 0, a) > zdpu_input_real(call, 0, b);
+}
+
+void zdpu_reference_pool_index(const struct zdpu_call *call)
+{
+	const struct zdpu_node *node = call->node;
+	const int *dilation = node->attrs.window.dilation;
+	const int64_t *x = node->inputs[0]->shape.dim;
+	int64_t area = x[ZDPU_AXIS_H] * x[ZDPU_AXIS_W], channels = x[ZDPU_AXIS_C];
+	struct zdpu_shape pixels = node->outputs[0]->shape;
+
+	pixels.rank--;
+	zdpu_for_each_index(at, i, &pixels) {
+		struct zdpu_taps rows = zdpu_window_taps(node, 0, at[ZDPU_AXIS_H]);
+		struct zdpu_taps columns = zdpu_window_taps(node, 1, at[ZDPU_AXIS_W]);
+		int64_t *winners = (int64_t *)call->out[0] + i * channels,
+			taps = rows.count * columns.count;
+		int64_t image = at[ZDPU_AXIS_N] * area * channels;
+
+		for (int64_t tap = 0; tap < taps; tap++) {
+			int64_t pixel =
+				(rows.at + tap / columns.count * dilation[0]) * x[ZDPU_AXIS_W] +
+				columns.at + tap % columns.count * dilation[1];
+
+			for (int64_t c = 0; c < channels; c++)
+				if (!tap || exceeds(call, image + pixel * channels + c,
+						    image + winners[c] * channels + c))
+					winners[c] = pixel;
+		}
+		for (int64_t c = 0; c < channels; c++)
+			winners[c] = taps ? image + c * area + winners[c] : -1;
+	}
+}

@@ -4,7 +4,7 @@
 #include "cpu/rounding.h"
 
 /* A given scale divides in single precision, where 3 / 0.6 is 5, as other runtimes have it. */
-double zdpu_resize_source(const struct zdpu_node *node, int side, int64_t i)
+static double exact_source(const struct zdpu_node *node, int side, int64_t i)
 {
 	double in = node->inputs[0]->shape.dim[ZDPU_AXIS_H + side];
 	double out = node->outputs[0]->shape.dim[ZDPU_AXIS_H + side];
@@ -20,6 +20,13 @@ double zdpu_resize_source(const struct zdpu_node *node, int side, int64_t i)
 	if (mode == ZDPU_COORD_HALF_PIXEL || mode == ZDPU_COORD_PYTORCH_HALF_PIXEL)
 		centre -= 0.5;
 	return fmin(centre, in + 1);
+}
+
+double zdpu_resize_source(const struct zdpu_node *node, int side, int64_t i)
+{
+	double places = (double)node->attrs.count, source = exact_source(node, side, i);
+
+	return places ? floor(source * places + 0.5) / places : source;
 }
 
 /* Keys' kernel, for a distance of up to 2. */

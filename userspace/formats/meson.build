@@ -5,7 +5,15 @@ core_sources += files('compiled.c')
 subdir('xmodel')
 
 if get_option('compiler')
-  compiler_sources += files('archive.c', 'common.c', 'detect.c', 'import.c', 'ultralytics.c')
+  compiler_sources += files(
+    'archive.c',
+    'common.c',
+    'detect.c',
+    'import.c',
+    'recurrent.c',
+    'ultralytics.c',
+    'volume.c',
+  )
   subdir('onnx')
   subdir('tflite')
 endif

@@ -320,6 +320,8 @@ int64_t zdpu_node_macs(const struct zdpu_node *node)
 {
 	const struct zdpu_shape *x, *weights;
 
+	if (zdpu_op_is(node->op, ZDPU_OPF_RECURRENT))
+		return zdpu_tensor_elements(node->inputs[0]) * node->inputs[1]->shape.dim[1];
 	if (node->op != ZDPU_OP_MATMUL &&
 	    (!zdpu_op_is(node->op, ZDPU_OPF_WEIGHTED) || node->op == ZDPU_OP_AFFINE))
 		return 0;

@@ -114,6 +114,8 @@ static int check_enums(const struct zdpu_inference *node)
 	    zdpu_expect_range(node, "the filter", a->filter, 0, ZDPU_FILTER_CUBIC) ||
 	    zdpu_expect_range(node, "the coordinate mode", a->coordinates, 0,
 			      ZDPU_COORD_ALIGN_CORNERS) ||
+	    zdpu_expect_range(node, "the gate", a->gate, 0, ZDPU_CELL_RELU) ||
+	    zdpu_expect_range(node, "the candidate", a->candidate, 0, ZDPU_CELL_RELU) ||
 	    zdpu_expect_range(node, "the type", a->dtype, 0, ZDPU_FLOAT64) ||
 	    zdpu_expect_range(node, "the rounding", a->rounding, 0, ZDPU_ROUND_CEIL) ||
 	    zdpu_expect_range(node, "the rank", a->shape.rank, 0, ZDPU_MAX_RANK))

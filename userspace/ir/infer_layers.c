@@ -4,6 +4,9 @@
 
 #include "ir/infer_rules.h"
 
+/* For each side of a bin of ROI_ALIGN. */
+#define MAX_SAMPLES 1024
+
 static int check_window(const struct zdpu_inference *node, int side)
 {
 	const struct zdpu_window *w = &node->attrs->window;
@@ -131,4 +134,54 @@ int zdpu_infer_pool(const struct zdpu_inference *node)
 	if (zdpu_expect_rank(node, 0, 4, 4) || zdpu_expect_factor(node))
 		return -EINVAL;
 	return slide_window(node);
+}
+
+int zdpu_infer_pool_index(const struct zdpu_inference *node)
+{
+	node->out->dtype = ZDPU_INT64;
+	return zdpu_infer_pool(node);
+}
+
+int zdpu_infer_roi_align(const struct zdpu_inference *node)
+{
+	const struct zdpu_shape *boxes = &node->in[1]->shape, *indices = &node->in[2]->shape;
+	const int *bins = node->attrs->window.kernel;
+
+	if (zdpu_expect_rank(node, 0, 4, 4) || zdpu_expect_type(node, 1, ZDPU_TYPES_FLOAT32) ||
+	    zdpu_expect_type(node, 2, ZDPU_TYPES_INTEGER) || zdpu_expect_rank(node, 2, 1, 1) ||
+	    zdpu_expect_range(node, "the number of bins", zdpu_min(bins[0], bins[1]), 1, INT_MAX) ||
+	    zdpu_expect_range(node, "the number of samples", node->attrs->count, 0, MAX_SAMPLES))
+		return -EINVAL;
+	if (!zdpu_shape_equal(boxes, &ZDPU_SHAPE(indices->dim[0], 4)))
+		return zdpu_invalid(node, "boxes of shape %s do not fit indices of shape %s",
+				    SHAPE_OF(node->in[1]), SHAPE_OF(node->in[2]));
+	node->out->shape =
+		ZDPU_SHAPE(indices->dim[0], bins[0], bins[1], node->in[0]->shape.dim[ZDPU_AXIS_C]);
+	return 0;
+}
+
+int zdpu_infer_deform(const struct zdpu_inference *node)
+{
+	const struct zdpu_attrs *a = node->attrs;
+	int64_t taps = (int64_t)a->window.kernel[0] * a->window.kernel[1];
+	struct zdpu_shape *out = &node->out->shape;
+
+	if (zdpu_expect_same_types(node, 0) || zdpu_expect_rank(node, 0, 4, 4) ||
+	    slide_window(node) || zdpu_expect_range(node, "the number of taps", taps, 1, INT_MAX) ||
+	    zdpu_expect_range(node, "the number of groups", a->groups, 1, INT_MAX))
+		return -EINVAL;
+	if (out->dim[ZDPU_AXIS_C] % a->groups)
+		return zdpu_invalid(node, "%d groups of offsets do not divide %" PRId64 " channels",
+				    a->groups, out->dim[ZDPU_AXIS_C]);
+	for (int i = 1; i < node->count; i++) {
+		struct zdpu_shape expected = *out;
+
+		expected.dim[ZDPU_AXIS_C] = a->groups * taps * (i == 1 ? 2 : 1);
+		if (!zdpu_shape_equal(&node->in[i]->shape, &expected))
+			return zdpu_invalid(node, "the shape of the %s is %s, but should be %s",
+					    i == 1 ? "offsets" : "mask", SHAPE_OF(node->in[i]),
+					    zdpu_shape_text(&expected).text);
+	}
+	out->dim[ZDPU_AXIS_C] *= taps;
+	return 0;
 }

@@ -277,7 +277,8 @@ int zdpu_infer_resize(const struct zdpu_inference *node)
 {
 	const struct zdpu_attrs *a = node->attrs;
 
-	if (a->filter != ZDPU_FILTER_NEAREST && zdpu_expect_type(node, 0, ZDPU_TYPES_NUMBER))
+	if ((a->filter != ZDPU_FILTER_NEAREST && zdpu_expect_type(node, 0, ZDPU_TYPES_NUMBER)) ||
+	    zdpu_expect_range(node, "the number of places in a pixel", a->count, 0, INT32_MAX))
 		return -EINVAL;
 	for (int side = 0; side < 2; side++)
 		if (!isfinite(a->scale[side]) || a->scale[side] < 0)

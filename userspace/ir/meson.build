@@ -8,6 +8,7 @@ core_sources += files(
   'infer_layers.c',
   'infer_math.c',
   'infer_movement.c',
+  'infer_recurrent.c',
   'names.c',
   'ops.c',
   'placement.c',

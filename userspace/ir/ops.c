@@ -32,6 +32,8 @@ enum {
 	DTYPE = ZDPU_KEY_DTYPE,
 	ROUNDING = ZDPU_KEY_ROUNDING,
 	TEXT = ZDPU_KEY_TEXT,
+	MAXIMUM = ZDPU_KEY_MAXIMUM,
+	CELL = ZDPU_KEY_CELL,
 };
 
 static const struct zdpu_op_info ops[] = {

@@ -72,6 +72,15 @@ enum zdpu_coordinates {
 	ZDPU_COORD_ALIGN_CORNERS,      /* i * (in - 1) / (out - 1) */
 };
 
+/* In a recurrent layer. */
+enum zdpu_cell_function {
+	ZDPU_CELL_LINEAR,
+	ZDPU_CELL_SIGMOID,
+	ZDPU_CELL_HARD_SIGMOID, /* with alpha and beta */
+	ZDPU_CELL_TANH,
+	ZDPU_CELL_RELU,
+};
+
 struct zdpu_shape {
 	int rank;
 	int64_t dim[ZDPU_MAX_RANK];
@@ -107,7 +116,7 @@ struct zdpu_attrs {
 
 	int axis;
 	unsigned int axes; /* a bit for each axis */
-	bool keep_dims, last, smallest, centered;
+	bool keep_dims, last, smallest, centered, maximum;
 	int64_t count;
 	float alpha, beta, value;
 
@@ -119,6 +128,10 @@ struct zdpu_attrs {
 	enum zdpu_filter filter;
 	enum zdpu_coordinates coordinates;
 	float scale[2];
+
+	enum zdpu_cell_function gate, candidate;
+	bool reverse, reset_after;
+	float cell_limit;
 
 	enum zdpu_dtype dtype;
 	enum zdpu_rounding rounding;
@@ -152,6 +165,8 @@ enum zdpu_key {
 	ZDPU_KEY_DTYPE = 1 << 20,
 	ZDPU_KEY_ROUNDING = 1 << 21,
 	ZDPU_KEY_TEXT = 1 << 22, /* and keys */
+	ZDPU_KEY_MAXIMUM = 1 << 23,
+	ZDPU_KEY_CELL = 1 << 24, /* gate, candidate, reverse, reset_after and cell_limit */
 };
 
 enum zdpu_op_flags {
@@ -163,6 +178,7 @@ enum zdpu_op_flags {
 	ZDPU_OPF_REDUCTION = 1 << 4,  /* over axes, with keep_dims */
 	ZDPU_OPF_FUSES_ACT = 1 << 5,  /* reads ZDPU_KEY_ACT */
 	ZDPU_OPF_CONVERSION = 1 << 6, /* each element of its first input, in another type */
+	ZDPU_OPF_RECURRENT = 1 << 7,  /* see ir/recurrent.h */
 };
 
 struct zdpu_op_info {

@@ -42,6 +42,15 @@ static const char *const coordinates[] = {
 	NULL,
 };
 
+static const char *const cell_functions[] = {
+	[ZDPU_CELL_LINEAR] = "linear",
+	[ZDPU_CELL_SIGMOID] = "sigmoid",
+	[ZDPU_CELL_HARD_SIGMOID] = "hard_sigmoid",
+	[ZDPU_CELL_TANH] = "tanh",
+	[ZDPU_CELL_RELU] = "relu",
+	NULL,
+};
+
 #define ATTR(member, key, type) \
 #member, ZDPU_KEY_##key, ZDPU_ATTR_##type, offsetof(struct zdpu_attrs, member)
 #define WINDOW(member) \
@@ -65,6 +74,7 @@ const struct zdpu_attr_info zdpu_attr_table[] = {
 	{ ATTR(last, LAST, BOOL) },
 	{ ATTR(smallest, SMALLEST, BOOL) },
 	{ ATTR(centered, CENTERED, BOOL) },
+	{ ATTR(maximum, MAXIMUM, BOOL) },
 	{ ATTR(count, COUNT, INT64) },
 	{ ATTR(alpha, ALPHA, FLOAT) },
 	{ ATTR(beta, BETA, FLOAT) },
@@ -79,6 +89,11 @@ const struct zdpu_attr_info zdpu_attr_table[] = {
 	{ ATTR(filter, SAMPLING, ENUM), .names = filters },
 	{ ATTR(coordinates, SAMPLING, ENUM), .names = coordinates },
 	{ ATTR(scale, SAMPLING, FLOAT), 2 },
+	{ ATTR(gate, CELL, ENUM), .names = cell_functions },
+	{ ATTR(candidate, CELL, ENUM), .names = cell_functions },
+	{ ATTR(reverse, CELL, BOOL) },
+	{ ATTR(reset_after, CELL, BOOL) },
+	{ ATTR(cell_limit, CELL, FLOAT) },
 	{ ATTR(dtype, DTYPE, DTYPE) },
 	{ ATTR(rounding, ROUNDING, ENUM), .names = roundings },
 	{ ATTR(text, TEXT, STRING) },

@@ -99,6 +99,65 @@ static struct zdpu_tensor *swish(struct onnx_node *n)
 	return ONNX_EMIT(n, ZDPU_OP_MUL, NULL, n->in[0], unary(n, ZDPU_OP_SIGMOID, x));
 }
 
+static struct zdpu_tensor *swish_gated(struct onnx_node *n)
+{
+	return ONNX_EMIT(n, ZDPU_OP_MUL, NULL, swish(n), n->in[1]);
+}
+
+static struct zdpu_tensor *gelu_gated(struct onnx_node *n)
+{
+	return ONNX_EMIT(n, ZDPU_OP_MUL, NULL, gelu(n), n->in[1]);
+}
+
+static struct zdpu_tensor *shrink(struct onnx_node *n)
+{
+	struct zdpu_tensor *x = onnx_cast(n, n->in[0], ZDPU_FLOAT32), *small;
+
+	small = onnx_with_scalar(n, ZDPU_OP_LESS_EQUAL, unary(n, ZDPU_OP_ABS, x),
+				 onnx_float(n, "lambd", 0.5f));
+	x = ONNX_EMIT(n, ZDPU_OP_SUB, NULL, x,
+		      onnx_with_scalar(n, ZDPU_OP_MUL, unary(n, ZDPU_OP_SIGN, x),
+				       onnx_float(n, "bias", 0)));
+	return onnx_cast(n, ONNX_EMIT(n, ZDPU_OP_WHERE, NULL, small, zdpu_emit_scalar(n->b, 0), x),
+			 n->in[0]->dtype);
+}
+
+/* tanh(x / 2) * (e^x + 1), in which nothing cancels near 0. */
+static struct zdpu_tensor *exp_minus_one(struct onnx_node *n)
+{
+	struct zdpu_tensor *x = n->in[0],
+			   *sum = onnx_with_scalar(n, ZDPU_OP_ADD, unary(n, ZDPU_OP_EXP, x), 1);
+
+	return ONNX_EMIT(n, ZDPU_OP_MUL, NULL,
+			 unary(n, ZDPU_OP_TANH, onnx_with_scalar(n, ZDPU_OP_MUL, x, 0.5f)), sum);
+}
+
+/* Near 0, where 1 + x would lose x, it is 2 * atanh(x / (x + 2)). */
+static struct zdpu_tensor *log_one_plus(struct onnx_node *n)
+{
+	struct zdpu_tensor *x = n->in[0], *near, *far;
+
+	near = ONNX_EMIT(n, ZDPU_OP_DIV, NULL, x, onnx_with_scalar(n, ZDPU_OP_ADD, x, 2));
+	near = onnx_with_scalar(n, ZDPU_OP_MUL, unary(n, ZDPU_OP_ATANH, near), 2);
+	far = unary(n, ZDPU_OP_LOG, onnx_with_scalar(n, ZDPU_OP_ADD, x, 1));
+	return ONNX_EMIT(n, ZDPU_OP_WHERE, NULL,
+			 onnx_with_scalar(n, ZDPU_OP_LESS, unary(n, ZDPU_OP_ABS, x), 0.5f), near,
+			 far);
+}
+
+static struct zdpu_tensor *complement(struct onnx_node *n)
+{
+	return ONNX_EMIT(n, ZDPU_OP_XOR, NULL, n->in[0],
+			 onnx_cast(n, onnx_integer(n, -1), n->in[0]->dtype));
+}
+
+static struct zdpu_tensor *shift(struct onnx_node *n)
+{
+	bool left = ONNX_CHOOSE(n, "direction", "RIGHT", "LEFT");
+
+	return onnx_emit(n, left ? ZDPU_OP_SHIFT_LEFT : ZDPU_OP_SHIFT_RIGHT, NULL, 2, n->in);
+}
+
 static struct zdpu_tensor *softsign(struct onnx_node *n)
 {
 	struct zdpu_tensor *size = unary(n, ZDPU_OP_ABS, n->in[0]);
@@ -312,6 +371,11 @@ const struct onnx_op onnx_math_ops[] = {
 	{ "Or", 2, direct, ZDPU_OP_OR },
 	{ "Xor", 2, direct, ZDPU_OP_XOR },
 	{ "Not", 1, direct, ZDPU_OP_NOT },
+	{ "BitwiseAnd", 2, direct, ZDPU_OP_AND },
+	{ "BitwiseOr", 2, direct, ZDPU_OP_OR },
+	{ "BitwiseXor", 2, direct, ZDPU_OP_XOR },
+	{ "BitwiseNot", 1, complement },
+	{ "BitShift", 2, shift },
 	{ "Where", 3, direct, ZDPU_OP_WHERE },
 	{ "IsNaN", 1, is_nan },
 	{ "IsInf", 1, is_inf },
@@ -329,6 +393,9 @@ const struct onnx_op onnx_math_ops[] = {
 	{ "HardSwish", 1, direct, ZDPU_OP_HARD_SWISH },
 	{ "Sigmoid", 1, direct, ZDPU_OP_SIGMOID },
 	{ "Swish", 1, swish },
+	{ "SwiGLU", 2, swish_gated },
+	{ "GeGLU", 2, gelu_gated },
+	{ "Shrink", 1, shrink },
 	{ "Mish", 1, direct, ZDPU_OP_MISH },
 	{ "Softplus", 1, direct, ZDPU_OP_SOFTPLUS },
 	{ "Softsign", 1, softsign },
@@ -344,6 +411,15 @@ const struct onnx_op onnx_math_ops[] = {
 	{ "Cos", 1, direct, ZDPU_OP_COS },
 	{ "Tan", 1, tangent },
 	{ "Atan", 1, direct, ZDPU_OP_ATAN },
+	{ "Asin", 1, direct, ZDPU_OP_ASIN },
+	{ "Acos", 1, direct, ZDPU_OP_ACOS },
+	{ "Sinh", 1, direct, ZDPU_OP_SINH },
+	{ "Cosh", 1, direct, ZDPU_OP_COSH },
+	{ "Asinh", 1, direct, ZDPU_OP_ASINH },
+	{ "Acosh", 1, direct, ZDPU_OP_ACOSH },
+	{ "Atanh", 1, direct, ZDPU_OP_ATANH },
+	{ "Expm1", 1, exp_minus_one },
+	{ "Log1p", 1, log_one_plus },
 	{ "Neg", 1, direct, ZDPU_OP_NEG },
 	{ "Abs", 1, direct, ZDPU_OP_ABS },
 	{ "Sign", 1, direct, ZDPU_OP_SIGN },

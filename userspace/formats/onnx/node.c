@@ -19,16 +19,32 @@ static const struct onnx_op *find_in(const struct onnx_op *op, const char *type)
 
 const struct onnx_op *onnx_find_op(const char *domain, const char *type)
 {
-	static const struct onnx_op *const tables[] = {
-		onnx_layer_ops, onnx_math_ops,	 onnx_norm_ops,	 onnx_shape_ops,
-		onnx_index_ops, onnx_matrix_ops, onnx_quant_ops,
+	static const struct {
+		const char *domain;
+		const struct onnx_op *ops;
+	} tables[] = {
+		{ "", onnx_layer_ops },
+		{ "", onnx_math_ops },
+		{ "", onnx_norm_ops },
+		{ "", onnx_shape_ops },
+		{ "", onnx_index_ops },
+		{ "", onnx_matrix_ops },
+		{ "", onnx_quant_ops },
+		{ "com.microsoft", onnx_microsoft_ops },
+		/* These two families have changed their domain with nearly every release. */
+		{ "com.amd.quark", onnx_amd_ops },
+		{ "com.vai.quantize", onnx_amd_ops },
+		{ "ai.onnx.contrib", onnx_amd_ops },
+		{ "vai", onnx_amd_ops },
+		{ "qonnx.custom_op.general", onnx_qonnx_ops },
+		{ "finn.custom_op.general", onnx_qonnx_ops },
+		{ "onnx.brevitas", onnx_qonnx_ops },
 	};
 	const struct onnx_op *op = NULL;
 
-	if (!strcmp(domain, "com.microsoft"))
-		return find_in(onnx_microsoft_ops, type);
-	for (size_t i = 0; !*domain && !op && i < ARRAY_SIZE(tables); i++)
-		op = find_in(tables[i], type);
+	for (size_t i = 0; !op && i < ARRAY_SIZE(tables); i++)
+		if (!strcmp(tables[i].domain, domain))
+			op = find_in(tables[i].ops, type);
 	return op;
 }
 

@@ -31,7 +31,22 @@ enum zdpu_onnx_attribute_type {
 	ZDPU_ONNX_ATTR_GRAPH = 5,
 	ZDPU_ONNX_ATTR_FLOATS = 6,
 	ZDPU_ONNX_ATTR_INTS = 7,
+	ZDPU_ONNX_ATTR_STRINGS = 8,
 };
+
+/* Its name in the list of a recurrent layer's activations. */
+static inline const char *zdpu_onnx_cell_function(enum zdpu_cell_function function)
+{
+	static const char *const names[] = {
+		[ZDPU_CELL_LINEAR] = "Affine",
+		[ZDPU_CELL_SIGMOID] = "Sigmoid",
+		[ZDPU_CELL_HARD_SIGMOID] = "HardSigmoid",
+		[ZDPU_CELL_TANH] = "Tanh",
+		[ZDPU_CELL_RELU] = "Relu",
+	};
+
+	return names[function];
+}
 
 /* ZDPU_FIX8 is stored as int8. */
 enum zdpu_onnx_type zdpu_onnx_type_of(enum zdpu_dtype dtype);

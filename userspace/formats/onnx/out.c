@@ -209,6 +209,32 @@ void zdpu_onnx_set_float(struct zdpu_onnx_out *out, const char *name, float valu
 	}
 }
 
+void zdpu_onnx_set_floats(struct zdpu_onnx_out *out, const char *name, const float *values,
+			  int count)
+{
+	float *copy = zdpu_onnx_alloc(out, count, sizeof(*copy));
+	Zdpu__Onnx__Attribute *attribute = add_attribute(out, name, ZDPU_ONNX_ATTR_FLOATS);
+
+	if (!attribute || !copy)
+		return;
+	attribute->n_floats = count;
+	attribute->floats = memcpy(copy, values, count * sizeof(*copy));
+}
+
+void zdpu_onnx_set_strings(struct zdpu_onnx_out *out, const char *name, const char *const *values,
+			   int count)
+{
+	ProtobufCBinaryData *list = zdpu_onnx_alloc(out, count, sizeof(*list));
+	Zdpu__Onnx__Attribute *attribute = add_attribute(out, name, ZDPU_ONNX_ATTR_STRINGS);
+
+	if (!attribute || !list)
+		return;
+	for (int i = 0; i < count; i++)
+		list[i] = (ProtobufCBinaryData){ strlen(values[i]), (uint8_t *)values[i] };
+	attribute->n_strings = count;
+	attribute->strings = list;
+}
+
 void zdpu_onnx_set_string(struct zdpu_onnx_out *out, const char *name, const char *value)
 {
 	Zdpu__Onnx__Attribute *attribute = add_attribute(out, name, ZDPU_ONNX_ATTR_STRING);

@@ -56,6 +56,10 @@ char *zdpu_onnx_op(struct zdpu_onnx_out *out, const char *type, const char *name
 void zdpu_onnx_set_int(struct zdpu_onnx_out *out, const char *name, int64_t value);
 void zdpu_onnx_set_ints(struct zdpu_onnx_out *out, const char *name, const int *values, int count);
 void zdpu_onnx_set_float(struct zdpu_onnx_out *out, const char *name, float value);
+void zdpu_onnx_set_floats(struct zdpu_onnx_out *out, const char *name, const float *values,
+			  int count);
+void zdpu_onnx_set_strings(struct zdpu_onnx_out *out, const char *name, const char *const *values,
+			   int count);
 void zdpu_onnx_set_string(struct zdpu_onnx_out *out, const char *name, const char *value);
 /* An attribute of a custom operator, as ir/custom.h has it. */
 void zdpu_onnx_set_array(struct zdpu_onnx_out *out, const char *name,

@@ -341,7 +341,7 @@ struct zdpu_tensor *onnx_translate_selection(struct onnx_node *n)
 	dequantize_operands(n, &q);
 	n->out[0] = onnx_failed(n) ? NULL : n->op->translate(n);
 	for (int i = 0; i < n->output_count; i++)
-		if (n->out[i])
+		if (n->out[i] && n->out[i]->dtype == ZDPU_FLOAT32)
 			n->out[i] = quantize(n, n->out[i], &q);
 	return n->out[0];
 }
@@ -370,6 +370,7 @@ const struct onnx_op onnx_microsoft_ops[] = {
 	{ "QLinearSigmoid", 2, qlinear_unary },
 	{ "QLinearSoftmax", 2, qlinear_unary },
 	{ "QLinearConcat", 5, qlinear_concat },
+	{ "DynamicQuantizeLSTM", 3, onnx_dynamic_lstm, ZDPU_OP_LSTM },
 	{ "QGemm", 5, qlinear_gemm },
 	{ "Gelu", 1, microsoft_gelu },
 	{ NULL },

@@ -88,15 +88,16 @@ struct onnx_op {
 
 /* Each ends with an entry that has no type. */
 extern const struct onnx_op onnx_layer_ops[], onnx_math_ops[], onnx_norm_ops[], onnx_shape_ops[],
-	onnx_index_ops[], onnx_matrix_ops[], onnx_quant_ops[], onnx_microsoft_ops[];
+	onnx_index_ops[], onnx_matrix_ops[], onnx_quant_ops[], onnx_microsoft_ops[], onnx_amd_ops[],
+	onnx_qonnx_ops[];
 
-/* onnx_model.c */
+/* model.c */
 
 /* Release the result with protobuf_c_message_free_unpacked() and the reader's allocator. */
 void *onnx_unpack(struct onnx_reader *r, const ProtobufCMessageDescriptor *type, const void *data,
 		  size_t size);
 
-/* onnx_tensor.c */
+/* tensor.c */
 
 /* The type that the file means. */
 int onnx_dtype(int64_t type, enum zdpu_dtype *dtype, struct zdpu_error *err);
@@ -107,7 +108,7 @@ int onnx_declared_type(const Zdpu__Onnx__ValueInfo *info, struct zdpu_type *type
 		       struct zdpu_error *err);
 struct zdpu_tensor *onnx_load_tensor(struct onnx_reader *r, const Zdpu__Onnx__Tensor *proto);
 
-/* onnx_node.c */
+/* node.c */
 
 const struct onnx_op *onnx_find_op(const char *domain, const char *type);
 /* Runs the translator and leaves the results in n->out. */
@@ -184,21 +185,29 @@ struct zdpu_tensor *onnx_integer(const struct onnx_node *n, int64_t value);
 /* The int64 vector 0, 1, ... @count - 1. */
 struct zdpu_tensor *onnx_iota(const struct onnx_node *n, int64_t count);
 
-/* onnx_layers.c */
+/* layers.c */
 
-/* [N, C, H, W] or [N, C, W] as an image of the IR, and an image back to that @rank. */
-struct zdpu_tensor *onnx_to_image(const struct onnx_node *n, struct zdpu_tensor *x);
+/* [N, C, W] or [N, C, H, W] as an image, or [N, C, D, H, W] as a volume; and back to that @rank. */
+struct zdpu_tensor *onnx_to_channels_last(const struct onnx_node *n, struct zdpu_tensor *x);
 struct zdpu_tensor *onnx_from_image(const struct onnx_node *n, struct zdpu_tensor *x, int rank);
 
-/* onnx_attention.c */
+/* attention.c */
 
 onnx_translate_fn onnx_attention;
 
-/* onnx_sample.c */
+/* recurrent.c */
+
+onnx_translate_fn onnx_recurrent, onnx_dynamic_lstm, onnx_reverse_sequence;
+
+/* resize.c */
+
+onnx_translate_fn onnx_resize;
+
+/* sample.c */
 
 onnx_translate_fn onnx_grid_sample;
 
-/* onnx_quant.c */
+/* quant.c */
 
 /* Translates an ONNX_SELECTS operator, in float if its integers are quantized values. */
 struct zdpu_tensor *onnx_translate_selection(struct onnx_node *n);

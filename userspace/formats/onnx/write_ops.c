@@ -17,7 +17,7 @@ struct rule {
 	void (*write)(struct zdpu_qdq_writer *w, const char *type);
 };
 
-static void refuse(struct zdpu_qdq_writer *w, const char *why)
+void zdpu_qdq_refuse(struct zdpu_qdq_writer *w, const char *why)
 {
 	if (!w->out.failed)
 		zdpu_error_set(w->out.err, -ENOTSUP, "node '%s' cannot be written as ONNX: %s",
@@ -138,7 +138,7 @@ static char *transposed_weights(struct zdpu_qdq_writer *w)
 	if (groups == 1)
 		return input(w, 1, (struct zdpu_order){ { 3, 0, 1, 2 } });
 	if (!zdpu_qdq_constant(weights)) {
-		refuse(w, "its weights are grouped and not constant");
+		zdpu_qdq_refuse(w, "its weights are grouped and not constant");
 		return NULL;
 	}
 	return zdpu_qdq_read_constant(
@@ -156,7 +156,7 @@ static void write_conv_transpose(struct zdpu_qdq_writer *w, const char *type)
 		pad_after[side] = (int)zdpu_max(window->pad_after[side], 0);
 		extra[side] = pad_after[side] - window->pad_after[side];
 		if (window->pad_before[side] < 0)
-			refuse(w, "its padding is negative");
+			zdpu_qdq_refuse(w, "its padding is negative");
 	}
 	emit_layer(w, type, CHANNELS_FIRST, transposed_weights(w));
 	set_window(w, pad_after);
@@ -238,6 +238,54 @@ static void write_pool(struct zdpu_qdq_writer *w, const char *type)
 		zdpu_onnx_set_int(&w->out, "count_include_pad", attrs->count_pad);
 }
 
+static void write_pool_index(struct zdpu_qdq_writer *w, const char *type)
+{
+	char *x = input(w, 0, CHANNELS_FIRST), *outputs[2] = { helper_name(w, "_maxima") };
+
+	outputs[1] = zdpu_qdq_define(w, w->node->outputs[0], CHANNELS_FIRST);
+	zdpu_onnx_node(&w->out, type, w->node->name, 1, &x, 2, outputs);
+	set_window(w, w->node->attrs.window.pad_after);
+}
+
+static void write_roi_align(struct zdpu_qdq_writer *w, const char *type)
+{
+	const struct zdpu_attrs *attrs = &w->node->attrs;
+	char *inputs[3];
+
+	for (int i = 0; i < 3; i++)
+		inputs[i] = input(w, i, i ? ZDPU_PLAIN_ORDER : CHANNELS_FIRST);
+	emit(w, type, CHANNELS_FIRST, 3, inputs);
+	zdpu_onnx_set_int(&w->out, "output_height", attrs->window.kernel[0]);
+	zdpu_onnx_set_int(&w->out, "output_width", attrs->window.kernel[1]);
+	zdpu_onnx_set_int(&w->out, "sampling_ratio", attrs->count);
+	zdpu_onnx_set_float(&w->out, "spatial_scale", attrs->alpha);
+	zdpu_onnx_set_string(&w->out, "mode", attrs->maximum ? "max" : "avg");
+	zdpu_onnx_set_string(&w->out, "coordinate_transformation_mode",
+			     attrs->centered ? "half_pixel" : "output_half_pixel");
+}
+
+/* A depthwise DeformConv with a filter for each tap, which picks that tap. */
+static void write_deform(struct zdpu_qdq_writer *w, const char *type)
+{
+	const struct zdpu_node *node = w->node;
+	const int *kernel = node->attrs.window.kernel;
+	int64_t filters = node->outputs[0]->shape.dim[ZDPU_AXIS_C],
+		taps = (int64_t)kernel[0] * kernel[1];
+	float *picks = zdpu_onnx_alloc(&w->out, filters, taps * sizeof(*picks));
+	char *inputs[5] = { [3] = "" };
+
+	for (int64_t i = 0; picks && i < filters; i++)
+		picks[i * taps + i % taps] = 1;
+	inputs[1] = zdpu_onnx_constant(&w->out, helper_name(w, "_taps"), ZDPU_FLOAT32,
+				       &ZDPU_SHAPE(filters, 1, kernel[0], kernel[1]), picks);
+	for (int i = 0; i < node->input_count; i++)
+		inputs[2 * i] = input(w, i, CHANNELS_FIRST);
+	emit(w, type, CHANNELS_FIRST, 2 * node->input_count - 1, inputs);
+	set_window(w, node->attrs.window.pad_after);
+	zdpu_onnx_set_int(&w->out, "group", filters / taps);
+	zdpu_onnx_set_int(&w->out, "offset_group", node->attrs.groups);
+}
+
 /* The order of the first input that has one of its own, if all the others can follow it. */
 static struct zdpu_order common_order(const struct zdpu_qdq_writer *w)
 {
@@ -296,12 +344,22 @@ static void write_elementwise(struct zdpu_qdq_writer *w, const char *type)
 		zdpu_onnx_set_float(&w->out, "beta", attrs->beta);
 	if (op == ZDPU_OP_FMOD)
 		zdpu_onnx_set_int(&w->out, "fmod", 1);
+	if (op == ZDPU_OP_SHIFT_LEFT || op == ZDPU_OP_SHIFT_RIGHT)
+		zdpu_onnx_set_string(&w->out, "direction",
+				     op == ZDPU_OP_SHIFT_LEFT ? "LEFT" : "RIGHT");
 	if (op == ZDPU_OP_CAST)
 		zdpu_onnx_set_int(&w->out, "to", zdpu_onnx_type_of(attrs->dtype));
 	if (op == ZDPU_OP_GELU || op == ZDPU_OP_GELU_TANH) {
 		zdpu_onnx_set_string(&w->out, "approximate", op == ZDPU_OP_GELU ? "none" : "tanh");
 		w->out.opset = GELU_OPSET;
 	}
+}
+
+/* On truth values the same operators go without their "Bitwise". */
+static void write_logic(struct zdpu_qdq_writer *w, const char *type)
+{
+	emit_in_common_order(
+		w, type + (w->node->inputs[0]->dtype == ZDPU_BOOL ? strlen("Bitwise") : 0));
 }
 
 static void write_clip(struct zdpu_qdq_writer *w, const char *type)
@@ -705,6 +763,10 @@ static const struct rule rules[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_MATMUL] = { "MatMul", write_plain },
 	[ZDPU_OP_MAX_POOL] = { "MaxPool", write_pool },
 	[ZDPU_OP_AVG_POOL] = { "AveragePool", write_pool },
+	[ZDPU_OP_MAX_POOL_INDEX] = { "MaxPool", write_pool_index },
+	[ZDPU_OP_RNN] = { "RNN", zdpu_qdq_write_recurrent },
+	[ZDPU_OP_GRU] = { "GRU", zdpu_qdq_write_recurrent },
+	[ZDPU_OP_LSTM] = { "LSTM", zdpu_qdq_write_recurrent },
 	[ZDPU_OP_ADD] = { "Add" },
 	[ZDPU_OP_SUB] = { "Sub" },
 	[ZDPU_OP_MUL] = { "Mul" },
@@ -718,9 +780,11 @@ static const struct rule rules[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_EQUAL] = { "Equal" },
 	[ZDPU_OP_LESS] = { "Less" },
 	[ZDPU_OP_LESS_EQUAL] = { "LessOrEqual" },
-	[ZDPU_OP_AND] = { "And" },
-	[ZDPU_OP_OR] = { "Or" },
-	[ZDPU_OP_XOR] = { "Xor" },
+	[ZDPU_OP_SHIFT_LEFT] = { "BitShift" },
+	[ZDPU_OP_SHIFT_RIGHT] = { "BitShift" },
+	[ZDPU_OP_AND] = { "BitwiseAnd", write_logic },
+	[ZDPU_OP_OR] = { "BitwiseOr", write_logic },
+	[ZDPU_OP_XOR] = { "BitwiseXor", write_logic },
 	[ZDPU_OP_WHERE] = { "Where" },
 	[ZDPU_OP_RELU] = { "Relu" },
 	[ZDPU_OP_CLIP] = { "Clip", write_clip },
@@ -743,6 +807,13 @@ static const struct rule rules[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_SIN] = { "Sin" },
 	[ZDPU_OP_COS] = { "Cos" },
 	[ZDPU_OP_ATAN] = { "Atan" },
+	[ZDPU_OP_ASIN] = { "Asin" },
+	[ZDPU_OP_ACOS] = { "Acos" },
+	[ZDPU_OP_SINH] = { "Sinh" },
+	[ZDPU_OP_COSH] = { "Cosh" },
+	[ZDPU_OP_ASINH] = { "Asinh" },
+	[ZDPU_OP_ACOSH] = { "Acosh" },
+	[ZDPU_OP_ATANH] = { "Atanh" },
 	[ZDPU_OP_NEG] = { "Neg" },
 	[ZDPU_OP_ABS] = { "Abs" },
 	[ZDPU_OP_SIGN] = { "Sign" },
@@ -776,6 +847,8 @@ static const struct rule rules[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_DEPTH_TO_SPACE] = { "DepthToSpace", write_blocks },
 	[ZDPU_OP_SPACE_TO_DEPTH] = { "SpaceToDepth", write_blocks },
 	[ZDPU_OP_RESIZE] = { "Resize", write_resize },
+	[ZDPU_OP_ROI_ALIGN] = { "RoiAlign", write_roi_align },
+	[ZDPU_OP_DEFORM] = { "DeformConv", write_deform },
 	[ZDPU_OP_CAST] = { "Cast" },
 	[ZDPU_OP_QUANTIZE_LINEAR] = { "QuantizeLinear", write_conversion },
 	[ZDPU_OP_DEQUANTIZE_LINEAR] = { "DequantizeLinear", write_conversion },
@@ -789,7 +862,8 @@ void zdpu_qdq_write_node(struct zdpu_qdq_writer *w)
 	const struct rule *rule = &rules[w->node->op];
 
 	if (!rule->type || !w->node->output_count || w->node->outputs[0]->dtype == ZDPU_FIX8) {
-		refuse(w, "it is in the DPU's own form already; compile the model instead");
+		zdpu_qdq_refuse(w,
+				"it is in the DPU's own form already; compile the model instead");
 		return;
 	}
 	(rule->write ?: write_elementwise)(w, rule->type);

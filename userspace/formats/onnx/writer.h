@@ -53,7 +53,12 @@ bool zdpu_order_moves_nothing(const struct zdpu_shape *shape, struct zdpu_order 
 /* Where @axis of a tensor is in the file. */
 int zdpu_axis_in_order(struct zdpu_order order, int axis);
 
-/* qdq_ops.c: writes w->node, which is neither a FAKE_QUANT nor a TRANSPOSE. */
+/* Fails the file, because of w->node. */
+void zdpu_qdq_refuse(struct zdpu_qdq_writer *w, const char *why);
+/* Writes w->node, a recurrent layer, as an operator of @type. */
+void zdpu_qdq_write_recurrent(struct zdpu_qdq_writer *w, const char *type);
+
+/* Writes w->node, which is neither a FAKE_QUANT nor a TRANSPOSE. */
 void zdpu_qdq_write_node(struct zdpu_qdq_writer *w);
 
 #endif
