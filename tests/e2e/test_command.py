@@ -53,7 +53,7 @@ def test_help_and_version(zdpu):
         ("run m -i x --scale 1/0", "1/255"),
         ("run m -i x --resize letterbox:256", "up to 255"),
         ("run m -i x --preprocess coco", "imagenet"),
-        ("eval m -i x", "needs --labels"),
+        ("eval m", "needs --input"),
     ],
 )
 def test_wrong_calls(zdpu, call, cause):

@@ -99,7 +99,7 @@ def test_wrong_preprocessing_draws_a_warning(zdpu, fashion):
     call = ["run", fashion / "net.zdpu", "-i", BOOT]
     assert "warning" not in zdpu(*call).stderr
     message = zdpu(*call, "--scale", 1).stderr
-    assert "saturates" in message and "preprocessing" in message
+    assert "saturates" in message and "--preprocess" in message
     assert "nearly lost" in zdpu(*call, "--std", 255).stderr
 
 

@@ -114,7 +114,7 @@ static bool fork_child(void)
 	state.sweep->failures++;
 	if (WIFEXITED(status) && WEXITSTATUS(status) == ABSORBED) {
 		state.sweep->absorbed++;
-	} else if (status && (state.kind != SCENARIO_COMMAND || WEXITSTATUS(status) != 1)) {
+	} else if (status) {
 		state.sweep->faults++;
 		dprintf(STDERR_FILENO, "%s: allocation %ld: wait status 0x%x\n", state.name,
 			state.number, status);

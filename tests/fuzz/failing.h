@@ -13,7 +13,6 @@ typedef int scenario_fn(const void *context, unsigned long *digest, struct zdpu_
 enum scenario_kind {
 	SCENARIO_PLAIN,
 	SCENARIO_THREADED,
-	SCENARIO_COMMAND, /* code of the command, which may report by exiting with status 1 */
 };
 
 struct sweep {

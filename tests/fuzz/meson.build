@@ -7,7 +7,8 @@ fuzz_support = static_library('fuzz-support', 'models.c', 'mutate.c', 'samples.c
 # fuzz_NAME.c for each of these, and what it needs.
 fuzzers = {
   'compile': [internal_dep],
-  'npy': [tool_readers_dep],
+  'labels': [internal_dep],
+  'npy': [internal_dep],
   'onnx': [internal_dep],
   'spec': [internal_dep],
   'tflite': [internal_dep],
@@ -26,6 +27,6 @@ foreach name, needs : fuzzers
   endif
 endforeach
 
-sweep = executable('sweep', 'sweep.c', 'failing.c', 'samples.c', dependencies: tool_readers_dep,
+sweep = executable('sweep', 'sweep.c', 'failing.c', 'samples.c', dependencies: internal_dep,
   c_args: get_option('b_sanitize').contains('address') ? '-DSANITIZED' : [])
 alias_target('fuzzers', fuzz_programs, sweep)

@@ -17,6 +17,7 @@ REGRESSIONS = Path(__file__).resolve().with_name("regressions")
 # The executions of the short pass, seeds included: a few seconds for each target.
 SHORT_RUNS = {
     "compile": 600,
+    "labels": 20_000,
     "npy": 50_000,
     "onnx": 3_000,
     "spec": 20_000,

@@ -221,6 +221,12 @@ def arrays():
         yield file.getvalue()
 
 
+def labels():
+    yield from (b"0\n1\n2\n", b"[2, 0, 1]", b"a/1.png cat\nb/1.png Ankle boot\n2.jpg 3\n")
+    yield b"0 background\r\n1 cat\r\n3 bird\r\n2 dog\r\n"
+    yield 'Title\n\nid;label;note\n0;cat;"a;\n""b"""\n1;1,0;\n2;0;\n'.encode("utf-16")
+
+
 def specs():
     entries = [
         {"name": "conv", "quantize": False},
@@ -239,6 +245,7 @@ def write_other_files(folder):
     *_, fortran, _, _, compressed = arrays()
     (folder / "x.npy").write_bytes(fortran)
     (folder / "x.npz").write_bytes(compressed)
+    (folder / "labels.csv").write_text("id,label\n0,cat\n1,1\n2,dog\n")
     (folder / "spec.json").write_bytes(list(specs())[-1])
     (folder / "arch.json").write_text(json.dumps({"fingerprint": hex(TARGETS["B512"])}))
 
@@ -254,6 +261,7 @@ def make_seeds(folder):
         theirs.append(compile_model(folder, model, "net.xmodel", "B512"))
     return {
         "compile": layers + examples[::3] + tflite[::3] + quantized + ours[1::8] + theirs[::4],
+        "labels": labels(),
         "npy": arrays(),
         "onnx": [*layers, *examples, onnx.parser.parse_model(CONTROL).SerializeToString()],
         "spec": specs(),

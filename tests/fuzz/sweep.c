@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Fails each allocation in turn, through all that can be done with some files: models, specs
- * (.json), targets (arch.json) and arrays (.npy and .npz).
+ * (.json), targets (arch.json), arrays (.npy and .npz) and labels (.csv).
  *
  *	sweep [--distinct] FILE...
  */
@@ -10,9 +10,11 @@
 #include <zlib.h>
 
 #include <zdpu/accuracy.h>
+#include <zdpu/samples.h>
 
-#include "data/array.h"
 #include "failing.h"
+#include "runtime/samples/array.h"
+#include "runtime/samples/files.h"
 #include "samples.h"
 
 struct subject {
@@ -41,6 +43,15 @@ static int add_text(unsigned long *digest, char *text, const struct zdpu_error *
 	return ret;
 }
 
+static int add_file(unsigned long *digest, const char *path, struct zdpu_error *err)
+{
+	struct zdpu_blob *file = zdpu_blob_map(path, err);
+	int ret = file ? add(digest, file->data, file->size, err) : err->code;
+
+	zdpu_blob_put(file);
+	return ret;
+}
+
 static int parse_target(const void *context, unsigned long *digest, struct zdpu_error *err)
 {
 	const struct subject *subject = context;
@@ -54,47 +65,77 @@ static int copy_spec(const void *context, unsigned long *digest, struct zdpu_err
 {
 	const struct subject *subject = context;
 	struct zdpu_spec *spec = zdpu_spec_load(subject->path, err);
-	struct file file = { 0 };
 	char path[4096];
 	int ret;
 
 	snprintf(path, sizeof(path), "%s.saved", subject->path);
 	ret = spec ? zdpu_spec_save(spec, path, err) : err->code;
 	if (!ret)
-		ret = file_read(&file, path, err) ?: add(digest, file.data, file.size, err);
+		ret = add_file(digest, path, err);
 	remove(path);
-	file_fini(&file);
 	zdpu_spec_del(spec);
 	return ret;
 }
 
-static int add_array(unsigned long *digest, struct array *array, struct zdpu_error *err)
+static int parse_array(struct zdpu_file_array *stored, const char *path, struct zdpu_error *err)
 {
-	int ret = add(digest, array->data, array->count * zdpu_type_size(array->dtype), err);
+	struct zdpu_blob *file = zdpu_data_file_read(path, err);
+	int ret;
 
-	array_fini(array);
+	if (!file)
+		return err->code;
+	ret = zdpu_is_npz(file) ? zdpu_npz_parse(stored, file, "x", true, err) :
+				  zdpu_npy_parse(stored, file, err);
+	zdpu_blob_put(file);
 	return ret;
 }
 
-static int read_arrays(const void *context, unsigned long *digest, struct zdpu_error *err)
+static int copy_array(const void *context, unsigned long *digest, struct zdpu_error *err)
 {
 	const struct subject *subject = context;
-	struct array array = { 0 };
-	struct npz npz = { 0 };
-	struct file file;
+	struct zdpu_file_array stored = { 0 };
+	char path[4096];
 	int ret;
 
-	if (file_read(&file, subject->path, err))
-		return err->code;
-	if (is_npz(&file))
-		ret = npz_open(&npz, &file, err);
-	else
-		ret = npy_parse(&array, file.data, file.size, err) ?:
-								     add_array(digest, &array, err);
-	for (size_t i = 0; !ret && i < npz.count; i++)
-		ret = npz_read(&npz, i, &array, err) ?: add_array(digest, &array, err);
-	npz_fini(&npz);
-	file_fini(&file);
+	snprintf(path, sizeof(path), "%s.saved", subject->path);
+	ret = parse_array(&stored, subject->path, err);
+	if (!ret)
+		ret = zdpu_npz_write(path, (const char *[]){ "x" }, &stored.array, 1, err) ?:
+			      add_file(digest, path, err);
+	remove(path);
+	zdpu_file_array_fini(&stored);
+	return ret;
+}
+
+/* Labels for three pictures that are fitted and normalised. */
+static int read_labelled(const void *context, unsigned long *digest, struct zdpu_error *err)
+{
+	static const struct zdpu_port_info port = {
+		"x", { ZDPU_FIX8, 2, 4, { 1, 3, 5, 5 }, .bytes = 75 }
+	};
+	static const char *const names[] = { "cat", "dog" };
+	static uint8_t pixels[] = { 1, 2, 3, 4, 5, 6 };
+	const struct subject *subject = context;
+	const struct zdpu_labels from = { sizeof(from), 0, subject->path, NULL, 2, names };
+	struct zdpu_samples *samples =
+		zdpu_samples_new((const struct zdpu_port_info *[]){ &port }, 1, NULL, err);
+	size_t *labels = NULL;
+	int ret = samples ? 0 : err->code;
+	int8_t input[75];
+
+	for (int i = 0; !ret && i < 3; i++)
+		ret = zdpu_samples_add_picture(samples, 0,
+					       &(struct zdpu_picture){ pixels, 0, 2, 1, 3 }, err);
+	if (!ret)
+		ret = zdpu_samples_finish(samples, err) ?:
+			      zdpu_samples_read(samples, 0, (void *[]){ input }, err);
+	if (!ret) {
+		labels = zdpu_samples_labels(samples, &from, err);
+		ret = add(digest, labels, 3 * sizeof(*labels), err) ?:
+			      add(digest, input, sizeof(input), err);
+	}
+	free(labels);
+	zdpu_samples_del(samples);
 	return ret;
 }
 
@@ -229,12 +270,14 @@ static void sweep_file(struct sweep *sweep, const char *path)
 {
 	struct subject subject = { path };
 
-	if (has_suffix(path, "arch.json"))
+	if (zdpu_has_suffix(path, "arch.json"))
 		sweep_scenario(sweep, path, parse_target, &subject, SCENARIO_PLAIN);
-	else if (has_suffix(path, ".json"))
+	else if (zdpu_has_suffix(path, ".json"))
 		sweep_scenario(sweep, path, copy_spec, &subject, SCENARIO_PLAIN);
-	else if (has_suffix(path, ".npy") || has_suffix(path, ".npz"))
-		sweep_scenario(sweep, path, read_arrays, &subject, SCENARIO_COMMAND);
+	else if (zdpu_has_suffix(path, ".npy") || zdpu_has_suffix(path, ".npz"))
+		sweep_scenario(sweep, path, copy_array, &subject, SCENARIO_PLAIN);
+	else if (zdpu_has_suffix(path, ".csv"))
+		sweep_scenario(sweep, path, read_labelled, &subject, SCENARIO_PLAIN);
 	else
 		sweep_model(sweep, &subject);
 }

@@ -172,7 +172,7 @@ def test_refusals(tmp_path, onnx_file, model, data):
         (lambda: zdpu.Model(bytes(model), threads=-1), "threads"),
         (lambda: model.run(data, data), "2 were given"),
         (lambda: model.run({"y": data}), r"\['x'\]"),
-        (lambda: model.run(data[..., :8]), r"\(1, 3, 16, 16\), not \(6, 3, 16, 8\)"),
+        (lambda: model.run(data[..., :8]), "6x3x16x8, but the input's is 1x3x16x16"),
         (lambda: model.run(np.moveaxis(data, 1, -1)), r"moveaxis\(array, -1, -3\)"),
         (lambda: model.run([]), "no data"),
         (lambda: model.run(tmp_path / "bad.png"), "bad.png"),

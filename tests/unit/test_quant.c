@@ -342,13 +342,13 @@ static void test_a_faulty_program_is_found_out(void **state)
 						.calibration = noise_init(&noise, 1) };
 	struct zdpu_build *build = zdpu_compile(network, &options, &err);
 	struct zdpu_mismatch departure;
-	struct zdpu_samples samples;
+	struct zdpu_sampler samples;
 	struct zdpu_context job;
 	struct zdpu_blob *weights;
 
 	assert_made(build, &err);
 	assert_ok(zdpu_context_init(&job, network, &options, &err), &err);
-	assert_ok(zdpu_samples_open(&samples, &noise.source, network->graph, &err), &err);
+	assert_ok(zdpu_sampler_open(&samples, &noise.source, network->graph, &err), &err);
 	assert_ok(zdpu_find_mismatch(&departure, &job, build, device, &samples), &err);
 	assert_null(departure.tensor);
 
@@ -361,7 +361,7 @@ static void test_a_faulty_program_is_found_out(void **state)
 	assert_true(departure.differing > 0 && departure.expected != departure.actual);
 
 	zdpu_build_del(departure.build);
-	zdpu_samples_close(&samples);
+	zdpu_sampler_close(&samples);
 	zdpu_context_fini(&job);
 	zdpu_build_del(build);
 	zdpu_device_close(device);

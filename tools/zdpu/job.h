@@ -26,7 +26,7 @@ struct job {
 	struct zdpu_compile_options compile; /* all that the options say, ready for the library */
 	struct zdpu_spec *spec;
 	struct zdpu_calibration calibration;
-	struct samples calibration_samples;
+	struct zdpu_samples *calibration_samples;
 	struct zdpu_build *build;
 };
 

@@ -2,48 +2,6 @@
 /* The steps of a job that need libzdpu-compiler. */
 #include "job.h"
 
-static int calibration_open(void *context, const struct zdpu_calibration_input *inputs,
-			    size_t input_count, size_t *runs, struct zdpu_error *err)
-{
-	struct job *job = context;
-	struct samples *samples = &job->calibration_samples;
-
-	/* The library may ask again, and the files should draw their warnings only once. */
-	if (!samples->runs) {
-		samples_fini(samples);
-		for (size_t i = 0; i < input_count; i++)
-			samples_add_input(samples, zdpu_network_input(job->network, i),
-					  job->options);
-		if (samples_open(samples, job->options, OPT(CALIB), err)) {
-			samples_fini(samples);
-			return err->code;
-		}
-	}
-	for (size_t i = 0; i < input_count; i++) {
-		if (samples_bytes(samples, i) != inputs[i].bytes)
-			return fail(err, -EINVAL, "calibration data for input '%s' must be %s",
-				    inputs[i].name, zdpu_type_name(inputs[i].dtype));
-	}
-	*runs = samples->runs;
-	return 0;
-}
-
-static int calibration_read(void *context, size_t run, void *const *data, struct zdpu_error *err)
-{
-	struct job *job = context;
-
-	return samples_read(&job->calibration_samples, run, data, err);
-}
-
-static void calibration_name(void *context, size_t run, char *name, size_t size)
-{
-	const struct samples *samples = &((struct job *)context)->calibration_samples;
-	char *text = samples_item_name(samples, run * samples->batch);
-
-	snprintf(name, size, "%s", text);
-	free(text);
-}
-
 static void dump(void *context, const char *stage, const char *text)
 {
 	const char *wanted = ((struct job *)context)->options->dump;
@@ -78,9 +36,6 @@ static int read_compile_options(struct job *job, struct zdpu_error *err)
 		if (!job->spec)
 			return err->code;
 	}
-	job->calibration = (struct zdpu_calibration){
-		sizeof(job->calibration), job, calibration_open, calibration_read, calibration_name,
-	};
 	job->compile = (struct zdpu_compile_options){
 		.size = sizeof(job->compile),
 		.flags = flag_for(options, OPT(CONSERVATIVE), ZDPU_COMPILE_CONSERVATIVE) |
@@ -88,7 +43,6 @@ static int read_compile_options(struct job *job, struct zdpu_error *err)
 			 flag_for(options, OPT(REPARTITION), ZDPU_COMPILE_REPARTITION) |
 			 flag_for(options, OPT(REQUIRE_DPU), ZDPU_COMPILE_REQUIRE_DPU),
 		.threads = options->threads,
-		.calibration = options->calib.count ? &job->calibration : NULL,
 		.spec = job->spec,
 		.quantize_flags = flag_for(options, OPT(FINETUNE), ZDPU_QUANTIZE_FINETUNE) |
 				  flag_for(options, OPT(NO_EQUALISE), ZDPU_QUANTIZE_NO_EQUALISE) |
@@ -146,6 +100,20 @@ static int store_preprocess(struct job *job, struct zdpu_error *err)
 	return ret;
 }
 
+static int open_calibration(struct job *job, struct zdpu_error *err)
+{
+	const struct zdpu_samples_options settings = samples_options(0);
+
+	job->calibration_samples = zdpu_samples_for_network(job->network, &settings, err);
+	if (!job->calibration_samples ||
+	    samples_fill(job->calibration_samples, job->options, OPT(CALIB), err))
+		return err->code;
+	job->calibration.size = sizeof(job->calibration);
+	zdpu_calibration_from_samples(&job->calibration, job->calibration_samples);
+	job->compile.calibration = &job->calibration;
+	return 0;
+}
+
 /* A compiled file's own, else the device's, else 0, which leaves it to the library. */
 static uint64_t default_target(struct job *job)
 {
@@ -164,6 +132,8 @@ int job_open_network(struct job *job, struct zdpu_error *err)
 	if (job_prepare(job, err) || (job->options->device && job_open_device(job, err)) ||
 	    read_compile_options(job, err) || read_network(job, err) ||
 	    (given(job->options, OPTS_PIXELS) && store_preprocess(job, err)))
+		return err->code;
+	if (given(job->options, OPT(CALIB)) && open_calibration(job, err))
 		return err->code;
 	job->compile.fingerprint = job->target ?: default_target(job);
 	return 0;
@@ -227,5 +197,5 @@ void job_fini_compiler(struct job *job)
 	zdpu_build_del(job->build);
 	zdpu_network_del(job->network);
 	zdpu_spec_del(job->spec);
-	samples_fini(&job->calibration_samples);
+	zdpu_samples_del(job->calibration_samples);
 }

@@ -5,6 +5,7 @@
 #include <zdpu/zdpu.h>
 
 #include "cmd/commands.h"
+#include "data/outputs.h"
 #include "text.h"
 
 #define EXIT_WRONG_CALL 2
@@ -89,7 +90,7 @@ static int run(const struct command *command, char **arguments, struct zdpu_erro
 	if (!ret && given(&options, OPT(HELP)))
 		put_command_help(command);
 	else if (!ret)
-		ret = command->run(&options, err);
+		ret = outputs_spare_inputs(&options, err) ?: command->run(&options, err);
 	options_fini(&options);
 	if (ret == WRONG_CALL)
 		return advise(err, "usage: zdpu %s %s", command->name, command->usage);

@@ -1,19 +1,11 @@
 # SPDX-License-Identifier: MIT
 
-# The readers of users' files are a library, so that fuzzers can link them.
 tool_system_deps = [
   cc.find_library('m'),
   dependency('libjpeg'),
   dependency('libpng'),
   dependency('zlib'),
 ]
-tool_reader_deps = [public_dep, tool_system_deps]
-tool_readers = static_library('zdpu-readers',
-  files('data/array.c', 'data/bmp.c', 'data/npy.c', 'data/npz.c',
-    'data/picture.c', 'text.c', 'util.c'),
-  include_directories: '.', dependencies: tool_reader_deps)
-tool_readers_dep = declare_dependency(include_directories: '.', link_with: tool_readers,
-  dependencies: tool_reader_deps)
 
 tool_sources = files(
   'cmd/doctor.c',
@@ -21,15 +13,17 @@ tool_sources = files(
   'cmd/query.c',
   'cmd/run.c',
   'cmd/selftest.c',
-  'data/convert.c',
-  'data/feed.c',
+  'data/bmp.c',
   'data/folder.c',
-  'data/labels.c',
+  'data/outputs.c',
+  'data/picture.c',
   'data/samples.c',
   'job.c',
   'main.c',
   'options.c',
   'runner.c',
+  'text.c',
+  'util.c',
   'view/abbreviate.c',
   'view/table.c',
   'view/tree.c',
@@ -62,7 +56,7 @@ if get_option('compiler')
 endif
 
 tool_system_deps += [dependency('json-c'), dependency('libkmod')]
-tool_deps = [tool_readers_dep, tool_system_deps]
+tool_deps = [public_dep, declare_dependency(include_directories: '.'), tool_system_deps]
 
 install_man(meson.project_source_root() / 'Documentation/zdpu.1')
 install_data('completion.bash', rename: 'zdpu',

@@ -3,23 +3,12 @@
 
 #include <math.h>
 
+#include <zdpu/samples.h>
+
 #include "text.h"
 
 #define HELP_INDENT 26
 #define MAX_THREADS 1024
-
-struct preset {
-	const char *name;
-	double scale;
-	struct channel_values mean, std;
-};
-
-static const struct preset presets[] = {
-	{ "imagenet", 1 / 255., { { 0.485, 0.456, 0.406 }, 3 }, { { 0.229, 0.224, 0.225 }, 3 } },
-	{ "unit", 1 / 255., { { 0 }, 1 }, { { 1 }, 1 } },
-	{ "signed", 1, { { 127.5 }, 1 }, { { 127.5 }, 1 } },
-	{ "raw", 1, { { 0 }, 1 }, { { 1 }, 1 } },
-};
 
 /* Stores @text in @field, a member of @options. Returns NULL, or what the value should be. */
 typedef const char *parse_fn(struct options *options, void *field, const char *text);
@@ -139,12 +128,11 @@ static const char *parse_channels(struct options *options, void *field, const ch
 
 static const char *parse_preset(struct options *options, void *field, const char *text)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(presets); i++) {
-		options->preset = &presets[i];
-		if (!strcasecmp(text, presets[i].name))
-			return NULL;
-	}
-	return "imagenet, unit, signed or raw";
+	struct zdpu_preprocess settings;
+
+	options->preset = text;
+	return zdpu_preprocess_preset(&settings, text, NULL) ? "imagenet, unit, signed or raw" :
+							       NULL;
 }
 
 static const char *parse_device(struct options *options, void *field, const char *text)
@@ -457,11 +445,8 @@ struct zdpu_preprocess options_preprocess(const struct options *options,
 	struct zdpu_preprocess result = stored ? *stored : (struct zdpu_preprocess){ 0 };
 
 	result.size = sizeof(result);
-	if (options->preset) {
-		result.scale = options->preset->scale;
-		spread(result.mean, &options->preset->mean);
-		spread(result.std, &options->preset->std);
-	}
+	if (options->preset)
+		zdpu_preprocess_preset(&result, options->preset, NULL);
 	result.scale = options->scale ?: result.scale;
 	spread(result.mean, &options->mean);
 	spread(result.std, &options->std);
@@ -478,8 +463,7 @@ struct zdpu_preprocess options_preprocess(const struct options *options,
 
 int options_channels(const struct options *options)
 {
-	int mean = options->mean.count ?: options->preset ? options->preset->mean.count : 1;
-	int std = options->std.count ?: options->preset ? options->preset->std.count : 1;
+	int mean = options->mean.count ?: 1, std = options->std.count ?: 1;
 
 	if (mean == 1 && std == 1)
 		return 0;

@@ -97,7 +97,7 @@ struct options {
 	struct shape_option *shapes;
 	size_t shape_count;
 
-	const struct preset *preset;
+	const char *preset;
 	double scale;
 	struct channel_values mean, std;
 	enum zdpu_layout layout;

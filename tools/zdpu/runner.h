@@ -5,23 +5,15 @@
 
 #include "job.h"
 
-/* How the values of one input lie against the range that the DPU has for it. */
-struct input_watch {
-	double limit; /* 0 if that is not known */
-	double least, most;
-	size_t values, clipped, not_finite;
-};
-
 struct runner {
 	struct job job;
 	struct zdpu_request *request;
-	struct samples samples;
-	void **inputs;
-	struct input_watch *watches;
+	struct zdpu_samples *samples;
+	const struct zdpu_samples_info *info; /* of the samples */
 
 	const struct zdpu_port_info **ports; /* of the outputs */
 	size_t output_count;
-	void **part_outputs;
+	void **part_inputs, **part_outputs; /* each ends in NULL */
 };
 
 /* Call runner_fini() even if it fails. */
@@ -29,7 +21,7 @@ int runner_open(struct runner *runner, const struct options *options, struct zdp
 int runner_run(struct runner *runner, size_t run, struct zdpu_error *err);
 const void *runner_output(const struct runner *runner, size_t output);
 /* Warns of inputs whose values suggest the wrong preprocessing. */
-void runner_judge_inputs(const struct runner *runner);
+int runner_check_ranges(const struct runner *runner, struct zdpu_error *err);
 void runner_fini(struct runner *runner);
 
 /* The samples that one run gives results for: those of the batch, or just one. */
@@ -41,5 +33,13 @@ size_t runner_row_size(const struct runner *runner, size_t output);
 double runner_value(const struct runner *runner, size_t output, size_t row, size_t index);
 /* Whether a row is a vector that could hold a score for each class. */
 bool runner_gives_scores(const struct runner *runner, size_t output);
+/* The names for @count classes, from --classes or the model. */
+int runner_class_names(const struct runner *runner, size_t count, struct class_names *classes,
+		       struct zdpu_error *err);
+
+static inline bool dtype_is_float(enum zdpu_dtype dtype)
+{
+	return dtype == ZDPU_FLOAT32 || dtype == ZDPU_FLOAT16 || dtype == ZDPU_FLOAT64;
+}
 
 #endif

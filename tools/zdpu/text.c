@@ -6,63 +6,17 @@
 #include <stdarg.h>
 #include <wchar.h>
 
-#define NOT_UTF8 UINT32_MAX
+#include <zdpu/text.h>
 
-/* One character, or one byte that is not part of any. */
-struct character {
-	uint32_t code;
-	int size;
-	char shown[8];
-};
-
-static void decode(struct character *c, const uint8_t *bytes)
+static struct zdpu_character next_character(const char **text)
 {
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	int size = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
-	uint32_t code = bytes[0] & (0x7f >> size);
+	struct zdpu_character c;
 
-	c->size = 1;
-	c->code = bytes[0] < 0x80 ? bytes[0] : NOT_UTF8;
-	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-		return;
-	for (int i = 1; i < size; i++) {
-		if ((bytes[i] & 0xc0) != 0x80)
-			return;
-		code = code << 6 | (bytes[i] & 0x3f);
-	}
-	if (code < least[size] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
-		return;
-	c->size = size;
-	c->code = code;
-}
-
-/* Controls, line separators, marks that reorder the text around them, and what XML forbids. */
-static bool is_active(uint32_t code)
-{
-	return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
-	       code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
-	       (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
-}
-
-static struct character next_character(const char **text)
-{
-	const uint8_t *bytes = (const uint8_t *)*text;
-	struct character c = { 0 };
-
-	decode(&c, bytes);
-	*text += c.size;
-	if (c.code != NOT_UTF8 && !is_active(c.code))
-		memcpy(c.shown, bytes, c.size);
-	else if (c.code == '\n' || c.code == '\t')
-		snprintf(c.shown, sizeof(c.shown), "\\%c", c.code == '\n' ? 'n' : 't');
-	else if (c.size == 1)
-		snprintf(c.shown, sizeof(c.shown), "\\x%02x", bytes[0]);
-	else
-		snprintf(c.shown, sizeof(c.shown), "\\u%04x", c.code);
+	*text = zdpu_text_next(*text, &c);
 	return c;
 }
 
-static int character_width(const struct character *c)
+static int character_width(const struct zdpu_character *c)
 {
 	static locale_t utf8;
 	locale_t before;
@@ -93,7 +47,7 @@ void put_text(FILE *out, const char *text)
 void put_markup(FILE *out, const char *text)
 {
 	while (*text) {
-		struct character c = next_character(&text);
+		struct zdpu_character c = next_character(&text);
 
 		if (c.code < 0x80 && strchr("<>&\"'", c.code))
 			fprintf(out, "&#%u;", c.code);
@@ -106,11 +60,11 @@ void put_json_string(FILE *out, const char *text)
 {
 	fputc('"', out);
 	while (*text) {
-		struct character c = next_character(&text);
+		struct zdpu_character c = next_character(&text);
 
-		if (c.code == NOT_UTF8)
+		if (c.code == ZDPU_NOT_UTF8)
 			fputs("\\ufffd", out);
-		else if (is_active(c.code))
+		else if (c.unsafe)
 			fprintf(out, "\\u%04x", c.code);
 		else
 			fprintf(out, "%s%s", c.code == '"' || c.code == '\\' ? "\\" : "", c.shown);
@@ -123,7 +77,7 @@ static int span_width(const char *text, size_t size)
 	int width = 0;
 
 	for (const char *end = text + size; text < end;) {
-		struct character c = next_character(&text);
+		struct zdpu_character c = next_character(&text);
 
 		width += character_width(&c);
 	}
@@ -168,7 +122,7 @@ char *text_shorten(const char *text, int width)
 	if (total <= width)
 		return xprintf("%s", text);
 	while (*rest && total - used > tail) {
-		struct character c = next_character(&rest);
+		struct zdpu_character c = next_character(&rest);
 
 		used += character_width(&c);
 		if (used <= head)

@@ -288,7 +288,7 @@ static int rank(struct meter *m, size_t samples)
 }
 
 int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *exact,
-			const struct zdpu_graph *quantized, struct zdpu_samples *samples,
+			const struct zdpu_graph *quantized, struct zdpu_sampler *samples,
 			const struct zdpu_quant_options *options, struct zdpu_error *err)
 {
 	struct meter m = { .exact = exact, .quantized = quantized, .errors = errors, .err = err };
@@ -297,9 +297,9 @@ int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *exa
 	int ret = prepare(&m, options);
 
 	for (size_t i = 0; !ret && i < samples->count; i++) {
-		ret = zdpu_samples_read(samples, i, err);
+		ret = zdpu_sampler_read(samples, i, err);
 		if (!ret && measure_sample(&m, samples->inputs, i % stride == 0))
-			ret = zdpu_samples_blame(samples, i, err);
+			ret = zdpu_sampler_blame(samples, i, err);
 		zdpu_quant_progress(options, "comparing layers", i + 1, samples->count);
 	}
 	if (!ret)

@@ -28,7 +28,7 @@ struct zdpu_errors {
 
 /* @exact is from zdpu_fake_quantize(). Tensors are matched by name. */
 int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *exact,
-			const struct zdpu_graph *quantized, struct zdpu_samples *samples,
+			const struct zdpu_graph *quantized, struct zdpu_sampler *samples,
 			const struct zdpu_quant_options *options, struct zdpu_error *err);
 void zdpu_errors_fini(struct zdpu_errors *errors);
 

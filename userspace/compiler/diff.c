@@ -17,7 +17,7 @@ struct diff {
 	struct zdpu_context ctx;
 	struct zdpu_graph *exact; /* NULL for a network that has no float form */
 	struct zdpu_build *build;
-	struct zdpu_samples samples;
+	struct zdpu_sampler samples;
 	struct zdpu_errors errors;
 	struct zdpu_mismatch mismatch;
 	struct zdpu_json json;
@@ -142,7 +142,7 @@ static int diff(struct diff *d, const struct zdpu_calibration *samples, struct z
 {
 	const struct zdpu_context *ctx = &d->ctx;
 
-	if (zdpu_samples_open(&d->samples, samples ?: ctx->options.calibration, ctx->network->graph,
+	if (zdpu_sampler_open(&d->samples, samples ?: ctx->options.calibration, ctx->network->graph,
 			      ctx->err) ||
 	    compile(d) || !d->build)
 		return ctx->err->code;
@@ -167,7 +167,7 @@ char *zdpu_network_diff(const struct zdpu_network *network,
 		zdpu_buffer_fini(&d.json.text);
 	zdpu_build_del(d.mismatch.build);
 	zdpu_errors_fini(&d.errors);
-	zdpu_samples_close(&d.samples);
+	zdpu_sampler_close(&d.samples);
 	zdpu_build_del(d.build);
 	zdpu_graph_del(d.exact);
 	zdpu_context_fini(&d.ctx);

@@ -27,7 +27,7 @@ struct search {
 	const struct zdpu_quant_options *options;
 	const struct zdpu_accuracy_goal *goal;
 	struct zdpu_error *err;
-	struct zdpu_samples samples;
+	struct zdpu_sampler samples;
 	int64_t rows, classes; /* of the first output */
 	size_t count;	       /* rows that have a label */
 	double needed;	       /* right answers */
@@ -58,7 +58,7 @@ static int count_right(struct search *s, const struct zdpu_graph *graph)
 
 	for (size_t i = 0; !ret && i < s->count; i++) {
 		if (i % s->rows == 0)
-			ret = zdpu_samples_read(&s->samples, i / s->rows, s->err) ?:
+			ret = zdpu_sampler_read(&s->samples, i / s->rows, s->err) ?:
 				      zdpu_interpreter_run(interpreter,
 							   (const void *const *)s->samples.inputs,
 							   NULL, NULL, NULL, s->err);
@@ -293,10 +293,10 @@ struct zdpu_spec *zdpu_fit_spec(const struct zdpu_graph *graph,
 	struct search s = { .graph = graph, .options = options, .goal = goal, .err = err };
 	struct zdpu_spec *spec = NULL;
 
-	if (!zdpu_samples_open(&s.samples, goal->samples ?: options->calibration, graph, err) &&
+	if (!zdpu_sampler_open(&s.samples, goal->samples ?: options->calibration, graph, err) &&
 	    !search(&s, accuracy))
 		spec = make_spec(&s);
-	zdpu_samples_close(&s.samples);
+	zdpu_sampler_close(&s.samples);
 	zdpu_vec_fini(&s.candidates);
 	zdpu_graph_del(s.exact);
 	return spec;

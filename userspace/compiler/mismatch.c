@@ -95,11 +95,11 @@ static int prepare(struct comparison *c, struct zdpu_build *build, struct zdpu_d
 	return 0;
 }
 
-static int compare_sample(struct comparison *c, struct zdpu_samples *samples, size_t sample)
+static int compare_sample(struct comparison *c, struct zdpu_sampler *samples, size_t sample)
 {
 	struct zdpu_error *err = c->ctx->err;
 
-	if (zdpu_samples_read(samples, sample, err))
+	if (zdpu_sampler_read(samples, sample, err))
 		return err->code;
 	for (size_t i = 0; i < c->exe->graph->inputs.count; i++) {
 		const struct zdpu_tensor *input = c->exe->graph->inputs.items[i].tensor;
@@ -117,7 +117,7 @@ static int compare_sample(struct comparison *c, struct zdpu_samples *samples, si
 /* Stops at the first mismatch in the samples from @first up to @end. */
 static int compare(struct zdpu_mismatch *mismatch, const struct zdpu_context *ctx,
 		   struct zdpu_build *build, struct zdpu_device *device,
-		   struct zdpu_samples *samples, size_t first, size_t end)
+		   struct zdpu_sampler *samples, size_t first, size_t end)
 {
 	struct comparison c = { .ctx = ctx, .exe = build->exe, .mismatch = mismatch };
 	int ret = prepare(&c, build, device);
@@ -162,7 +162,7 @@ static struct zdpu_build *compile_exposed(const struct zdpu_context *ctx,
 
 int zdpu_find_mismatch(struct zdpu_mismatch *mismatch, const struct zdpu_context *ctx,
 		       struct zdpu_build *build, struct zdpu_device *device,
-		       struct zdpu_samples *samples)
+		       struct zdpu_sampler *samples)
 {
 	struct zdpu_mismatch closer = { 0 };
 

@@ -18,6 +18,6 @@ struct zdpu_mismatch {
 /* @build is of the context's network. */
 int zdpu_find_mismatch(struct zdpu_mismatch *mismatch, const struct zdpu_context *ctx,
 		       struct zdpu_build *build, struct zdpu_device *device,
-		       struct zdpu_samples *samples);
+		       struct zdpu_sampler *samples);
 
 #endif

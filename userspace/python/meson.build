@@ -21,7 +21,6 @@ if get_option('python') == 'bundle'
       dependencies: core_deps, kwargs: bundled)
   endif
   bundle += executable('zdpu-command',
-    objects: [command.extract_all_objects(recursive: false),
-      tool_readers.extract_all_objects(recursive: false)],
+    objects: command.extract_all_objects(recursive: false),
     link_with: bundle, dependencies: tool_system_deps, kwargs: bundled)
 endif

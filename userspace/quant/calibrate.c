@@ -91,14 +91,14 @@ static int run_samples(struct zdpu_quantizer *q, const char *stage, zdpu_observe
 		       void *context)
 {
 	struct zdpu_interpreter *interpreter = zdpu_quant_interpreter(q->graph, q->options, q->err);
-	struct zdpu_samples *samples = &q->samples;
+	struct zdpu_sampler *samples = &q->samples;
 	int ret = interpreter ? 0 : q->err->code;
 
 	for (size_t i = 0; !ret && i < samples->count; i++) {
-		ret = zdpu_samples_read(samples, i, q->err);
+		ret = zdpu_sampler_read(samples, i, q->err);
 		if (!ret && zdpu_interpreter_run(interpreter, (const void *const *)samples->inputs,
 						 NULL, observer, context, q->err))
-			ret = zdpu_samples_blame(samples, i, q->err);
+			ret = zdpu_sampler_blame(samples, i, q->err);
 		zdpu_quant_progress(q->options, stage, i + 1, samples->count);
 	}
 	zdpu_interpreter_del(interpreter);

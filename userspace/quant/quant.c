@@ -152,7 +152,7 @@ static int measure_on_synthetic(struct zdpu_quantizer *q)
 		return q->err->code;
 	if (!zdpu_synthetic_init(pictures, q))
 		return 0;
-	return zdpu_samples_open(&q->samples, &pictures->source, q->graph, q->err) ?:
+	return zdpu_sampler_open(&q->samples, &pictures->source, q->graph, q->err) ?:
 		       zdpu_measure_channels(q);
 }
 
@@ -161,7 +161,7 @@ static int gather_statistics(struct zdpu_quantizer *q, bool quantized)
 	const struct zdpu_quant_options *options = q->options;
 
 	if (options->calibration)
-		return zdpu_samples_open(&q->samples, options->calibration, q->graph, q->err) ?:
+		return zdpu_sampler_open(&q->samples, options->calibration, q->graph, q->err) ?:
 			       zdpu_measure_channels(q);
 	if (quantized) {
 		if (zdpu_estimate_channels(q))
@@ -232,7 +232,7 @@ int zdpu_fake_quantize(struct zdpu_graph *graph, const struct zdpu_quant_options
 		ret = zdpu_insert_fake_quants(&q);
 	for (size_t id = 0; id < q.tensor_count; id++)
 		zdpu_blob_put(q.tensors[id].rounded);
-	zdpu_samples_close(&q.samples);
+	zdpu_sampler_close(&q.samples);
 	zdpu_vec_fini(&q.wanted);
 	zdpu_vec_fini(&q.restated);
 	zdpu_vec_fini(&q.activations);

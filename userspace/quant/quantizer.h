@@ -53,7 +53,7 @@ struct zdpu_quantizer {
 	struct zdpu_graph *graph;
 	const struct zdpu_quant_options *options;
 	struct zdpu_error *err;
-	struct zdpu_samples samples; /* none without data */
+	struct zdpu_sampler samples; /* none without data */
 	bool converted;		     /* the model had scales that the DPU lacks */
 	bool final;   /* it has only the DPU's, and there is no data: what is in float stays so */
 	bool learned; /* the recorded ranges come from training, and must stay */

@@ -8,14 +8,14 @@
 #include "cpu/rounding.h"
 #include "ir/infer.h"
 
-int zdpu_samples_open(struct zdpu_samples *samples, const struct zdpu_calibration *source,
+int zdpu_sampler_open(struct zdpu_sampler *samples, const struct zdpu_calibration *source,
 		      const struct zdpu_graph *graph, struct zdpu_error *err)
 {
 	size_t count = graph->inputs.count;
 	struct zdpu_calibration_input *inputs;
 	int ret;
 
-	*samples = (struct zdpu_samples){ .source = source, .graph = graph };
+	*samples = (struct zdpu_sampler){ .source = source, .graph = graph };
 	if (!source)
 		return zdpu_fail(err, -ENODATA, "this needs sample inputs ({calibration})");
 	if (source->size < sizeof(*source) || !source->open || !source->read)
@@ -42,12 +42,12 @@ int zdpu_samples_open(struct zdpu_samples *samples, const struct zdpu_calibratio
 	return samples->count ? 0 : zdpu_fail(err, -EINVAL, "the calibration data has no samples");
 }
 
-void zdpu_samples_close(struct zdpu_samples *samples)
+void zdpu_sampler_close(struct zdpu_sampler *samples)
 {
 	zdpu_arena_fini(&samples->arena);
 }
 
-int zdpu_samples_blame(const struct zdpu_samples *samples, size_t index, struct zdpu_error *err)
+int zdpu_sampler_blame(const struct zdpu_sampler *samples, size_t index, struct zdpu_error *err)
 {
 	char name[512] = "";
 
@@ -73,7 +73,7 @@ static void round_in_place(const struct zdpu_tensor *input, void *data)
 							 ZDPU_ROUND_HALF_UP);
 }
 
-int zdpu_samples_read(struct zdpu_samples *samples, size_t index, struct zdpu_error *err)
+int zdpu_sampler_read(struct zdpu_sampler *samples, size_t index, struct zdpu_error *err)
 {
 	int ret = samples->source->read(samples->source->context, index, samples->inputs, err);
 
@@ -90,7 +90,7 @@ int zdpu_samples_read(struct zdpu_samples *samples, size_t index, struct zdpu_er
 			zdpu_error_set(err, -EDOM,
 				       "input '%s' holds %s; remove or mend this sample",
 				       port->name, flaw);
-			return zdpu_samples_blame(samples, index, err);
+			return zdpu_sampler_blame(samples, index, err);
 		}
 		if (port->tensor->dtype == ZDPU_FIX8)
 			round_in_place(port->tensor, samples->inputs[i]);

@@ -5,7 +5,7 @@
 
 #include "quant/quant.h"
 
-struct zdpu_samples {
+struct zdpu_sampler {
 	const struct zdpu_calibration *source;
 	const struct zdpu_graph *graph;
 	size_t count;
@@ -14,13 +14,13 @@ struct zdpu_samples {
 };
 
 /* There is at least one sample. @samples must be closed even after a failure. */
-int zdpu_samples_open(struct zdpu_samples *samples, const struct zdpu_calibration *source,
+int zdpu_sampler_open(struct zdpu_sampler *samples, const struct zdpu_calibration *source,
 		      const struct zdpu_graph *graph, struct zdpu_error *err);
-void zdpu_samples_close(struct zdpu_samples *samples);
+void zdpu_sampler_close(struct zdpu_sampler *samples);
 /* Refuses NaN and infinity. */
-int zdpu_samples_read(struct zdpu_samples *samples, size_t index, struct zdpu_error *err);
+int zdpu_sampler_read(struct zdpu_sampler *samples, size_t index, struct zdpu_error *err);
 /* Puts the name of a sample before the error's message, and returns its code. */
-int zdpu_samples_blame(const struct zdpu_samples *samples, size_t index, struct zdpu_error *err);
+int zdpu_sampler_blame(const struct zdpu_sampler *samples, size_t index, struct zdpu_error *err);
 
 /* "NaN" or "infinity" if @values have one, else NULL. */
 const char *zdpu_find_non_finite(const float *values, int64_t count);

@@ -121,13 +121,13 @@ static void round_to_position(const struct tuner *t, const struct zdpu_tensor *t
 static int read_samples(struct tuner *t)
 {
 	const struct zdpu_graph *graph = t->q->graph;
-	struct zdpu_samples *samples = &t->q->samples;
+	struct zdpu_sampler *samples = &t->q->samples;
 
 	zdpu_vec_for_each(port, &graph->inputs)
 		if (hold(t, port->tensor))
 			return t->q->err->code;
 	for (size_t n = 0; n < t->samples; n++) {
-		if (zdpu_samples_read(samples, n * samples->count / t->samples, t->q->err))
+		if (zdpu_sampler_read(samples, n * samples->count / t->samples, t->q->err))
 			return t->q->err->code;
 		for (size_t i = 0; i < graph->inputs.count; i++) {
 			const struct zdpu_tensor *input = graph->inputs.items[i].tensor;

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "cmd/commands.h"
-#include "data/labels.h"
 #include "runner.h"
+#include "view/tree.h"
 
 struct tally {
 	size_t samples, top1, top5;
@@ -36,7 +36,8 @@ static int check_output(const struct runner *runner, struct zdpu_error *err)
 {
 	const struct zdpu_port_info *port = runner->ports[0];
 
-	if (!gives_class(runner) && !runner_gives_scores(runner, 0))
+	if ((!gives_class(runner) && !runner_gives_scores(runner, 0)) ||
+	    runner_rows(runner, 0) != runner->info->batch)
 		return fail(
 			err, -EINVAL,
 			"output '%s' is %s, not a score for each class; --outputs chooses another",
@@ -47,12 +48,23 @@ static int check_output(const struct runner *runner, struct zdpu_error *err)
 	return 0;
 }
 
+static size_t *read_labels(const struct runner *runner, struct zdpu_error *err)
+{
+	size_t count = gives_class(runner) ? zdpu_model_info(runner->job.model)->class_count :
+					     runner_row_size(runner, 0);
+	struct class_names classes;
+	size_t *labels = NULL;
+
+	if (!runner_class_names(runner, count, &classes, err))
+		labels = samples_labels(runner->samples, runner->job.options, &classes, err);
+	class_names_fini(&classes);
+	return labels;
+}
+
 static int evaluate(struct runner *runner, struct tally *tally, struct zdpu_error *err)
 {
-	size_t rows = runner_rows(runner, 0), count = runner_total_rows(runner, 0);
-	size_t classes = gives_class(runner) ? INT_MAX : runner_row_size(runner, 0);
-	size_t *labels =
-		labels_read(runner->job.options->labels, &runner->samples, count, classes, err);
+	size_t rows = runner_rows(runner, 0), count = runner->info->count;
+	size_t *labels = read_labels(runner, err);
 	int ret = labels ? 0 : err->code;
 
 	for (size_t i = 0; labels && i < count; i++) {
@@ -75,13 +87,19 @@ static void print_tally(const struct tally *tally, bool json)
 {
 	double top1 = (double)tally->top1 / tally->samples;
 	double top5 = (double)tally->top5 / tally->samples;
+	struct json_object *object;
 
-	if (json)
-		printf("{\"top1\": %.15g, \"top5\": %.15g, \"samples\": %zu}\n", top1, top5,
-		       tally->samples);
-	else
+	if (!json) {
 		printf("top-1 %.2f%%, top-5 %.2f%% on %zu sample%s\n", 100 * top1, 100 * top5,
 		       tally->samples, plural(tally->samples));
+		return;
+	}
+	object = need(json_object_new_object());
+	set_member(object, "top1", json_object_new_double(top1));
+	set_member(object, "top5", json_object_new_double(top5));
+	set_member(object, "samples", json_object_new_uint64(tally->samples));
+	put_json(stdout, object);
+	json_object_put(object);
 }
 
 static int eval_main(const struct options *options, struct zdpu_error *err)
@@ -91,25 +109,23 @@ static int eval_main(const struct options *options, struct zdpu_error *err)
 	int ret = runner_open(&runner, options, err) ?: check_output(&runner, err);
 
 	if (!ret)
-		ret = evaluate(&runner, &tally, err);
-	if (!ret) {
-		runner_judge_inputs(&runner);
+		ret = evaluate(&runner, &tally, err) ?: runner_check_ranges(&runner, err);
+	if (!ret)
 		print_tally(&tally, given(options, OPT(JSON)));
-	}
 	runner_fini(&runner);
 	return ret;
 }
 
 const struct command eval_command = {
 	.name = "eval",
-	.usage = "MODEL -i DATA --labels FILE [--json]",
+	.usage = "MODEL -i DATA [--labels FILE] [--json]",
 	.summary = "measure a classifier's top-1 and top-5 accuracy",
 	.details =
 		"Measures a classifier's top-1 and top-5 accuracy. The labels are a .npy array, or "
-		"a text with CLASS or FILE CLASS on each line. --device float gives the accuracy "
-		"before quantization.",
+		"a text or CSV with CLASS or FILE CLASS on each line. Without --labels, each class "
+		"has a folder. --device float gives the accuracy before quantization.",
 	.operands = ONE_MODEL,
-	.accepted = OPT(INPUT) | OPT(LABELS) | OPT(JSON) | OPTS_MODEL,
-	.required = OPT(INPUT) | OPT(LABELS),
+	.accepted = OPT(INPUT) | OPT(LABELS) | OPT(CLASSES) | OPT(JSON) | OPTS_MODEL,
+	.required = OPT(INPUT),
 	.run = eval_main,
 };

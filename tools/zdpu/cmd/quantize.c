@@ -1,28 +1,26 @@
 // SPDX-License-Identifier: MIT
-#include <limits.h>
-
 #include <zdpu/accuracy.h>
 
 #include "cmd/commands.h"
+#include "data/outputs.h"
 #include "job.h"
-#include "data/labels.h"
 
-/* Opens the calibration data, as the library would, and reads a label for each sample. */
+/* A label for each of the calibration samples. */
 static size_t *read_labels(struct job *job, size_t *count, struct zdpu_error *err)
 {
+	const struct zdpu_network_info *info = zdpu_network_info(job->network);
 	const struct zdpu_array *scores = &zdpu_network_output(job->network, 0)->type;
 	size_t rows = scores->rank > 1 ? MAX(scores->shape[0], 1) : 1;
-	size_t classes = scores->bytes / zdpu_type_size(scores->dtype) / rows;
-	struct samples *samples = &job->calibration_samples;
-	const struct zdpu_port_info *port;
+	size_t width = scores->bytes / zdpu_type_size(scores->dtype) / rows;
+	struct class_names classes;
+	size_t *labels = NULL;
 
-	for (unsigned int i = 0; (port = zdpu_network_input(job->network, i)); i++)
-		samples_add_input(samples, port, job->options);
-	if (samples_open(samples, job->options, OPT(CALIB), err))
-		return NULL;
-	*count = rows == samples->batch ? samples->items : samples->runs * rows;
-	return labels_read(job->options->labels, samples, *count, classes > 1 ? classes : INT_MAX,
-			   err);
+	*count = zdpu_samples_info(job->calibration_samples)->count;
+	if (!class_names_init(&classes, job->options, width > 1 ? width : info->class_count,
+			      info->classes, info->class_count, err))
+		labels = samples_labels(job->calibration_samples, job->options, &classes, err);
+	class_names_fini(&classes);
+	return labels;
 }
 
 /* Replaces the job's spec by one that keeps the accuracy. */
@@ -109,11 +107,10 @@ static int quantize_main(const struct options *options, struct zdpu_error *err)
 	    has_suffix(options->output, ".tflite"))
 		return fail(err, WRONG_CALL,
 			    "quantize writes ONNX; 'zdpu compile' writes a .zdpu or an .xmodel");
-	if (given(options, OPT(MAX_DROP)) != given(options, OPT(LABELS)) ||
-	    (given(options, OPT(MAX_DROP)) && !given(options, OPT(CALIB))))
-		return fail(
-			err, WRONG_CALL,
-			"--max-drop and --labels go together, and the labels are those of the --calib samples");
+	if (given(options, OPT(MAX_DROP) | OPT(LABELS)) &&
+	    !(given(options, OPT(MAX_DROP)) && given(options, OPT(CALIB))))
+		return fail(err, WRONG_CALL,
+			    "--labels is for --max-drop, which needs labelled --calib samples");
 	ret = quantize(&job, err);
 	job_fini(&job);
 	return ret;
@@ -129,8 +126,8 @@ const struct command quantize_command = {
 		"the calibration samples, it leaves the fewest layers in float that keep top-1 "
 		"accuracy, and writes the choice to OUT.spec.json.",
 	.operands = ONE_MODEL,
-	.accepted = OPT(OUTPUT) | OPT(MAX_DROP) | OPT(LABELS) | OPT(TARGET) | OPT(APPROXIMATE) |
-		    OPT(DUMP) | OPTS_NETWORK | OPTS_PIXELS | OPTS_QUANTIZE,
+	.accepted = OPT(OUTPUT) | OPT(MAX_DROP) | OPT(LABELS) | OPT(CLASSES) | OPT(TARGET) |
+		    OPT(APPROXIMATE) | OPT(DUMP) | OPTS_NETWORK | OPTS_PIXELS | OPTS_QUANTIZE,
 	.required = OPT(OUTPUT),
 	.run = quantize_main,
 };

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "cmd/commands.h"
-#include "data/labels.h"
 #include "runner.h"
 
 #define DEFAULT_TOP 5
@@ -14,15 +13,15 @@ struct score {
 
 /* What is kept of one output over all runs. */
 struct result {
-	struct array joined; /* without data unless it is to be saved */
-	size_t top;	     /* how many classes to print; with 0, a summary is printed instead */
+	struct zdpu_array joined; /* without data unless it is to be saved */
+	size_t top; /* how many classes to print; with 0, a summary is printed instead */
 	double least, most, sum;
 };
 
 struct run {
 	struct runner runner;
 	struct result *results;
-	struct lines classes;
+	struct class_names classes;
 	/* Held back until all has gone well, so that a failure leaves only its message. */
 	struct document text;
 };
@@ -30,24 +29,36 @@ struct run {
 static void result_init(struct result *result, const struct runner *runner, size_t output)
 {
 	const struct options *options = runner->job.options;
-	const struct zdpu_array *type = &runner->ports[output]->type;
 	size_t rows = runner_total_rows(runner, output), size = runner_row_size(runner, output);
-	struct array *joined = &result->joined;
 
 	*result = (struct result){ .top = options->top, .least = INFINITY, .most = -INFINITY };
 	if (!options->top && !options->output && runner_gives_scores(runner, output))
 		result->top = rows == 1 ? DEFAULT_TOP : 1;
 	result->top = MIN(result->top, size);
 
-	joined->dtype = type->dtype == ZDPU_FIX8 ? ZDPU_INT8 : type->dtype;
-	joined->rank = MAX(type->rank, rows > 1);
-	memcpy(joined->shape, type->shape, sizeof(joined->shape));
-	joined->shape[0] = (type->rank ? type->shape[0] : 1) / runner_rows(runner, output) * rows;
-	joined->count = rows * size;
-	if (options->output) {
-		joined->data = xcalloc(rows, size * zdpu_type_size(type->dtype));
-		joined->owned = joined->data;
+	zdpu_samples_joined_type(runner->samples, &runner->ports[output]->type, &result->joined);
+	if (options->output)
+		result->joined.data = xcalloc(result->joined.bytes, 1);
+}
+
+/* The names are for the first output that has a score for each of as many classes. */
+static int find_class_names(struct run *run, struct zdpu_error *err)
+{
+	const struct runner *runner = &run->runner;
+	struct zdpu_error first = { 0 };
+
+	for (size_t i = 0; i < runner->output_count && !run->classes.names; i++) {
+		if ((run->results[i].top || runner_gives_scores(runner, i)) &&
+		    runner_class_names(runner, runner_row_size(runner, i), &run->classes, err) &&
+		    !first.code)
+			first = *err;
 	}
+	if (run->classes.names || !runner->job.options->classes)
+		return 0;
+	*err = first;
+	return first.code ?:
+			    fail(err, -EINVAL, "%s: no output has a score for each class",
+				 runner->job.options->classes);
 }
 
 /* The best first, and of equals the first, as argmax would choose. NaN is worst. */
@@ -67,7 +78,7 @@ static void put_top(struct run *run, size_t output, size_t row, size_t item)
 	const struct runner *runner = &run->runner;
 	size_t size = runner_row_size(runner, output), top = run->results[output].top;
 	struct score *scores = xcalloc(size, sizeof(*scores));
-	char *name = samples_item_name(&runner->samples, item);
+	char *name = samples_name(runner->samples, item);
 	int digits = snprintf(NULL, 0, "%zu", size - 1);
 	FILE *out = run->text.stream;
 
@@ -82,11 +93,11 @@ static void put_top(struct run *run, size_t output, size_t row, size_t item)
 	}
 	fputs(top == 1 ? ":" : ":\n", out);
 	for (const struct score *score = scores; score < scores + top; score++) {
-		bool named = score->index < run->classes.count;
+		bool named = run->classes.names && size == run->classes.count;
 
 		fprintf(out, "  class %-*zu  score %-*.4g", digits, score->index, named ? 11 : 0,
 			score->value);
-		put_text(out, named ? run->classes.items[score->index] : "");
+		put_text(out, named ? run->classes.names[score->index] : "");
 		fputc('\n', out);
 	}
 	free(name);
@@ -102,12 +113,12 @@ static void collect(struct run *run, size_t output, size_t index)
 	size_t bytes = size * zdpu_type_size(result->joined.dtype);
 
 	if (result->joined.data) {
-		memcpy(result->joined.data + index * per_run * bytes, runner_output(runner, output),
-		       rows * bytes);
+		memcpy((char *)result->joined.data + index * per_run * bytes,
+		       runner_output(runner, output), rows * bytes);
 	}
 	for (size_t row = 0; row < rows; row++) {
 		if (result->top)
-			put_top(run, output, row, index * runner->samples.batch + row);
+			put_top(run, output, row, index * runner->info->batch + row);
 		for (size_t i = 0; !result->top && !result->joined.data && i < size; i++) {
 			double value = runner_value(runner, output, row, i);
 
@@ -120,18 +131,19 @@ static void collect(struct run *run, size_t output, size_t index)
 
 static void put_summary(FILE *out, const struct result *result, const struct zdpu_port_info *port)
 {
-	const struct array *joined = &result->joined;
+	const struct zdpu_array *joined = &result->joined;
+	size_t count = joined->bytes / zdpu_type_size(joined->dtype);
 
 	put_text(out, port->name);
 	fprintf(out, ": %s %s", shape_text(joined->rank, joined->shape).text,
-		zdpu_type_name(joined->dtype));
+		zdpu_type_name(joined->dtype == ZDPU_FIX8 ? ZDPU_INT8 : joined->dtype));
 	if (port->type.dtype == ZDPU_FIX8)
 		fprintf(out, " in steps of %g", ldexp(1, -port->type.position));
-	if (!joined->data && joined->count == 1)
+	if (!joined->data && count == 1)
 		fprintf(out, ", value %g", result->sum);
-	else if (!joined->data && joined->count)
+	else if (!joined->data && count)
 		fprintf(out, ", from %.4g to %.4g, mean %.4g", result->least, result->most,
-			result->sum / joined->count);
+			result->sum / count);
 	fputc('\n', out);
 }
 
@@ -139,7 +151,7 @@ static int save(const struct run *run, const char *path, struct zdpu_error *err)
 {
 	size_t count = run->runner.output_count;
 	const char **names = xcalloc(count, sizeof(*names));
-	struct array *arrays = xcalloc(count, sizeof(*arrays));
+	struct zdpu_array *arrays = xcalloc(count, sizeof(*arrays));
 	int ret;
 
 	for (size_t i = 0; i < count; i++) {
@@ -147,9 +159,9 @@ static int save(const struct run *run, const char *path, struct zdpu_error *err)
 		arrays[i] = run->results[i].joined;
 	}
 	if (!has_suffix(path, ".npy"))
-		ret = npz_write(path, names, arrays, count, err);
+		ret = zdpu_npz_write(path, names, arrays, count, err);
 	else if (count == 1)
-		ret = npy_write(path, arrays, err);
+		ret = zdpu_npy_write(path, arrays, err);
 	else
 		ret = fail(err, -EINVAL,
 			   "%s: a .npy holds one array, and there are %zu; write a .npz", path,
@@ -167,14 +179,17 @@ static int run_samples(struct run *run, struct zdpu_error *err)
 	run->results = xcalloc(runner->output_count, sizeof(*run->results));
 	for (size_t i = 0; i < runner->output_count; i++)
 		result_init(&run->results[i], runner, i);
-	for (size_t index = 0; index < runner->samples.runs; index++) {
+	if (find_class_names(run, err))
+		return err->code;
+	for (size_t index = 0; index < runner->info->runs; index++) {
 		if (runner_run(runner, index, err))
 			return err->code;
 		for (size_t i = 0; i < runner->output_count; i++)
 			collect(run, i, index);
-		progress(NULL, "running", index + 1, runner->samples.runs);
+		progress(NULL, "running", index + 1, runner->info->runs);
 	}
-	runner_judge_inputs(runner);
+	if (runner_check_ranges(runner, err))
+		return err->code;
 	for (size_t i = 0; i < runner->output_count; i++) {
 		if (!run->results[i].top)
 			put_summary(run->text.stream, &run->results[i], runner->ports[i]);
@@ -188,8 +203,6 @@ static int run_main(const struct options *options, struct zdpu_error *err)
 	char *text;
 	int ret;
 
-	if (options->classes && lines_read(&run.classes, options->classes, err))
-		return err->code;
 	document_open(&run.text);
 	ret = runner_open(&run.runner, options, err) ?: run_samples(&run, err);
 	text = document_close(&run.text);
@@ -198,9 +211,9 @@ static int run_main(const struct options *options, struct zdpu_error *err)
 
 	free(text);
 	for (size_t i = 0; run.results && i < run.runner.output_count; i++)
-		array_fini(&run.results[i].joined);
+		free(run.results[i].joined.data);
 	free(run.results);
-	lines_fini(&run.classes);
+	class_names_fini(&run.classes);
 	runner_fini(&run.runner);
 	return ret;
 }

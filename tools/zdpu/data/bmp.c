@@ -5,7 +5,6 @@
 #define FILE_HEADER_SIZE 14
 #define CORE_HEADER_SIZE 12
 #define INFO_HEADER_SIZE 40
-#define MAX_HEADER_SIZE 124
 
 enum {
 	PLAIN = 0,
@@ -21,13 +20,6 @@ struct bmp {
 	size_t palette_entries, entry_size;
 	size_t data_offset;
 };
-
-bool is_bmp(const struct file *file)
-{
-	/* Two letters are too little to go by: a text file may well start with them. */
-	return file_starts_with(file, "BM") && file->size >= FILE_HEADER_SIZE + 4 &&
-	       load_le(file->data + FILE_HEADER_SIZE, 4) <= MAX_HEADER_SIZE;
-}
 
 static int cut_off(struct zdpu_error *err)
 {
@@ -105,7 +97,7 @@ int bmp_decode(struct zdpu_picture *picture, const struct file *file, struct zdp
 	stride = (bmp.width * bmp.depth + 31) / 32 * 4;
 	if (stride && height > (file->size - bmp.data_offset) / stride)
 		return cut_off(err);
-	ret = picture_allocate(picture, bmp.width, height, 3, err);
+	ret = zdpu_picture_alloc(picture, bmp.width, height, 3, err);
 	if (ret)
 		return ret;
 

@@ -8,22 +8,8 @@
 #include <jerror.h>
 #include <png.h>
 
-#define PNG_MAGIC "\x89PNG"
-#define JPEG_MAGIC "\xff\xd8\xff"
-#define MAX_PIXELS 200000000
 #define EXIF_ORIENTATION 0x112
 #define EXIF_ENTRY_SIZE 12
-
-int picture_allocate(struct zdpu_picture *picture, size_t width, size_t height, int channels,
-		     struct zdpu_error *err)
-{
-	if (!width || !height || width > MAX_PIXELS / height)
-		return fail(err, -EINVAL, "the picture is %zux%zu; the limits are 1 and %d pixels",
-			    width, height, MAX_PIXELS);
-	*picture = (struct zdpu_picture){ xcalloc(width * height, channels), 0, width, height,
-					  channels };
-	return 0;
-}
 
 static uint32_t exif_number(const uint8_t *exif, size_t offset, int size)
 {
@@ -113,12 +99,12 @@ static int read_png(png_structp png, png_infop info, struct zdpu_picture *pictur
 		return -EINVAL;
 	png_read_info(png, info);
 	png_set_expand(png);
-	png_set_scale_16(png);
+	png_set_strip_16(png);
 	png_set_strip_alpha(png);
 	passes = png_set_interlace_handling(png);
 	png_read_update_info(png, info);
-	ret = picture_allocate(picture, png_get_image_width(png, info),
-			       png_get_image_height(png, info), png_get_channels(png, info), err);
+	ret = zdpu_picture_alloc(picture, png_get_image_width(png, info),
+				 png_get_image_height(png, info), png_get_channels(png, info), err);
 	if (ret)
 		return ret;
 	while (passes--) {
@@ -149,6 +135,7 @@ struct jpeg_reader {
 	struct jpeg_decompress_struct jpeg;
 	struct jpeg_error_mgr errors;
 	jmp_buf escape;
+	bool at_end; /* the file had no marker for it, and the library has supplied one */
 	struct zdpu_error *err;
 };
 
@@ -157,22 +144,43 @@ static void on_jpeg_error(j_common_ptr jpeg)
 	struct jpeg_reader *reader = jpeg->client_data;
 	char message[JMSG_LENGTH_MAX] = "the file is cut off";
 
-	if (jpeg->err->msg_code != JWRN_JPEG_EOF)
+	if (!reader->at_end)
 		jpeg->err->format_message(jpeg, message);
 	set_error(reader->err, -EINVAL, "cannot decode the JPEG: %s", message);
 	longjmp(reader->escape, 1);
 }
 
-/* For missing or garbled data the library merely warns, and makes up grey pixels. */
+/*
+ * For missing or garbled data the library merely warns, and makes up grey pixels. The end of the
+ * file does no harm in itself: some cameras leave out the final marker.
+ */
 static void on_jpeg_message(j_common_ptr jpeg, int level)
 {
+	struct jpeg_reader *reader = jpeg->client_data;
+
 	switch (jpeg->err->msg_code) {
+	case JWRN_JPEG_EOF:
+		reader->at_end = true;
+		break;
 	case JWRN_HIT_MARKER:
 	case JWRN_HUFF_BAD_CODE:
-	case JWRN_JPEG_EOF:
 	case JWRN_MUST_RESYNC:
 		on_jpeg_error(jpeg);
 	}
+}
+
+/* A progressive file may end between two of its scans. */
+static bool has_every_scan(const struct jpeg_decompress_struct *jpeg)
+{
+	for (int c = 0; c < jpeg->num_components; c++) {
+		if (!jpeg->comp_info[c].quant_table)
+			return false;
+		for (int i = 0; jpeg->coef_bits && i < DCTSIZE2; i++) {
+			if (jpeg->coef_bits[c][i])
+				return false;
+		}
+	}
+	return true;
 }
 
 /* In place. Adobe's files, the usual source, store each ink inverted. */
@@ -216,11 +224,13 @@ static int read_jpeg(struct jpeg_reader *reader, struct zdpu_picture *picture,
 	jpeg_calc_output_dimensions(jpeg);
 	if (jpeg->out_color_space == JCS_UNKNOWN)
 		return fail(reader->err, -EINVAL, "the JPEG is neither grey, RGB nor CMYK");
-	ret = picture_allocate(picture, jpeg->output_width, jpeg->output_height,
-			       jpeg->output_components, reader->err);
+	ret = zdpu_picture_alloc(picture, jpeg->output_width, jpeg->output_height,
+				 jpeg->output_components, reader->err);
 	if (ret)
 		return ret;
 	jpeg_start_decompress(jpeg);
+	if (reader->at_end && !has_every_scan(jpeg))
+		on_jpeg_error((j_common_ptr)jpeg);
 	for (size_t y = 0; y < picture->height; y++) {
 		uint8_t *row = picture->pixels + y * picture->width * picture->channels;
 
@@ -246,44 +256,19 @@ static int decode_jpeg(struct zdpu_picture *picture, const struct file *file,
 	return ret;
 }
 
-bool is_picture(const struct file *file)
+int picture_decode(void *context, enum zdpu_picture_format format, const void *data, size_t size,
+		   struct zdpu_picture *picture, struct zdpu_error *err)
 {
-	return file_starts_with(file, PNG_MAGIC) || file_starts_with(file, JPEG_MAGIC) ||
-	       is_bmp(file);
+	const struct file file = { (uint8_t *)data, size };
+
+	if (format == ZDPU_PICTURE_PNG)
+		return decode_png(picture, &file, err);
+	if (format == ZDPU_PICTURE_JPEG)
+		return decode_jpeg(picture, &file, err);
+	return bmp_decode(picture, &file, err);
 }
 
-const char *foreign_picture_format(const struct file *file)
+int picture_read(struct zdpu_picture *picture, const char *path, struct zdpu_error *err)
 {
-	static const struct {
-		size_t offset;
-		char magic[4];
-		const char *name;
-	} formats[] = {
-		{ 0, "GIF8", "GIF" },  { 0, "II*\0", "TIFF" }, { 0, "MM\0*", "TIFF" },
-		{ 8, "WEBP", "WebP" }, { 8, "heic", "HEIC" },  { 8, "avif", "AVIF" },
-	};
-
-	for (size_t i = 0; file->size >= 12 && i < ARRAY_SIZE(formats); i++) {
-		if (!memcmp(file->data + formats[i].offset, formats[i].magic, 4))
-			return formats[i].name;
-	}
-	return NULL;
-}
-
-int picture_decode(struct zdpu_picture *picture, const struct file *file, struct zdpu_error *err)
-{
-	int ret;
-
-	*picture = (struct zdpu_picture){ 0 };
-	if (file_starts_with(file, PNG_MAGIC))
-		ret = decode_png(picture, file, err);
-	else if (file_starts_with(file, JPEG_MAGIC))
-		ret = decode_jpeg(picture, file, err);
-	else
-		ret = bmp_decode(picture, file, err);
-	if (ret) {
-		free(picture->pixels);
-		picture->pixels = NULL;
-	}
-	return ret;
+	return zdpu_picture_read(picture, path, picture_decode, NULL, err);
 }

@@ -1,33 +1,38 @@
 /* SPDX-License-Identifier: MIT */
-/* The data of -i or --calib, matched to a model's inputs and dealt out run by run. */
+/* The arguments of -i or --calib, handed to the library's set of samples. */
 #ifndef ZDPU_TOOL_SAMPLES_H
 #define ZDPU_TOOL_SAMPLES_H
 
-#include "data/feed.h"
+#include <zdpu/samples.h>
+
 #include "options.h"
 #include "text.h"
 
-struct samples {
-	struct feed *feeds; /* one for each input */
-	size_t feed_count;
-	enum zdpu_dtype *dtypes; /* that samples_read() gives for each */
-	size_t runs;
-	size_t batch; /* items in a run, of the first input */
-	size_t items; /* of the first input; the last run is filled up with the first items */
+/* With the command's decoders, and ZDPU_SAMPLES_* @flags. */
+struct zdpu_samples_options samples_options(uint32_t flags);
+/*
+ * Fills an empty set from @option, which is OPT(INPUT) or OPT(CALIB), and finishes it. The
+ * options' preprocessing goes on top of the model's. It refuses data that an output would replace.
+ */
+int samples_fill(struct zdpu_samples *samples, const struct options *options, uint64_t option,
+		 struct zdpu_error *err);
+/* Prints the warnings that have gathered. */
+void samples_warn(struct zdpu_samples *samples);
+/* For free(). */
+char *samples_name(const struct zdpu_samples *samples, size_t sample);
+
+struct class_names {
+	const char *const *names; /* NULL if there are none */
+	size_t count;
+	void *owned;
 };
 
-/* Describes the next input. The options' preprocessing goes on top of the port's. */
-void samples_add_input(struct samples *samples, const struct zdpu_port_info *port,
-		       const struct options *options);
-/* Finds and checks the files of @option, which is OPT(INPUT) or OPT(CALIB). */
-int samples_open(struct samples *samples, const struct options *options, uint64_t option,
-		 struct zdpu_error *err);
-void samples_fini(struct samples *samples);
-
-/* The bytes that samples_read() writes for an input. */
-size_t samples_bytes(const struct samples *samples, size_t input);
-int samples_read(struct samples *samples, size_t run, void *const *data, struct zdpu_error *err);
-/* Its file, with an index if that holds several. For free(). */
-char *samples_item_name(const struct samples *samples, size_t item);
+/* Those of --classes, or else the model's @own if they fit. @count is 0 if it is not known. */
+int class_names_init(struct class_names *classes, const struct options *options, size_t count,
+		     const char *const *own, size_t own_count, struct zdpu_error *err);
+void class_names_fini(struct class_names *classes);
+/* The class of each sample, by --labels or else by its folder, for free(). */
+size_t *samples_labels(struct zdpu_samples *samples, const struct options *options,
+		       const struct class_names *classes, struct zdpu_error *err);
 
 #endif

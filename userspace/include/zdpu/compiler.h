@@ -14,6 +14,7 @@
 #define ZDPU_COMPILER_H
 
 #include <zdpu/quantize.h>
+#include <zdpu/samples.h>
 #include <zdpu/zdpu.h>
 
 #ifdef __cplusplus
@@ -110,6 +111,14 @@ ZDPU_API int zdpu_network_set_preprocess(struct zdpu_network *network, unsigned 
 /* The same for the names of its classes, which are copied. */
 ZDPU_API int zdpu_network_set_classes(struct zdpu_network *network, const char *const *names,
 				      unsigned int count, struct zdpu_error *err);
+
+/* An empty set of samples for its inputs, with the preprocessing that it has now. */
+ZDPU_API struct zdpu_samples *zdpu_samples_for_network(const struct zdpu_network *network,
+						       const struct zdpu_samples_options *options,
+						       struct zdpu_error *err);
+/* Sets the context and callbacks of @calibration to read @samples, which must outlive it. */
+ZDPU_API void zdpu_calibration_from_samples(struct zdpu_calibration *calibration,
+					    struct zdpu_samples *samples);
 
 /*
  * Compiling

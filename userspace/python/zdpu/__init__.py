@@ -8,13 +8,14 @@ Documentation/python.md is the manual.
 """
 
 from ._compiler import Quantized, compile, diff, inspect, quantize
-from ._error import Error
+from ._error import DataWarning, Error
 from ._model import Model, Outputs, Request, version
 from ._pictures import Picture, Preprocess
 from ._port import Port
 from ._report import Report
 
 __all__ = [
+    "DataWarning",
     "Error",
     "Model",
     "Outputs",

@@ -44,6 +44,9 @@ FLOAT32 = 0
 LAYOUT_AUTO, LAYOUT_NHWC, LAYOUT_NCHW = range(3)
 RESIZE_STRETCH, RESIZE_CROP, RESIZE_LETTERBOX, RESIZE_LETTERBOX_CORNER = range(4)
 PREPROCESS_BGR = 1 << 0
+ALL_INPUTS = 0xFFFFFFFF
+PICTURE_PNG, PICTURE_JPEG, PICTURE_BMP = range(3)
+SAMPLES_WATCH_RANGES = 1 << 0
 MODEL_ALLOW_UNKNOWN_OPS = 1 << 1
 COMPILE_CONSERVATIVE = 1 << 0
 COMPILE_APPROXIMATE = 1 << 1
@@ -145,6 +148,41 @@ class PortInfo(Structure):
     )
 
 
+class Note(Structure):
+    _fields_ = _members((c_int, "severity"), (c_char_p, "code text"))
+
+
+class Character(Structure):
+    _fields_ = _members((c_uint32, "code"), (c_int, "size unsafe"), (c_char * 8, "shown"))
+
+
+decode_fn = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p, c_size_t, POINTER(Picture), POINTER(Error))
+
+
+class SamplesOptions(_Sized):
+    _fields_ = _members((c_uint32, "size flags"), (decode_fn, "decode"), (c_void_p, "context"))
+
+
+class SamplesInfo(Structure):
+    _fields_ = _members((c_size_t, "count batch runs"))
+
+
+class SamplesInput(Structure):
+    _fields_ = _members(
+        (POINTER(PortInfo), "port"), (c_size_t, "sources"), (c_int, "converted normalised")
+    )
+
+
+class Labels(_Sized):
+    _fields_ = _members(
+        (c_uint32, "size flags"),
+        (c_char_p, "path"),
+        (POINTER(Array), "array"),
+        (c_size_t, "class_count"),
+        (POINTER(c_char_p), "class_names"),
+    )
+
+
 class NamedShape(Structure):
     _fields_ = _members((c_char_p, "name"), (c_int, "rank"), (c_int64 * MAX_RANK, "shape"))
 
@@ -170,30 +208,13 @@ class NetworkInfo(Structure):
     )
 
 
-class CalibrationInput(Structure):
-    _fields_ = _members(
-        (c_char_p, "name"),
-        (c_int, "dtype rank"),
-        (c_int64 * MAX_RANK, "shape"),
-        (c_size_t, "bytes"),
-    )
-
-
-open_fn = CFUNCTYPE(
-    c_int, c_void_p, POINTER(CalibrationInput), c_size_t, POINTER(c_size_t), POINTER(Error)
-)
 read_fn = CFUNCTYPE(c_int, c_void_p, c_size_t, POINTER(c_void_p), POINTER(Error))
-name_fn = CFUNCTYPE(None, c_void_p, c_size_t, c_void_p, c_size_t)
 progress_fn = CFUNCTYPE(None, c_void_p, c_char_p, c_size_t, c_size_t)
 
 
 class Calibration(_Sized):
     _fields_ = _members(
-        (c_size_t, "size"),
-        (c_void_p, "context"),
-        (open_fn, "open"),
-        (read_fn, "read"),
-        (name_fn, "name"),
+        (c_size_t, "size"), (c_void_p, "context open"), (read_fn, "read"), (c_void_p, "name")
     )
 
 
@@ -311,12 +332,16 @@ class _Library:
         delete = self.plain(release, None, c_void_p)
         return lambda *arguments: Handle(make(*arguments), delete)
 
-    def text(self, name: str, *parameters: Any) -> Callable[..., str]:
-        """A function that gives a text for free()."""
+    def block(self, name: str, *parameters: Any) -> Callable[..., Handle]:
+        """A function that gives memory for free()."""
         function = self.checked(name, *parameters, result=c_void_p)
+        return lambda *arguments: Handle(function(*arguments), _free)
+
+    def text(self, name: str, *parameters: Any) -> Callable[..., str]:
+        function = self.block(name, *parameters)
 
         def call(*arguments: Any) -> str:
-            text = Handle(function(*arguments), _free)
+            text = function(*arguments)
             return ctypes.string_at(text.address).decode()
 
         return call
@@ -358,8 +383,26 @@ request_wait = _lib.checked("request_wait", _object, c_int)
 request_fd = _lib.checked("request_fd", _object)
 request_run_part = _lib.checked("request_run_part", _object, c_uint, c_void_p, c_void_p)
 frame_shape = _lib.checked("frame_shape", POINTER(Array), _preprocess, POINTER(FrameShape))
-picture_fit = _lib.checked("picture_fit", POINTER(Picture), POINTER(Picture), _preprocess, c_void_p)
-pixels_convert = _lib.checked("pixels_convert", POINTER(Array), *_memory, c_size_t, _preprocess)
+picture_alloc = _lib.checked("picture_alloc", POINTER(Picture), c_size_t, c_size_t, c_uint)
+preprocess_preset = _lib.checked("preprocess_preset", _preprocess, c_char_p)
+text_next = _lib.plain("text_next", c_void_p, c_void_p, POINTER(Character))
+samples_for_model = _lib.maker("samples_for_model", "samples_del", _object, POINTER(SamplesOptions))
+samples_set_preprocess = _lib.checked(
+    "samples_set_preprocess", _object, c_uint, _preprocess, c_uint
+)
+samples_add_path = _lib.checked("samples_add_path", _object, c_uint, c_char_p)
+samples_add_array = _lib.checked("samples_add_array", _object, c_uint, POINTER(Array))
+samples_add_picture = _lib.checked("samples_add_picture", _object, c_uint, POINTER(Picture))
+samples_finish = _lib.checked("samples_finish", _object)
+samples_take_note = _lib.plain("samples_take_note", POINTER(Note), _object)
+samples_info = _lib.plain("samples_info", POINTER(SamplesInfo), _object)
+samples_input = _lib.plain("samples_input", POINTER(SamplesInput), _object, c_uint)
+samples_has_file = _lib.plain("samples_has_file", c_int, _object, c_char_p)
+samples_joined_type = _lib.plain("samples_joined_type", None, _object, *[POINTER(Array)] * 2)
+samples_read = _lib.checked("samples_read", _object, c_size_t, POINTER(c_void_p))
+samples_set_inputs = _lib.checked("samples_set_inputs", _object, c_size_t, _object)
+samples_check_ranges = _lib.checked("samples_check_ranges", _object)
+samples_labels = _lib.block("samples_labels", _object, POINTER(Labels))
 
 _lib = _Library("libzdpu-compiler", "install it, or compile elsewhere and use zdpu.Model(file)")
 network_open = _lib.maker("network_open", "network_del", c_char_p, POINTER(NetworkOptions))
@@ -369,6 +412,13 @@ network_open_memory = _lib.maker(
 network_info = _lib.plain("network_info", POINTER(NetworkInfo), _object)
 network_input = _lib.plain("network_input", _port, _object, c_uint)
 network_set_classes = _lib.checked("network_set_classes", _object, POINTER(c_char_p), c_uint)
+network_output = _lib.plain("network_output", _port, _object, c_uint)
+samples_for_network = _lib.maker(
+    "samples_for_network", "samples_del", _object, POINTER(SamplesOptions)
+)
+calibration_from_samples = _lib.plain(
+    "calibration_from_samples", None, POINTER(Calibration), _object
+)
 network_set_preprocess = _lib.checked("network_set_preprocess", _object, c_uint, _preprocess)
 network_diff = _lib.text("network_diff", _object, _options, POINTER(Calibration), _object)
 network_fit_spec = _lib.maker(

@@ -6,13 +6,13 @@ Documentation/python.md describes the keywords, which mean the same in every fun
 
 import ctypes
 import json
+import math
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _c
@@ -20,9 +20,10 @@ from ._error import Error
 from ._job import Job, flags
 from ._model import Model, StrPath, open_device
 from ._pictures import Preprocess, choose
+from ._port import ports
 from ._report import Report
-from ._samples import as_array
 
+Labels = ArrayLike | StrPath
 Shapes = Sequence[int] | Mapping[str, Sequence[int]]
 Spec = Mapping[str, Any] | StrPath
 Preprocessing = str | Preprocess | Mapping[str, str | Preprocess]
@@ -72,13 +73,19 @@ class Quantized:
         _c.write_file(_c.encode(path), self._data, len(self._data))
 
 
-def _fit_spec(job: Job, max_drop: float, labels: ArrayLike) -> tuple[Any, dict[str, float]]:
+def _labels(job: Job, given: Labels | None) -> Any:
+    if not job.samples:
+        raise Error("max_drop= needs labelled calibration= data")
+    info, scores = _c.network_info(job.network)[0], ports(_c.network_output, job.network)[0]
+    count = math.prod(scores.shape[len(scores.shape) > 1 :])
+    names = [_c.decode(name) for name in info.classes[: info.class_count]]
+    fitting = names if count in (1, len(names)) else None
+    return job.samples.labels(given, count if count > 1 else 0, fitting)
+
+
+def _fit_spec(job: Job, max_drop: float, labels: Labels | None) -> tuple[Any, dict[str, float]]:
     """Gives the job a spec that meets the goal, and returns it with the accuracies."""
-    classes = as_array(labels)
-    classes = classes.argmax(1) if classes.ndim == 2 and classes.shape[1] > 1 else classes.ravel()
-    if ((classes < 0) | (classes % 1 != 0)).any():
-        raise Error("labels must be classes from 0 on, or one-hot rows")
-    indices = (ctypes.c_size_t * len(classes))(*classes.astype(np.int64).tolist())
+    indices = _labels(job, labels)
     goal = _c.AccuracyGoal(max_drop=max_drop, labels=indices, label_count=len(indices))
     accuracy = _c.Accuracy()
     job.spec = job.call(_c.network_fit_spec, goal, accuracy)
@@ -97,7 +104,7 @@ def quantize(
     preprocess: Preprocessing | None = None,
     spec: Spec | None = None,
     max_drop: float | None = None,
-    labels: ArrayLike | None = None,
+    labels: Labels | None = None,
     finetune: bool = False,
     equalise: bool = True,
     bias_correction: bool = True,
@@ -115,10 +122,10 @@ def quantize(
     With `max_drop` and the calibration data's `labels`, it leaves layers in float until top-1
     falls by no more than that many points.
     """
-    if (max_drop is None) != (labels is None):
-        raise Error("max_drop= and labels= go together")
+    if max_drop is None and labels is not None:
+        raise Error("labels= is for max_drop=")
     job = Job(model, locals())
-    found = (None, None) if max_drop is None or labels is None else _fit_spec(job, max_drop, labels)
+    found = (None, None) if max_drop is None else _fit_spec(job, max_drop, labels)
     quantized = Quantized(job)
     quantized.spec, quantized.accuracy = found
     return quantized
@@ -166,6 +173,7 @@ def compile(
     compiled = Model.__new__(Model)
     compiled._prepare(ctypes.string_at(address, size.value), device, threads, job.registry)
     compiled._fingerprint = _c.build_fingerprint(build)
+    compiled._settings = job.settings
     compiled.notes = _notes(_c.build_note, build)
     return compiled
 
@@ -222,5 +230,6 @@ def diff(
     """The error by layer, as `zdpu diff --json` gives it, on `samples` or the calibration data."""
     job = Job(model, locals())
     job.options.fingerprint = _fingerprint(target, device, threads)
-    stream = None if samples is None else job.stream(samples)
+    others = None if samples is None else job.open_samples(samples)
+    stream = others and job.stream(others)
     return dict(json.loads(job.call(_c.network_diff, stream, open_device(device, threads))))

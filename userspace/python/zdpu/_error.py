@@ -13,3 +13,10 @@ class Error(Exception):
 
 
 Error.__module__ = "zdpu"
+
+
+class DataWarning(UserWarning):
+    """Files were skipped, or the values of an input suggest the wrong preprocessing."""
+
+
+DataWarning.__module__ = "zdpu"

@@ -5,8 +5,10 @@ import errno
 import importlib.util
 import inspect
 import sys
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._error import Error
-from ._samples import as_array, columns_of, in_order, pieces
+from ._samples import as_array, columns_of, in_order, is_path, pieces
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
@@ -33,9 +35,27 @@ def _parameters(function: Any) -> tuple[list[str], int]:
     return [p.name for p in found], sum(p.default is p.empty for p in found)
 
 
+def _peek(path: Path, name: str) -> NDArray[Any] | None:
+    """An array of the data for an input, only to learn its shape before there is a model."""
+    if path.is_dir():
+        named = [*path.glob(f"{name}.npy"), *path.glob(f"{name}/**/*.np[yz]")]
+        path = min(named or path.glob("**/*.np[yz]"), default=path)
+    if path.suffix not in (".npy", ".npz"):
+        return None
+    try:
+        loaded = np.load(path, mmap_mode="r")
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            return as_array(loaded[name if name in loaded.files else loaded.files[0]])
+    except (OSError, EOFError, IndexError, ValueError, zipfile.BadZipFile) as error:
+        raise Error(f"{path}: cannot read the array: {error}") from error
+
+
 def _first_sample(data: Any, name: str) -> NDArray[Any] | None:
     """Zeros like a batch of one from stacked samples. Pixels stand for floats."""
-    piece = next(pieces(data, name), None)
+    piece: Any = next(pieces(data), None)
+    piece = _peek(Path(piece), name) if is_path(piece) else piece
     if not isinstance(piece, np.ndarray):
         return None
     real = piece.dtype.kind == "f" or piece.dtype == np.uint8
@@ -52,7 +72,7 @@ def _examples(names: list[str], example: Any, shapes: Any, calibration: Any) -> 
         sizes = in_order(names, shapes) if isinstance(shapes, Mapping) else [shapes]
         return [np.zeros(shape, np.float32) for shape in sizes]
     if calibration is not None:
-        found = list(map(_first_sample, columns_of(calibration, names), names))
+        found = list(map(_first_sample, cycle(columns_of(calibration, names)), names))
         if all(array is not None for array in found):
             return found
     raise Error("the model does not state the shapes of its inputs; give shapes= or example=")

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from . import _c, _frameworks
+from . import _c, _frameworks, _samples
 from ._error import Error
 from ._model import open_registry, thread_count
 from ._pictures import Preprocess
@@ -114,8 +114,9 @@ class Job:
             threads=thread_count(get("threads")),
             spec=self.spec.address if self.spec else None,
         )
-        if calibration is not None:
-            self.options.calibration = ctypes.pointer(self.stream(calibration))
+        self.samples = None if calibration is None else self.open_samples(calibration)
+        if self.samples:
+            self.options.calibration = ctypes.pointer(self.stream(self.samples))
         if progress := get("progress"):
             self._show(progress)
 
@@ -124,11 +125,15 @@ class Job:
         names = [port.name for port in ports(_c.network_input, self.network)]
         if not isinstance(given, Mapping):
             given = dict.fromkeys(names if given else (), given)
+        self.settings: dict[int, Preprocess] = {}
         for name, settings in given.items():
             if name not in names:
                 raise Error(f"preprocess names {name!r}, but the model's inputs are {names}")
             settings = settings if isinstance(settings, Preprocess) else Preprocess(settings)
-            _c.network_set_preprocess(self.network, names.index(name), settings._to_c())
+            index = names.index(name)
+            stored = _c.network_input(self.network, index)[0].preprocess
+            _c.network_set_preprocess(self.network, index, settings._to_c(stored))
+            self.settings[index] = settings
 
     def _guarded(self, function: Callable[..., None]) -> Callable[..., int]:
         """A callback cannot raise through C. Its exception is kept, and later reads fail."""
@@ -153,30 +158,27 @@ class Job:
 
         self.options.progress = _c.progress_fn(self._guarded(report))
 
-    def stream(self, data: Any) -> _c.Calibration:
-        inputs = ports(_c.network_input, self.network)
-        samples = Samples(inputs, columns_of(data, [port.name for port in inputs]))
-        sizes: list[int] = []
+    def open_samples(self, data: Any) -> Samples:
+        names = [port.name for port in ports(_c.network_input, self.network)]
+        handle = _c.samples_for_network(self.network, _samples.options())
+        samples = Samples(handle, names, columns_of(data, names), self.settings)
+        samples.warn()
+        return samples
 
-        def start(wanted: Any, count: int, runs: Any, err: object) -> None:
-            sizes[:] = [wanted[i].bytes for i in range(count)]
-            runs[0] = samples.runs
+    def stream(self, samples: Samples) -> _c.Calibration:
+        """Each read passes through Python, so that Ctrl-C can stop the work."""
 
         def read(run: int, buffers: Any, err: object) -> None:
-            for i, (port, array) in enumerate(zip(inputs, samples.read(run), strict=True)):
-                if array.nbytes != sizes[i]:
-                    raise Error(f"samples for input {port.name!r} must be {port.dtype}")
-                ctypes.memmove(buffers[i], array.ctypes.data, array.nbytes)
+            try:
+                _c.samples_read(samples.handle, run, buffers)
+            except Error:
+                _samples.raise_decoder_failure()
+                raise
 
-        def name(context: object, run: int, buffer: int, size: int) -> None:
-            text = _c.encode(samples.columns[0].name(run))[: size - 1] + b"\0"
-            ctypes.memmove(buffer, text, len(text))
-
-        return _c.Calibration(
-            open=_c.open_fn(self._guarded(start)),
-            read=_c.read_fn(self._guarded(read)),
-            name=_c.name_fn(name),
-        )
+        calibration = _c.Calibration()
+        _c.calibration_from_samples(calibration, samples.handle)
+        calibration.read = _c.read_fn(self._guarded(read))
+        return calibration
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls function(network, options, *arguments) on another thread.

@@ -16,8 +16,9 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _c
+from . import _c, _samples
 from ._error import Error
+from ._pictures import Preprocess
 from ._port import Port, ports
 from ._samples import Samples, in_order, is_path
 
@@ -25,6 +26,7 @@ StrPath = str | os.PathLike[str]
 
 MAGIC = b"\x89ZDP"
 _WAIT_SLICE_S = 0.1
+_WATCHING = _samples.options(_c.SAMPLES_WATCH_RANGES)
 _devices: "weakref.WeakValueDictionary[object, _c.Handle]" = weakref.WeakValueDictionary()
 
 
@@ -92,6 +94,8 @@ class Loaded:
         self.inputs = ports(_c.model_input, self.handle)
         self.outputs = ports(_c.model_output, self.handle)
         self._idle: list[_c.Handle] = []
+        self.preprocess: Mapping[int, Preprocess] = {}
+        self.told: set[bytes] = set()
 
     def take(self) -> _c.Handle:
         try:
@@ -108,18 +112,21 @@ class _Call:
     """The arrays of one call to Model.run() or Model.submit()."""
 
     def __init__(self, model: Loaded, inputs: Sequence[Any], out: Any) -> None:
+        names = [port.name for port in model.inputs]
         if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-            inputs = in_order([port.name for port in model.inputs], inputs[0])
+            inputs = in_order(names, inputs[0])
         self.model = model
-        self.samples = Samples(model.inputs, inputs)
-        shapes = [self._joined_shape(port) for port in model.outputs]
+        handle = _c.samples_for_model(model.handle, _WATCHING)
+        self.samples = Samples(handle, names, inputs, model.preprocess)
+        shapes = [self._padded_shape(port) for port in model.outputs]
         if out is None:
             pairs = zip(shapes, model.outputs, strict=True)
             self.results = [np.empty(shape, port.dtype) for shape, port in pairs]
         else:
             self.results = self._check_out(out, shapes)
 
-    def _joined_shape(self, port: Port) -> tuple[int, ...]:
+    def _padded_shape(self, port: Port) -> tuple[int, ...]:
+        """Room for every run, with the rows that only fill up the last one."""
         runs = self.samples.runs
         if not port.shape:
             return () if runs == 1 else (runs,)
@@ -132,7 +139,7 @@ class _Call:
         arrays = [out] if isinstance(out, np.ndarray) else list(out)
         if len(arrays) != len(names):
             raise Error(f"the model's outputs are {names}, but out has {len(arrays)} arrays")
-        given = [p for c in self.samples.columns for p in c.pieces if isinstance(p, np.ndarray)]
+        given = list(self.samples.arrays)
         for port, shape, array in zip(self.model.outputs, shapes, arrays, strict=True):
             fits = isinstance(array, np.ndarray) and array.flags.carray
             if not fits or (array.dtype, array.shape) != (port.dtype, shape):
@@ -146,19 +153,25 @@ class _Call:
         return arrays
 
     def bind(self, request: _c.Handle, run: int) -> None:
-        inputs = self.samples.read(run)
-        request.keeps = inputs, self.results
-        for i, (port, array) in enumerate(zip(self.model.inputs, inputs, strict=True)):
-            if array.dtype == port.dtype:
-                _c.request_bind_input(request, i, array.ctypes.data, array.nbytes)
-            else:
-                _c.request_set_input(request, i, _c.FLOAT32, array.ctypes.data, array.nbytes)
+        request.keeps = self.samples, self.results
+        try:
+            _c.samples_set_inputs(self.samples.handle, run, request)
+        except Error:
+            _samples.raise_decoder_failure()
+            raise
+        if run == self.samples.runs - 1:
+            _c.samples_check_ranges(self.samples.handle)
+        self.samples.warn(self.model.told)
         for i, array in enumerate(self.results):
             size = array.nbytes // self.samples.runs
             _c.request_bind_output(request, i, array.ctypes.data + run * size, size)
 
+    def _trimmed(self, port: Port, result: NDArray[Any]) -> NDArray[Any]:
+        shape = self.samples.joined_shape(port._type)
+        return result if result.shape == shape else result[: shape[0]]
+
     def outputs(self) -> Outputs:
-        outputs = Outputs(map(self.samples.trim, self.model.outputs, self.results))
+        outputs = Outputs(map(self._trimmed, self.model.outputs, self.results))
         outputs._names = tuple(port.name for port in self.model.outputs)
         return outputs
 
@@ -241,6 +254,8 @@ class Model:
 
     #: What the compiler had to say, such as a slope that it changed.
     notes: tuple[str, ...] = ()
+    # What compile() was given, by input. The file has it too, but not for how many channels.
+    _settings: Mapping[int, Preprocess] = {}
 
     def __init__(
         self,
@@ -276,6 +291,7 @@ class Model:
                         raise
                     message = f"{error}; zdpu.compile() makes a model for this device"
                     raise Error(message, error.errno) from None
+                self._loaded.preprocess = self._settings
             return self._loaded
 
     @property
@@ -285,6 +301,13 @@ class Model:
     @property
     def outputs(self) -> tuple[Port, ...]:
         return self._load().outputs
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of its classes, if the model has them."""
+        handle = self._load().handle
+        info = _c.model_info(handle)[0]
+        return tuple(map(_c.decode, info.classes[: info.class_count]))
 
     @property
     def device(self) -> str:

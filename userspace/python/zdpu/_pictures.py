@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
-"""From pictures and pixels to the values of an input."""
+"""Pictures in memory, decoding with Pillow, and the settings for both."""
 
 import errno
-import os
+import io
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _c
 from ._error import Error
-from ._port import Port
 
 _LAYOUTS = {None: _c.LAYOUT_AUTO, "nhwc": _c.LAYOUT_NHWC, "nchw": _c.LAYOUT_NCHW}
 _RESIZES = {
@@ -21,13 +20,8 @@ _RESIZES = {
     "letterbox": _c.RESIZE_LETTERBOX,
     "corner": _c.RESIZE_LETTERBOX_CORNER,
 }
-# Scale, mean and std.
-_PRESETS: dict[str, tuple[float, Any, Any]] = {
-    "imagenet": (1 / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    "unit": (1 / 255, 0, 1),
-    "signed": (1, 127.5, 127.5),
-    "raw": (1, 0, 1),
-}
+_FORMATS = {_c.PICTURE_PNG: "PNG", _c.PICTURE_JPEG: "JPEG", _c.PICTURE_BMP: "BMP"}
+_JPEG_END = b"\xff\xd9"
 
 
 def choose(keyword: str, choices: dict[Any, Any], value: object) -> Any:
@@ -50,16 +44,17 @@ def _per_channel(keyword: str, values: ArrayLike, rest: float) -> tuple[float, .
 class Preprocess:
     """How pictures and pixels become (pixel * scale - mean) / std.
 
-    `preset` supplies whichever of those three are not given.
+    `preset` supplies whichever of those three are not given. What neither says stays as the
+    model's own metadata has it.
     """
 
-    preset: Literal["imagenet", "unit", "signed", "raw"] = "raw"
+    preset: Literal["imagenet", "unit", "signed", "raw"] | None = None
     _: KW_ONLY
     scale: float | None = None
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
     bgr: bool = False
-    resize: Literal["stretch", "crop", "letterbox", "corner"] = "stretch"
+    resize: Literal["stretch", "crop", "letterbox", "corner"] | None = None
     crop: float = 1.0
     fill: int = 0
     layout: Literal["nchw", "nhwc"] | None = None
@@ -67,29 +62,40 @@ class Preprocess:
     def __post_init__(self) -> None:
         self._to_c()
 
-    def _to_c(self) -> _c.Preprocess:
-        scale, mean, std = choose("a preset", _PRESETS, self.preset)
+    def _to_c(self, stored: Any = None) -> _c.Preprocess:
+        """These settings on top of those that `stored` points to, if any."""
+        result = _c.Preprocess.from_buffer_copy(stored[0]) if stored else _c.Preprocess()
+        result.size = _c.Preprocess().size
         if not 0 < self.crop <= 1:
             raise Error(f"crop must be above 0 and at most 1; not {self.crop}")
         if not 0 <= self.fill <= 255:
             raise Error(f"fill must be from 0 to 255; not {self.fill}")
-        return _c.Preprocess(
-            flags=_c.PREPROCESS_BGR if self.bgr else 0,
-            scale=_per_channel("scale", float(scale if self.scale is None else self.scale), 1)[0],
-            mean=_per_channel("mean", mean if self.mean is None else self.mean, 0),
-            std=_per_channel("std", std if self.std is None else self.std, 1),
-            layout=choose("layout", _LAYOUTS, self.layout),
-            resize=choose("resize", _RESIZES, self.resize),
-            fill=self.fill,
-            crop=self.crop,
-        )
+        if self.preset is not None:
+            _c.preprocess_preset(result, _c.encode(self.preset))
+        if self.scale is not None:
+            result.scale = _per_channel("scale", float(self.scale), 1)[0]
+        if self.mean is not None:
+            result.mean = _per_channel("mean", self.mean, 0)
+        if self.std is not None:
+            result.std = _per_channel("std", self.std, 1)
+        if self.resize is not None:
+            result.resize = choose("resize", _RESIZES, self.resize)
+            result.fill, result.crop = self.fill, 0 if self.crop == 1 else self.crop
+        result.flags |= _c.PREPROCESS_BGR if self.bgr else 0
+        result.layout = choose("layout", _LAYOUTS, self.layout) or result.layout
+        return result
+
+    def _channels(self) -> int:
+        """How many channels mean and std were given for, or 0 if they suit any number."""
+        sizes = [np.size(values) for values in (self.mean, self.std) if values is not None]
+        return min((size for size in sizes if size > 1), default=0)
 
 
 class Picture:
     """Marks a uint8 array as a picture of any size, to be fitted to an input as a file would be.
 
-    It is height x width, or that by 1, 3 or 4 channels. `bgr` says that blue comes first in it,
-    as in OpenCV.
+    It is height x width x 1, 3 or 4 channels; for a grey input, height x width will do. `bgr` says
+    that blue comes first in it, as in OpenCV.
     """
 
     def __init__(self, pixels: ArrayLike, *, bgr: bool = False) -> None:
@@ -103,6 +109,21 @@ class Picture:
         if bgr and array.shape[2] > 1:
             array = array[..., [2, 1, 0, 3][: array.shape[2]]]
         self._pixels: NDArray[np.uint8] = np.ascontiguousarray(array)
+        self._has_channel_axis = given.ndim == 3
+
+    def _for_input(self, port: _c.PortInfo) -> _c.Picture:
+        height, width, channels = self._pixels.shape
+        if not self._has_channel_axis:
+            frame = _c.FrameShape()
+            _c.frame_shape(port.type, port.preprocess, frame)
+            # NV12 and Bayer frames are such arrays too, and would run as grey without a word.
+            if frame.channels > 1 or (2 * height, width) == (3 * frame.height, frame.width):
+                raise Error(
+                    f"input {_c.decode(port.name)!r}: an array of {height}x{width} with no "
+                    "channels could be NV12 or Bayer; convert it, or if it is grey, "
+                    "pass zdpu.Picture(array[..., None])"
+                )
+        return _c.Picture(self._pixels.ctypes.data, 0, width, height, channels)
 
 
 def is_pil_image(value: object) -> bool:
@@ -111,69 +132,36 @@ def is_pil_image(value: object) -> bool:
 
 def from_pil(image: Any) -> Picture:
     if image.mode.startswith("I"):
-        return Picture(np.rint(np.asarray(image) / 257).clip(0, 255).astype(np.uint8))
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    return Picture(image if image.mode == mode else image.convert(mode))
+        pixels = (np.asarray(image) >> 8).clip(0, 255).astype(np.uint8)
+    else:
+        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+        pixels = np.asarray(image if image.mode == mode else image.convert(mode))
+    return Picture(np.atleast_3d(pixels))
 
 
-def read_picture(path: "os.PathLike[str]") -> Picture:
+def _open(data: bytes, form: str) -> Picture:
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
     try:
-        from PIL import Image, ImageOps
-    except ImportError:
-        message = f"{path}: reading pictures needs Pillow; install it, or pass a zdpu.Picture"
-        raise Error(message, errno.ENOPKG) from None
-    try:
-        with Image.open(path) as image:
+        with Image.open(io.BytesIO(data), formats=[form]) as image:
             return from_pil(ImageOps.exif_transpose(image))
+    except UnidentifiedImageError:
+        raise Error(f"cannot decode the {form}: the file is cut off or damaged") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise Error(f"{path}: cannot read the picture: {error}") from error
+        raise Error(f"cannot decode the {form}: {error}") from error
 
 
-def _frame_shape(port: Port) -> _c.FrameShape:
-    shape = _c.FrameShape()
+def decode(data: bytes, form: int) -> Picture:
     try:
-        _c.frame_shape(port._type, port._preprocess, shape)
-    except Error as error:
-        raise Error(f"input {port.name!r}: {error}", error.errno) from None
-    return shape
-
-
-def _view(pixels: NDArray[np.uint8]) -> _c.Picture:
-    height, width, channels = pixels.shape
-    return _c.Picture(pixels.ctypes.data, 0, width, height, channels)
-
-
-def picture_item(port: Port, picture: Picture) -> NDArray[Any]:
-    """One item of an input, in the input's own type."""
-    shape = _frame_shape(port)
-    frame = np.empty((shape.height, shape.width, shape.channels), np.uint8)
-    _c.picture_fit(_view(frame), _view(picture._pixels), port._preprocess, None)
-    item = np.empty(frame.size, port.dtype)
-    planar = shape.layout == _c.LAYOUT_NCHW
-    sizes = (shape.channels, *frame.shape[:2]) if planar else frame.shape
-    array = _c.Array(port._type.dtype, port._type.position, 4, (1, *sizes))
-    array.data, array.bytes = item.ctypes.data, item.nbytes
-    settings = _c.Preprocess.from_buffer_copy(port._preprocess)
-    settings.layout = shape.layout
-    _c.pixels_convert(array, frame.ctypes.data, frame.nbytes, 0, settings)
-    return item
-
-
-def normalise(port: Port, pixels: NDArray[Any]) -> NDArray[np.float32]:
-    """Unlike a picture, an array is in the model's layout already, and may hold any integers."""
-    settings = port._preprocess
-    mean = np.array(settings.mean, np.float32)
-    std = np.array([value or 1 for value in settings.std], np.float32)
-    swap = settings.flags & _c.PREPROCESS_BGR
-    channels = plane = 1
-    if swap or np.ptp(mean) or np.ptp(std):
-        shape = _frame_shape(port)
-        channels = shape.channels
-        plane = shape.height * shape.width if shape.layout == _c.LAYOUT_NCHW else 1
-    values = pixels.reshape(-1, channels, plane).astype(np.float32)
-    if swap and channels >= 3:
-        values[:, [0, 2]] = values[:, [2, 0]]
-    values *= np.float32(settings.scale or 1)
-    values -= mean[:channels, None]
-    values /= std[:channels, None]
-    return values.reshape(-1)
+        return _open(data, _FORMATS[form])
+    except ImportError:
+        message = "reading pictures needs Pillow; install it, or pass a zdpu.Picture"
+        raise Error(message, errno.ENOPKG) from None
+    except Error:
+        if form != _c.PICTURE_JPEG or data.endswith(_JPEG_END):
+            raise
+    # Some cameras leave out the final marker. Every pixel is there if what follows changes none.
+    first, second = (_open(data + fill * 64 + _JPEG_END, "JPEG") for fill in (b"\0", b"\xaa"))
+    if not np.array_equal(first._pixels, second._pixels):
+        raise Error("cannot decode the JPEG: the file is cut off")
+    return first

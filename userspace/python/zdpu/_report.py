@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: MIT
 """The inspector's report, as data, as text and as HTML."""
 
+import ctypes
 import html
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+from . import _c
 
 _Table = tuple[str, Sequence[str], list[Sequence[object]]]
 
@@ -14,7 +17,14 @@ _CELL_STYLE = "text-align:left;overflow-wrap:anywhere"
 def _plain(value: object) -> str:
     """Names come from files, so control and direction characters are shown and not obeyed."""
     text = "" if value is None else str(value)
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    if text.isascii() and text.isprintable():
+        return text
+    source, character = ctypes.create_string_buffer(_c.encode(text)), _c.Character()
+    shown, rest = [], ctypes.addressof(source)
+    while ctypes.string_at(rest, 1) != b"\0":
+        rest = _c.text_next(rest, character)
+        shown.append(character.shown)
+    return b"".join(shown).decode()
 
 
 def _inert(value: object) -> str:

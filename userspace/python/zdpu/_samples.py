@@ -1,25 +1,25 @@
 # SPDX-License-Identifier: MIT
-"""From the user's data to the arrays of each run, by the rules of the command."""
+"""Hands Python's objects to the library's set of samples, which has all the rules."""
 
-import bisect
-import errno
+import ctypes
 import os
+import sys
+import threading
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _pictures
-from ._error import Error
-from ._pictures import Picture
-from ._port import Port
+from . import _c, _pictures
+from ._error import DataWarning, Error
+from ._pictures import Picture, Preprocess
 
-_PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png"}
-_ARRAY_SUFFIXES = {".npy", ".npz"}
+_PACKAGE = os.path.dirname(__file__)
+# An exception cannot pass through C, so the decoder leaves it here.
+_decoding = threading.local()
 
 
 def is_path(value: object) -> bool:
@@ -38,6 +38,11 @@ def _is_collection(value: object) -> bool:
     return not lone and (isinstance(value, Iterable) or hasattr(value, "__getitem__"))
 
 
+def is_bundle(data: object) -> bool:
+    """Whether it is only paths, each of which may then serve every input."""
+    return is_path(data) or (isinstance(data, list) and bool(data) and all(map(is_path, data)))
+
+
 def as_array(value: Any) -> NDArray[Any]:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
@@ -47,143 +52,38 @@ def as_array(value: Any) -> NDArray[Any]:
     return array
 
 
-def _load_array(path: Path, name: str | None) -> NDArray[Any]:
-    try:
-        loaded = np.load(path, mmap_mode="r")
-        if isinstance(loaded, np.ndarray):
-            return as_array(loaded)
-        with loaded:
-            if name not in loaded.files and len(loaded.files) != 1:
-                raise Error(f"{path} has no array {name!r}, only {loaded.files}")
-            return as_array(loaded[name if name in loaded.files else loaded.files[0]])
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
-        raise Error(f"{path}: cannot read the array: {error}") from error
+@cache
+def _dtypes() -> dict["np.dtype[Any]", int]:
+    names = enumerate(map(_c.decode, _c.listed(_c.type_name)))
+    return {np.dtype(name): code for code, name in names if code != _c.FIX8}
 
 
-def _files(folder: Path) -> list[Path]:
-    found = []
-    for path in sorted(folder.rglob("*"), key=os.fsencode):
-        if path.is_dir() or any(part[0] == "." for part in path.relative_to(folder).parts):
-            continue
-        if path.suffix.lower() in _PICTURE_SUFFIXES | _ARRAY_SUFFIXES:
-            found.append(path)
-        else:
-            warnings.warn(f"skipped {path}: it is no picture or array", stacklevel=2)
-    if not found:
-        raise Error(f"{folder} has no pictures or arrays in it")
-    return found
+def dense(array: NDArray[Any]) -> tuple[NDArray[Any], _c.Array]:
+    """The array as C takes it, which is itself if possible, and a description of that."""
+    if array.ndim > _c.MAX_RANK:
+        raise Error(f"an array has at most {_c.MAX_RANK} axes; not {array.ndim}")
+    if array.dtype not in _dtypes():
+        native = array.dtype.newbyteorder("=")
+        array = array.astype(native if native in _dtypes() else np.float64)
+    if not array.flags.c_contiguous:
+        array = array.copy()
+    dtype = _dtypes()[array.dtype]
+    return array, _c.Array(dtype, 0, array.ndim, array.shape, array.ctypes.data, array.nbytes)
 
 
-def pieces(data: Any, name: str | None) -> Iterator[NDArray[Any] | Picture | Path]:
-    """The arrays and pictures in the data for one input. Picture files are left unread."""
-    if is_path(data):
-        path = Path(data)
-        if not path.exists():
-            raise Error(f"{path}: {os.strerror(errno.ENOENT)}", errno.ENOENT)
-        for file in _files(path) if path.is_dir() else [path]:
-            yield _load_array(file, name) if file.suffix.lower() in _ARRAY_SUFFIXES else file
-    elif isinstance(data, Picture):
+def pieces(data: Any) -> Iterator[Any]:
+    """The arrays, pictures and paths in the data for one input."""
+    if type(data) is np.ndarray:
+        yield as_array(data)
+    elif is_path(data) or isinstance(data, Picture):
         yield data
     elif _pictures.is_pil_image(data):
         yield _pictures.from_pil(data)
     elif _is_collection(data):
         for piece in data:
-            yield from pieces(piece, name)
+            yield from pieces(piece)
     else:
         yield as_array(data)
-
-
-def _extents(shape: Sequence[int]) -> list[int]:
-    return [size for size in shape if size != 1]
-
-
-def _count_items(port: Port, shape: tuple[int, ...]) -> int:
-    """0 if the shapes do not agree. Axes of size 1 do not affect where an element lies."""
-    whole, rest = _extents(shape), _extents(shape[1:])
-    batch, item = _extents(port.shape), _extents(port.shape[1:])
-    if whole == batch:
-        return port._batch
-    if whole == item:
-        return 1
-    # A vector of the wrong length is a mistake, and not a set of single numbers.
-    if shape and rest == item and (item or port._batch == 1):
-        return shape[0]
-    return shape[0] * port._batch if shape and rest == batch else 0
-
-
-def _wrong_shape(port: Port, array: NDArray[Any]) -> Error:
-    advice = "arrays are never resized; samples may be stacked along the first axis"
-    for move in ((-1, -3), (-3, -1)) if array.ndim >= 3 else ():
-        if _count_items(port, np.moveaxis(array, *move).shape):
-            advice = f"the channels are elsewhere; pass numpy.moveaxis(array, {move[0]}, {move[1]})"
-    if array.dtype == np.uint8 and array.ndim in (2, 3):
-        advice += ". For a picture, pass zdpu.Picture(array)"
-    return Error(f"input {port.name!r} has shape {port.shape}, not {array.shape}: {advice}")
-
-
-def _convert(port: Port, values: NDArray[Any]) -> NDArray[Any]:
-    """To the input's type, or to float32 for the library to round to a position."""
-    if values.dtype.newbyteorder("=") == port.dtype:
-        return values.astype(port.dtype, copy=False)
-    if port.dtype.kind == "f" or port.position is not None:
-        real = values if values.dtype.kind == "f" else _pictures.normalise(port, values)
-        return real.astype(port.dtype if port.position is None else np.float32, copy=False)
-    if values.dtype == np.uint8 and port.dtype == np.int8:
-        return np.asarray(values ^ 0x80).view(np.int8)
-    with np.errstate(invalid="ignore"):
-        converted = values.astype(port.dtype)
-    if (lost := values[converted != values]).size:
-        raise Error(f"input {port.name!r} takes {port.dtype}, which cannot hold {lost[0]}")
-    return converted
-
-
-class _Column:
-    """The items for one input."""
-
-    def __init__(self, port: Port, data: Any) -> None:
-        self.port = port
-        self.pieces: list[NDArray[Any] | Picture | Path] = []
-        self.starts: list[int] = []
-        self.count = 0
-        for piece in pieces(data, port.name):
-            items = 1
-            if isinstance(piece, np.ndarray):
-                items = _count_items(port, piece.shape)
-                if not items:
-                    raise _wrong_shape(port, piece)
-                piece = piece.reshape(items, port._item_size)
-            self.pieces.append(piece)
-            self.starts.append(self.count)
-            self.count += items
-        if not self.count:
-            raise Error(f"there is no data for input {port.name!r}")
-
-    def _take(self, first: int, limit: int) -> tuple[NDArray[Any], int]:
-        """The values of as many items from `first` on as lie together, and how many that is."""
-        index = bisect.bisect_right(self.starts, first) - 1
-        piece = self.pieces[index]
-        if isinstance(piece, np.ndarray):
-            rows = piece[first - self.starts[index] :][:limit]
-            return _convert(self.port, rows.reshape(-1)), len(rows)
-        picture = piece if isinstance(piece, Picture) else _pictures.read_picture(piece)
-        return _pictures.picture_item(self.port, picture), 1
-
-    def read(self, run: int) -> NDArray[Any]:
-        """A view of the user's array if that will do. A last batch is filled from the start."""
-        parts, item, end = [], run * self.port._batch, (run + 1) * self.port._batch
-        while item < end:
-            values, taken = self._take(item % self.count, end - item)
-            parts.append(values)
-            item += taken
-        if len({part.dtype for part in parts}) > 1:
-            unit = np.float32(2.0 ** -(self.port.position or 0))
-            parts = [part * unit if part.dtype == np.int8 else part for part in parts]
-        return np.require(parts[0] if len(parts) == 1 else np.concatenate(parts), None, ["C", "A"])
-
-    def name(self, run: int) -> str:
-        first = run * self.port._batch
-        piece = self.pieces[bisect.bisect_right(self.starts, first) - 1]
-        return str(piece) if isinstance(piece, Path) else f"sample {first}"
 
 
 def in_order(names: Sequence[str], given: Mapping[str, Any], what: str = "inputs") -> list[Any]:
@@ -196,11 +96,8 @@ def columns_of(data: Any, names: Sequence[str]) -> list[Any]:
     """Divides a data set among the inputs. What follows them in a row, such as a label, is left."""
     if isinstance(data, Mapping):
         return in_order(names, data)
-    if is_path(data) and len(names) > 1 and Path(data).is_dir():
-        paths = [Path(data, name) for name in names]
-        return [path if path.is_dir() else f"{path}.npy" for path in paths]
-    if is_path(data) and Path(data).suffix == ".npz":
-        return [data] * len(names)
+    if is_bundle(data):
+        return [data]
     rows = []
     for row in data if _is_collection(data) else [data]:
         if isinstance(row, Mapping):
@@ -213,25 +110,114 @@ def columns_of(data: Any, names: Sequence[str]) -> list[Any]:
     return [[row[i] for row in rows] for i in range(len(names))]
 
 
+def _decode(context: object, form: int, data: int, size: int, picture: Any, err: Any) -> int:
+    try:
+        pixels = _pictures.decode(ctypes.string_at(data, size), form)._pixels
+        height, width, channels = pixels.shape
+        _c.picture_alloc(picture, width, height, channels)
+        ctypes.memmove(picture[0].pixels, pixels.ctypes.data, pixels.nbytes)
+        return 0
+    except Error as error:
+        err[0] = _c.Error(-error.errno, _c.encode(str(error))[: _c.Error.message.size - 1])
+    except BaseException as failure:
+        _decoding.failure = failure
+    return int(err[0].code)
+
+
+_DECODER = _c.decode_fn(_decode)
+
+
+def options(flags: int = 0) -> _c.SamplesOptions:
+    return _c.SamplesOptions(flags=flags, decode=_DECODER)
+
+
+def raise_decoder_failure() -> None:
+    """After a call that read samples has failed: for Ctrl-C and the like, on this thread."""
+    if failure := vars(_decoding).pop("failure", None):
+        raise failure from None
+
+
+def _warn(text: str) -> None:
+    """As from the first caller outside the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, DataWarning, stacklevel=level)
+
+
 class Samples:
-    """Data for every input of a model."""
+    """A finished set. `data` has an entry for each input, or one bundle of paths for them all."""
 
-    def __init__(self, ports: Sequence[Port], data: Sequence[Any]) -> None:
-        if len(data) != len(ports):
-            names = [port.name for port in ports]
-            raise Error(f"the model's inputs are {names}, but {len(data)} were given")
-        self.columns = [_Column(port, part) for port, part in zip(ports, data, strict=True)]
-        runs = {column.port.name: -(-column.count // column.port._batch) for column in self.columns}
-        if len(set(runs.values())) > 1:
-            raise Error(f"the inputs' data fill different numbers of runs: {runs}")
-        self.runs = max(runs.values(), default=1)
+    def __init__(
+        self,
+        handle: _c.Handle,
+        names: Sequence[str],
+        data: Sequence[Any],
+        preprocess: Mapping[int, Preprocess],
+    ) -> None:
+        self.handle = handle
+        #: Those that the library points into.
+        self.arrays: list[NDArray[Any]] = []
+        handle.keeps = self.arrays
+        for index, settings in preprocess.items():
+            stored = _c.samples_input(handle, index)[0].port[0].preprocess
+            _c.samples_set_preprocess(handle, index, settings._to_c(stored), settings._channels())
+        if len(data) == len(names):
+            columns = list(enumerate(data))
+        elif len(data) == 1 and is_bundle(data[0]):
+            columns = [(_c.ALL_INPUTS, data[0])]
+        else:
+            raise Error(f"the model's inputs are {list(names)}, but {len(data)} were given")
+        for index, column in columns:
+            for piece in pieces(column):
+                self._add(index, piece)
+        _c.samples_finish(handle)
+        self.runs: int = _c.samples_info(handle)[0].runs
 
-    def read(self, run: int) -> list[NDArray[Any]]:
-        return [column.read(run) for column in self.columns]
+    def _add(self, index: int, piece: Any) -> None:
+        if isinstance(piece, np.ndarray):
+            self._add_array(index, piece)
+        elif isinstance(piece, Picture):
+            self.arrays.append(piece._pixels)
+            port = _c.samples_input(self.handle, index)[0].port[0]
+            _c.samples_add_picture(self.handle, index, piece._for_input(port))
+        else:
+            _c.samples_add_path(self.handle, index, _c.encode(piece))
 
-    def trim(self, port: Port, joined: NDArray[Any]) -> NDArray[Any]:
-        """An output without the rows that only filled the last batch."""
-        first = self.columns[0] if self.columns else None
-        if first and port.shape[:1] == (first.port._batch,):
-            return joined if len(joined) == first.count else joined[: first.count]
-        return joined
+    def _add_array(self, index: int, given: NDArray[Any]) -> None:
+        array, description = dense(given)
+        self.arrays.append(array)
+        try:
+            _c.samples_add_array(self.handle, index, description)
+        except Error as error:
+            if array.dtype != np.uint8 or array.shape[2:] not in ((1,), (3,), (4,)):
+                raise
+            raise Error(f"{error}\n  for a picture, pass zdpu.Picture(array)") from None
+
+    def warn(self, told: set[bytes] | None = None) -> None:
+        """Issues the library's warnings. What `told` has seen is not said again."""
+        while note := _c.samples_take_note(self.handle):
+            if told is None or note[0].code not in told:
+                if told is not None and note[0].code != b"skipped-files":
+                    told.add(note[0].code)
+                _warn(note[0].text.decode("utf-8", "backslashreplace"))
+
+    def joined_shape(self, output: _c.Array) -> tuple[int, ...]:
+        joined = _c.Array()
+        _c.samples_joined_type(self.handle, output, joined)
+        return tuple(joined.shape[: joined.rank])
+
+    def labels(self, given: Any, count: int, names: Sequence[str] | None) -> Any:
+        """The class of each sample as a C array, from a file, an array, or else the folders."""
+        source = _c.Labels(class_count=len(names) if names else count)
+        if names:
+            source.class_names = (ctypes.c_char_p * len(names))(*map(_c.encode, names))
+        if is_path(given):
+            source.path = _c.encode(given)
+        elif given is not None:
+            array, description = dense(as_array(given))
+            source.array = ctypes.pointer(description)
+        found = _c.samples_labels(self.handle, source)
+        self.warn()
+        kind = ctypes.c_size_t * _c.samples_info(self.handle)[0].count
+        return kind.from_buffer_copy(kind.from_address(found.address))
