@@ -69,7 +69,7 @@ test-tsan: build-tsan/build.ninja
 	$$(setarch -R true 2>/dev/null && echo setarch -R) build-tsan/tests/unit/test_scheduler
 
 # The tests of code that has NEON kernels, under qemu-user.
-NEON_TESTS := conformance emu kernels
+NEON_TESTS := conformance emu frames kernels
 test-neon: build-arm64/build.ninja
 	ninja -C build-arm64 $(NEON_TESTS:%=tests/unit/test_%)
 	meson test -C build-arm64 --no-rebuild --verbose $(NEON_TESTS)
@@ -151,6 +151,7 @@ vm-shell: vm-build
 
 # BENCH="NAME..." picks some of tools/bench/bench_NAME.py.
 bench: all venv
+	@$(INSTALL_PACKAGES) cross fuzz
 	$(VENV)/bin/python tools/bench/run.py $(BENCH)
 
 lint: all venv

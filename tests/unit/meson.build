@@ -30,6 +30,7 @@ unit_tests = [
   'conformance',
   'container',
   'emu',
+  'frames',
   'infer',
   'isa',
   'reference',

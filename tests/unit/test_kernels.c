@@ -500,56 +500,6 @@ static bool check_node(const struct zdpu_node *node)
 	return tuned;
 }
 
-static void check_pixels(const struct zdpu_pixel_row *row)
-{
-	for (size_t i = 0; i < row->width * row->channels; i++) {
-		size_t x = i / row->channels, c = i % row->channels;
-		size_t at = row->plane_step ? c * row->width + x : i;
-		float pixel = row->in[i - c + (row->reversed && c < 3 ? 2 - c : c)];
-		float value = (pixel * row->scale - row->mean[c]) / row->std[c];
-		double steps = row->fix ? value / row->fix->scale : 0;
-
-		if (row->fix)
-			assert_int_equal(
-				((int8_t *)row->out)[at],
-				zdpu_saturate(
-					(int64_t)(row->truncate ? steps : floor(steps + 0.5))));
-		else
-			assert_true(((float *)row->out)[at] == value);
-	}
-}
-
-static void pixels_are_converted(void **state)
-{
-	static const float mean[] = { 0.485f, 0.456f, 0.406f, 0 },
-			   std[] = { 0.229f, 0.224f, 0.25f, 1 };
-
-	for (int round = 0; round < 2000; round++) {
-		struct zdpu_linear fix = zdpu_linear_fix8(between(3, 7), ZDPU_ROUND_HALF_UP);
-		struct zdpu_pixel_row row = { .width = between(1, 70),
-					      .channels = between(1, 4),
-					      .scale = 1.0f / PICK(255, 256),
-					      .mean = mean,
-					      .std = std,
-					      .fix = between(0, 1) ? &fix : NULL,
-					      .truncate = between(0, 1) };
-		size_t count = row.width * row.channels, size = row.fix ? 1 : sizeof(float);
-		enum zdpu_simd simd = between(0, ZDPU_SIMD_COUNT - 1);
-		uint8_t *pixels = junk(count);
-
-		random_fill(&seed, pixels, count);
-		row.in = pixels;
-		row.out = junk(count * size);
-		row.reversed = row.channels >= 3 && between(0, 1);
-		row.plane_step = between(0, 1) * row.width * size;
-		zdpu_routines_for(zdpu_simd_supported(simd) ? simd : zdpu_simd_best())
-			->pixels(&row);
-		check_pixels(&row);
-		free(row.out);
-		free(pixels);
-	}
-}
-
 struct family {
 	struct zdpu_tensor *(*make)(void);
 };
@@ -590,13 +540,10 @@ static void check_family(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		FAMILY(conv),	    FAMILY(depthwise),
-		FAMILY(matrices),   FAMILY(pool),
-		FAMILY(pair),	    FAMILY(unary),
-		FAMILY(conversion), FAMILY(lines),
-		FAMILY(transpose),  FAMILY(movement),
-		FAMILY(join),	    FAMILY(resize),
-		FAMILY(recurrent),  cmocka_unit_test(pixels_are_converted),
+		FAMILY(conv),	   FAMILY(depthwise), FAMILY(matrices),	  FAMILY(pool),
+		FAMILY(pair),	   FAMILY(unary),     FAMILY(conversion), FAMILY(lines),
+		FAMILY(transpose), FAMILY(movement),  FAMILY(join),	  FAMILY(resize),
+		FAMILY(recurrent),
 	};
 	int failures;
 

@@ -9,6 +9,8 @@
  *   UNIT_CHANNELS   how many fix8 products vi_dot() adds to a lane, of CHANNEL_BYTES operands,
  *                   after INPUT_OFFSET was added to the inputs
  *   ROUTINES        the name of the table
+ *
+ * NEON also defines A53(), which lets a loop of cpu/a53.h go first.
  */
 #ifndef ZDPU_CPU_LANES_H
 #define ZDPU_CPU_LANES_H
@@ -17,6 +19,10 @@
 
 #include "cpu/reference.h"
 #include "cpu/routines.h"
+
+#ifndef A53
+#define A53(loop, ...) 0
+#endif
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 /* For a loop with a constant count, whose arrays are meant to live in registers. */
@@ -35,8 +41,6 @@ INLINE void vf_store(void *to, vf v, size_t count);
 INLINE vi vi_load_bytes(const void *from, bool is_signed, size_t count);
 /* Keeps the low byte of each lane. */
 INLINE void vi_store_bytes(void *to, vi v, size_t count);
-/* Each lane gets the next three bytes, and any fourth. It may read 4 * LANES bytes. */
-INLINE vi vi_load_triples(const void *from);
 
 INLINE vf vf_fma(vf a, vf b, vf sum);
 /* Exactly a > b ? a : b, and a < b ? a : b, so that NaN gives @b. */
@@ -122,12 +126,6 @@ INLINE vi vi_lane_numbers(void)
 	unrolled_for(int lane = 0; lane < LANES; lane++)
 		numbers[lane] = lane;
 	return numbers;
-}
-
-/* For each 16 bytes, the indices that spread the first twelve over four lanes. */
-INLINE vi vi_triple_places(void)
-{
-	return (vi_lane_numbers() & 3) * 0x03030303 + 0x03020100;
 }
 
 /* Adding this leaves a float below 2^22 no fraction, and its integer in the low bits. */

@@ -76,12 +76,12 @@ INLINE void run_pairs(const struct zdpu_pairs *pairs, bool fix)
 	const struct zdpu_pairs p = *pairs; /* a copy, which no store can change */
 
 	for (size_t row = 0; row < p.rows; row++) {
-		size_t i = 0;
+		size_t i = fix ? A53(pairs, pairs, row) : 0;
 
 		for (; i + LANES <= p.columns; i += LANES)
 			run_pair(&p, row, i, LANES, fix);
 		if (i < p.columns)
-			run_pair(&p, row, i, p.columns % LANES, fix);
+			run_pair(&p, row, i, (p.columns - i) % LANES, fix);
 	}
 }
 
@@ -115,7 +115,7 @@ INLINE void quantize_to_fix8(const struct zdpu_linear *how, const float *in, cha
 {
 	const float factor = 2 / how->scale, low = 2 * how->low, high = 2 * how->high;
 
-	for (size_t i = 0; i < count; i += LANES) {
+	for (size_t i = A53(quantize, how, in, (int8_t *)out, count); i < count; i += LANES) {
 		vf x = vf_load(in + i, count - i) * factor;
 
 		x = vf_clamp(vf_select(vf_is_number(x), x, vf_splat(0)), low, high);
@@ -175,108 +175,12 @@ INLINE void dequantize_bytes(struct zdpu_linear how, bool is_signed, const char 
 static TARGET void dequantize(const struct zdpu_linear *how, const void *in, void *out,
 			      size_t count)
 {
+	size_t i = A53(dequantize, how, in, out, count);
+
 	if (how->is_signed)
-		dequantize_bytes(*how, true, in, out, count);
+		dequantize_bytes(*how, true, (const char *)in + i, (float *)out + i, count - i);
 	else
-		dequantize_bytes(*how, false, in, out, count);
-}
-
-/* Stores @count values from element @i of @out. */
-INLINE void store_pixels(const struct zdpu_pixel_row *row, char *out, size_t i, vi pixels, vf mean,
-			 vf std, size_t count)
-{
-	vf x = (vf_from_vi(pixels) * row->scale - mean) / std;
-
-	if (!row->fix) {
-		vf_store((float *)out + i, x, count);
-		return;
-	}
-	if (row->truncate)
-		x = vf_with_sign(vf_floor(vf_abs(x) / row->fix->scale) * row->fix->scale, x);
-	vi_store_bytes(out + i, vi_from_vf(vf_steps(x, row->fix)), count);
-}
-
-INLINE int source_channel(const struct zdpu_pixel_row *row, int channel)
-{
-	return row->reversed && channel < 3 ? 2 - channel : channel;
-}
-
-/* One pixel in each lane, with its channels from the low byte up. */
-INLINE vi load_pixels(const uint8_t *in, int channels, size_t count)
-{
-	vi pixels = { 0 };
-
-	if (channels == 4)
-		return (vi)vf_load(in, count);
-	if (channels == 3 && 3 * count >= sizeof(vi))
-		return vi_load_triples(in);
-	for (size_t lane = 0; lane < LANES && lane < count; lane++)
-		for (int channel = 0; channel < channels; channel++)
-			pixels[lane] |= in[lane * channels + channel] << 8 * channel;
-	return pixels;
-}
-
-INLINE void pixels_to_planes(const struct zdpu_pixel_row *row)
-{
-	for (size_t x = 0; x < row->width; x += LANES) {
-		size_t count = row->width - x;
-		vi pixels = load_pixels(row->in + x * row->channels, row->channels, count);
-
-		for (int c = 0; c < row->channels; c++)
-			store_pixels(row, row->out + c * row->plane_step, x,
-				     pixels >> 8 * source_channel(row, c) & UINT8_MAX,
-				     vf_splat(row->mean[c]), vf_splat(row->std[c]), count);
-	}
-}
-
-/* The bytes from @i, but where @shift says so, the one two ahead or two behind. */
-INLINE vi load_swapped(const uint8_t *in, size_t i, size_t end, vi shift)
-{
-	vi v = { 0 };
-
-	if (i >= 2 && i + 2 + LANES <= end)
-		return vi_select(shift == 0, vi_load_bytes(in + i, false, LANES),
-				 vi_select(shift > 0, vi_load_bytes(in + i + 2, false, LANES),
-					   vi_load_bytes(in + i - 2, false, LANES)));
-	for (size_t lane = 0; lane < LANES && i + lane < end; lane++)
-		v[lane] = in[i + lane + shift[lane]];
-	return v;
-}
-
-/* The channels fall on the same lanes again after as many vectors as there are channels. */
-INLINE void pixels_interleaved(const struct zdpu_pixel_row *row)
-{
-	vf mean[ZDPU_MAX_CHANNELS], std[ZDPU_MAX_CHANNELS];
-	vi shift[ZDPU_MAX_CHANNELS];
-	size_t end = row->width * row->channels;
-	int phase = 0;
-
-	for (int i = 0, c = 0; i < row->channels * LANES; i++) {
-		mean[i / LANES][i % LANES] = row->mean[c];
-		std[i / LANES][i % LANES] = row->std[c];
-		shift[i / LANES][i % LANES] = source_channel(row, c) - c;
-		c = c + 1 < row->channels ? c + 1 : 0;
-	}
-	for (size_t i = 0; i < end; i += LANES) {
-		vi pixels = row->reversed ? load_swapped(row->in, i, end, shift[phase]) :
-					    vi_load_bytes(row->in + i, false, end - i);
-
-		store_pixels(row, row->out, i, pixels, mean[phase], std[phase], end - i);
-		phase = phase + 1 < row->channels ? phase + 1 : 0;
-	}
-}
-
-static TARGET void convert_pixels(const struct zdpu_pixel_row *given)
-{
-	struct zdpu_pixel_row row = *given;
-	const struct zdpu_linear fix = row.fix ? *row.fix : (struct zdpu_linear){ 0 };
-
-	if (row.fix)
-		row.fix = &fix;
-	if (row.plane_step && row.channels > 1)
-		pixels_to_planes(&row);
-	else
-		pixels_interleaved(&row);
+		dequantize_bytes(*how, false, (const char *)in + i, (float *)out + i, count - i);
 }
 
 #define BYTE_BLOCK 16

@@ -281,10 +281,13 @@ INLINE void weigh(const struct zdpu_resize_taps *taps, const float *const *in, f
 		  size_t count, int terms)
 {
 	vf weights[ZDPU_MAX_RESIZE_TAPS];
+	size_t i = 0;
 
 	unrolled_for(int tap = 0; tap < terms; tap++)
 		weights[tap] = vf_splat((float)taps->weight[tap]);
-	for (size_t i = 0; i < count; i += LANES) {
+	if (terms == 2 && count >= 32)
+		i = A53(blend, in[0], weights[0][0], in[1], weights[1][0], out, count);
+	for (; i < count; i += LANES) {
 		vf sum = { 0 };
 
 		unrolled_for(int tap = 0; tap < terms; tap++)

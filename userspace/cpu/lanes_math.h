@@ -3,10 +3,8 @@
 #ifndef ZDPU_CPU_LANES_MATH_H
 #define ZDPU_CPU_LANES_MATH_H
 
+#include "cpu/exp.h"
 #include "cpu/lanes_elements.h"
-
-#define FLOAT_BIAS 127
-#define FLOAT_FRACTION_BITS 23
 
 /* Highest power first. */
 INLINE vf vf_polynomial(vf x, const float *terms, int count)
@@ -18,23 +16,16 @@ INLINE vf vf_polynomial(vf x, const float *terms, int count)
 	return sum;
 }
 
-/*
- * 2^n e^r, with r within ln(2) / 2 and its Taylor series. Results that would be subnormal are 0,
- * since many processors take far longer over those.
- */
 INLINE vf vf_exp(vf x)
 {
-	static const float series[] = { 2.0f / 5040, 2.0f / 720, 2.0f / 120, 2.0f / 24,
-					2.0f / 6,    1,		 2,	     2 };
-	const float least = -86.5f, most = 89;
-	vf bounded = vf_clamp(x, least, most);
+	static const float series[] = { ZDPU_EXP_SERIES };
+	vf bounded = vf_clamp(x, ZDPU_EXP_LEAST, ZDPU_EXP_MOST);
 	vf rounded = vf_fma(bounded, vf_splat((float)M_LOG2E), vf_splat(ROUNDER));
-	vf n = rounded - ROUNDER, r = vf_fma(n, vf_splat(-(float)M_LN2), bounded);
-	/* 2^128 is not a float, so the series is doubled and the power halved. */
-	vf half_power = (vf)(((vu)rounded + (FLOAT_BIAS - 1)) << FLOAT_FRACTION_BITS);
+	vf n = rounded - ROUNDER, r = vf_fma(n, vf_splat(ZDPU_MINUS_LN2), bounded);
+	vf half_power = (vf)(((vu)rounded + (ZDPU_FLOAT_BIAS - 1)) << ZDPU_FRACTION_BITS);
 
-	r = vf_fma(n, vf_splat((float)((float)M_LN2 - M_LN2)), r);
-	return vf_select(x < least, vf_splat(0),
+	r = vf_fma(n, vf_splat(ZDPU_MINUS_LN2_REST), r);
+	return vf_select(x < ZDPU_EXP_LEAST, vf_splat(0),
 			 vf_polynomial(r, series, ARRAY_SIZE(series)) * half_power);
 }
 
@@ -124,6 +115,10 @@ INLINE bool map_unary(enum zdpu_op op, const struct zdpu_attrs *attrs, const flo
 	float alpha = attrs->alpha, beta = attrs->beta;
 	size_t i = 0, rest = count % LANES;
 
+	if (op == ZDPU_OP_EXP)
+		i = A53(exp, in, out, count, 1, 0);
+	if (op == ZDPU_OP_SIGMOID || op == ZDPU_OP_SILU)
+		i = A53(gate, in, out, count, op == ZDPU_OP_SILU);
 	for (; i < count - rest; i += LANES)
 		vf_store(out + i, vf_unary(op, alpha, beta, vf_load(in + i, LANES)), LANES);
 	if (rest)
@@ -220,9 +215,12 @@ INLINE void softmax_row(const float *in, float *out, size_t length)
 {
 	float largest = row_largest(in, length), partial[ZDPU_SOFTMAX_SUMS], scale;
 	vf sums[SUM_VECTORS] = { 0 };
-	size_t i;
+	size_t i = 0, done = A53(exp, in, out, length, 1, largest);
 
-	for (i = 0; i + ZDPU_SOFTMAX_SUMS <= length; i += ZDPU_SOFTMAX_SUMS)
+	for (; i < done; i += ZDPU_SOFTMAX_SUMS)
+		unrolled_for(size_t k = 0; k < SUM_VECTORS; k++)
+			sums[k] += vf_load(out + i + k * LANES, LANES);
+	for (; i + ZDPU_SOFTMAX_SUMS <= length; i += ZDPU_SOFTMAX_SUMS)
 		add_powers(in + i, out + i, ZDPU_SOFTMAX_SUMS, largest, sums);
 	add_powers(in + i, out + i, length - i, largest, sums);
 	memcpy(partial, sums, sizeof(partial));
@@ -231,6 +229,31 @@ INLINE void softmax_row(const float *in, float *out, size_t length)
 		vf_store(out + i, vf_load(out + i, LANES) * scale, LANES);
 	for (; i < length; i++)
 		out[i] *= scale;
+}
+
+#define SHORT_ROW 64
+
+INLINE void exponentiate(vf *x, size_t count)
+{
+	for (size_t i = A53(exp, (float *)x, (float *)x, count * LANES, 1, 0) / LANES; i < count;
+	     i++)
+		x[i] = vf_exp(x[i]);
+}
+
+/* Stores the powers of up to SHORT_ROW rows of @count columns, and adds them to @sum. */
+INLINE vf add_column_powers(const float *in, float *out, size_t count, size_t rows, size_t pitch,
+			    vf largest, vf sum)
+{
+	vf x[SHORT_ROW];
+
+	for (size_t i = 0; i < rows; i++)
+		x[i] = vf_load(in + i * pitch, count) - largest;
+	exponentiate(x, rows);
+	for (size_t i = 0; i < rows; i++) {
+		vf_store(out + i * pitch, x[i], count);
+		sum += x[i];
+	}
+	return sum;
 }
 
 static TARGET void softmax_columns(const float *in, float *out, size_t columns, size_t length,
@@ -242,19 +265,15 @@ static TARGET void softmax_columns(const float *in, float *out, size_t columns, 
 
 		for (size_t i = first; i < end; i += pitch)
 			largest = vf_max(vf_load(in + i, count), largest);
-		for (size_t i = first; i < end; i += pitch) {
-			vf power = vf_exp(vf_load(in + i, count) - largest);
-
-			vf_store(out + i, power, count);
-			sum += power;
-		}
+		for (size_t row = 0; row < length; row += SHORT_ROW)
+			sum = add_column_powers(in + first + row * pitch, out + first + row * pitch,
+						count, zdpu_min(length - row, SHORT_ROW), pitch,
+						largest, sum);
 		sum = 1 / sum;
 		for (size_t i = first; i < end; i += pitch)
 			vf_store(out + i, vf_load(out + i, count) * sum, count);
 	}
 }
-
-#define SHORT_ROW 64
 
 /* LANES rows, turned so that each has a lane: short ones would spend their time across lanes. */
 INLINE void softmax_short_rows(const float *in, float *out, size_t length)
@@ -265,10 +284,11 @@ INLINE void softmax_short_rows(const float *in, float *out, size_t length)
 			  LANES);
 	for (size_t i = 0; i < length; i++)
 		largest = vf_max(x[i], largest);
-	for (size_t i = 0; i < length; i++) {
-		x[i] = vf_exp(x[i] - largest);
+	for (size_t i = 0; i < length; i++)
+		x[i] -= largest;
+	exponentiate(x, length);
+	for (size_t i = 0; i < length; i++)
 		sums[i % ZDPU_SOFTMAX_SUMS] += x[i];
-	}
 	unrolled_for(int half = ZDPU_SOFTMAX_SUMS / 2; half; half /= 2)
 		unrolled_for(int i = 0; i < half; i++)
 			sums[i] += sums[i + half];

@@ -6,6 +6,7 @@
 #include "cpu/lanes_elements.h"
 #include "cpu/lanes_layers.h"
 #include "cpu/lanes_math.h"
+#include "cpu/lanes_pixels.h"
 
 const struct zdpu_routines ROUTINES = {
 	.lanes = LANES,
@@ -21,7 +22,12 @@ const struct zdpu_routines ROUTINES = {
 	.dequantize = dequantize,
 	.quantize = quantize,
 	.fake_quantize = fake_quantize,
-	.pixels = convert_pixels,
+	.find = find,
+	.nv12_to_rgb = nv12_to_rgb,
+	.yuyv_to_rgb = yuyv_to_rgb,
+	.filter_across = filter_across,
+	.filter_down = filter_down,
+	.recode = recode,
 	.softmax_rows = softmax_rows,
 	.softmax_columns = softmax_columns,
 	.resample = resample,

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 core_sources += files(
+  'a53.c',
   'custom.c',
   'element.c',
   'fake_quant.c',

@@ -73,18 +73,29 @@ struct zdpu_linear {
 /* To and from fix8 at @position. */
 struct zdpu_linear zdpu_linear_fix8(int position, enum zdpu_rounding rounding);
 
-/* A row of pixels to (pixel * scale - mean) / std, as floats or, if @fix is set, as bytes. */
-struct zdpu_pixel_row {
-	const uint8_t *in;
-	size_t width;
-	int channels;
-	bool reversed; /* the first and third channel change places */
-	float scale;
-	const float *mean, *std;
-	const struct zdpu_linear *fix;
-	bool truncate;
-	char *out;
+/* From 8-bit pixels to elements of any type, by a table for each channel of the result. */
+struct zdpu_recoding {
+	size_t channels, size;
+	bool reversed;	   /* the first and third channel change places */
+	bool uniform;	   /* the tables are all alike */
 	size_t plane_step; /* 0 keeps the channels interleaved */
+	uint8_t tables[ZDPU_MAX_CHANNELS][256 * sizeof(uint64_t)] __attribute__((aligned(8)));
+};
+
+#define ZDPU_YUV_BITS 13
+
+/* From Y'CbCr to RGB. The factors have ZDPU_YUV_BITS after the point. */
+struct zdpu_yuv {
+	int16_t black, luma, red_v, green_u, green_v, blue_u;
+};
+
+/* With 8 bits for the pixel, this leaves a sum two bits to spare. */
+#define ZDPU_FILTER_BITS 22
+
+/* Each of @count pixels is made of @taps adjacent ones, from its @first, which never falls. */
+struct zdpu_pixel_filter {
+	size_t count, taps;
+	uint32_t *first, *weights;
 };
 
 typedef void zdpu_tile_fn(const struct zdpu_tile *tile);
@@ -120,7 +131,19 @@ struct zdpu_routines {
 	void (*quantize)(const struct zdpu_linear *how, const void *in, void *out, size_t count);
 	void (*fake_quantize)(const struct zdpu_linear *how, const void *in, void *out,
 			      size_t count);
-	void (*pixels)(const struct zdpu_pixel_row *row);
+	/* The place of the first element that is at least @least, or @count. */
+	size_t (*find)(const int8_t *in, size_t count, int8_t least);
+
+	/* Rows of pixels. Chroma covers an even number of them. */
+	void (*nv12_to_rgb)(const struct zdpu_yuv *matrix, const uint8_t *luma,
+			    const uint8_t *chroma, uint8_t *out, size_t width);
+	void (*yuyv_to_rgb)(const struct zdpu_yuv *matrix, const uint8_t *in, uint8_t *out,
+			    size_t width);
+	void (*filter_across)(const struct zdpu_pixel_filter *filter, const uint8_t *in,
+			      uint8_t *out, size_t channels);
+	void (*filter_down)(const uint32_t *weights, const uint8_t *const *rows, size_t taps,
+			    uint8_t *out, size_t count);
+	void (*recode)(const struct zdpu_recoding *how, const uint8_t *in, char *out, size_t width);
 
 	/* Over each of @rows dense rows, or down each of @columns in rows @pitch elements apart. */
 	void (*softmax_rows)(const float *in, float *out, size_t rows, size_t length);

@@ -60,15 +60,6 @@ INLINE void vi_store_bytes(void *to, vi v, size_t count)
 		copy_few(to, &bytes, count, LANES);
 }
 
-/* Bytes cannot cross between the halves of a register, so words go first. */
-INLINE vi vi_load_triples(const void *from)
-{
-	__m256i halves = _mm256_permutevar8x32_epi32(_mm256_loadu_si256(from),
-						     _mm256_setr_epi32(0, 1, 2, 3, 3, 4, 5, 6));
-
-	return (vi)_mm256_shuffle_epi8(halves, (__m256i)vi_triple_places());
-}
-
 INLINE vf vf_fma(vf a, vf b, vf sum)
 {
 	return _mm256_fmadd_ps(a, b, sum);

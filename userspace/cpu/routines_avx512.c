@@ -54,15 +54,6 @@ INLINE void vi_store_bytes(void *to, vi v, size_t count)
 		_mm_mask_storeu_epi8(to, first_lanes(count), bytes);
 }
 
-/* Bytes cannot cross between the quarters of a register, so words go first. */
-INLINE vi vi_load_triples(const void *from)
-{
-	vi words = vi_lane_numbers() - (vi_lane_numbers() >> 2);
-	__m512i quarters = _mm512_permutexvar_epi32((__m512i)words, _mm512_loadu_si512(from));
-
-	return (vi)_mm512_shuffle_epi8(quarters, (__m512i)vi_triple_places());
-}
-
 INLINE vf vf_fma(vf a, vf b, vf sum)
 {
 	return _mm512_fmadd_ps(a, b, sum);

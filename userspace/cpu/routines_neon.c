@@ -5,6 +5,11 @@
 #ifdef __aarch64__
 #include <arm_neon.h>
 
+#include "cpu/a53.h"
+
+#pragma GCC target("tune=cortex-a53")
+
+#define A53(loop, ...) zdpu_a53_##loop(__VA_ARGS__)
 #define TARGET
 #define LANES 4
 #define ZIP_LOW 0, 4, 1, 5
@@ -59,11 +64,6 @@ INLINE void vi_store_bytes(void *to, vi v, size_t count)
 		copy_few(to, &bytes, count, LANES);
 }
 
-INLINE vi vi_load_triples(const void *from)
-{
-	return (vi)vqtbl1q_u8(vld1q_u8(from), (uint8x16_t)vi_triple_places());
-}
-
 INLINE vf vf_fma(vf a, vf b, vf sum)
 {
 	return vfmaq_f32(sum, a, b);
@@ -114,22 +114,9 @@ INLINE vi vi_dot(vi inputs, vi weights, vi sum)
 		sum, vmull_s8(vget_low_s8((int8x16_t)inputs), vget_low_s8((int8x16_t)weights)));
 }
 
-/* Each instruction serves 64 entries, and leaves alone the lanes whose index is beyond them. */
 INLINE size_t look_up_vectors(const uint8_t *table, const uint8_t *in, uint8_t *out, size_t count)
 {
-	uint8x16x4_t parts[4];
-	size_t done = 0;
-
-	memcpy(parts, table, sizeof(parts));
-	for (; done + sizeof(vi) <= count; done += sizeof(vi)) {
-		uint8x16_t index = vld1q_u8(in + done), found = vqtbl4q_u8(parts[0], index);
-
-		unrolled_for(int part = 1; part < 4; part++)
-			found = vqtbx4q_u8(found, parts[part],
-					   vsubq_u8(index, vdupq_n_u8(64 * part)));
-		vst1q_u8(out + done, found);
-	}
-	return done;
+	return A53(look_up, table, in, out, count);
 }
 
 #include "cpu/lanes_routines.h"

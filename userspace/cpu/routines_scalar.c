@@ -37,13 +37,6 @@ INLINE void vi_store_bytes(void *to, vi v, size_t count)
 	*(uint8_t *)to = (uint8_t)v[0];
 }
 
-INLINE vi vi_load_triples(const void *from)
-{
-	const uint8_t *bytes = from;
-
-	return vi_splat(bytes[0] | bytes[1] << 8 | bytes[2] << 16);
-}
-
 INLINE vf vf_fma(vf a, vf b, vf sum)
 {
 	return vf_splat(fmaf(a[0], b[0], sum[0]));

@@ -10,6 +10,8 @@ runtime_sources += files(
   'drm_backend.c',
   'drm_device.c',
   'emu_backend.c',
+  'fitter.c',
+  'frame.c',
   'hang.c',
   'library.c',
   'model.c',

@@ -3,6 +3,8 @@
 #ifndef ZDPU_RUNTIME_REQUEST_H
 #define ZDPU_RUNTIME_REQUEST_H
 
+#include <zdpu/preprocess.h>
+
 #include "runtime/dmabuf.h"
 #include "runtime/model.h"
 
@@ -12,13 +14,21 @@ struct zdpu_request_step {
 	bool skipped; /* it converts an input, and zdpu_request_set_pixels() has done its work */
 };
 
+/* The picture that an input was made from. Its width is 0 if there was none. */
+struct zdpu_origin {
+	uint32_t width, height;
+	struct zdpu_fit fit;
+};
+
 /* What the caller has bound to an input or output of the model. */
 struct zdpu_request_port {
 	struct zdpu_memory bound; /* no data if there is nothing */
 	struct zdpu_dmabuf dmabuf;
 	bool host_reads_dmabuf;
 	struct zdpu_request_step
-		*converter; /* the step that zdpu_request_set_pixels() can stand in for */
+		*converter;	    /* the step that zdpu_request_set_pixels() can stand in for */
+	struct zdpu_fitter *fitter; /* of the latest frame */
+	struct zdpu_origin origin;
 };
 
 struct zdpu_request {

@@ -2,10 +2,9 @@
 /* The ways in which data gets into and out of a request. */
 #include <string.h>
 
-#include <zdpu/preprocess.h>
-
 #include "base/sized.h"
 #include "cpu/routines.h"
+#include "runtime/preprocess.h"
 #include "runtime/quantized.h"
 #include "runtime/request.h"
 
@@ -69,8 +68,10 @@ int zdpu_request_ports_init(struct zdpu_request *request, struct zdpu_error *err
 
 void zdpu_request_ports_fini(struct zdpu_request *request)
 {
-	for (size_t i = 0; request->inputs && i < request->model->inputs.count; i++)
+	for (size_t i = 0; request->inputs && i < request->model->inputs.count; i++) {
 		zdpu_dmabuf_close(&request->inputs[i].dmabuf, request->model->device->backend);
+		zdpu_fitter_del(request->inputs[i].fitter);
+	}
 }
 
 static void end_reads(struct zdpu_request *request, size_t count)
@@ -158,6 +159,7 @@ static void *select_input(struct zdpu_request *request, size_t index, const void
 
 	zdpu_dmabuf_close(&port->dmabuf, request->model->device->backend);
 	port->host_reads_dmabuf = false;
+	port->origin = (struct zdpu_origin){ 0 };
 	port->bound = (struct zdpu_memory){ (void *)data,
 					    request->model->inputs.infos[index].type.bytes };
 	if (port->converter)
@@ -236,30 +238,79 @@ static bool look_through(const struct zdpu_request *request, const struct zdpu_r
 	return true;
 }
 
-int zdpu_request_set_pixels(struct zdpu_request *request, unsigned int index, const uint8_t *pixels,
-			    size_t bytes, size_t stride, const struct zdpu_preprocess *given,
-			    struct zdpu_error *err)
+/* Where the values of a picture go: to the input, or past the step that would only round them. */
+struct pixel_sink {
+	struct zdpu_converter converter;
+	bool direct;
+};
+
+static int open_sink(struct pixel_sink *sink, struct zdpu_request *request, unsigned int index,
+		     const struct zdpu_preprocess *given, struct zdpu_error *err)
 {
 	const struct zdpu_port_info *info = find_port(request, &request->model->inputs, index, err);
-	struct zdpu_request_step *converter;
+	struct zdpu_request_step *step;
 	struct zdpu_preprocess preprocess;
-	struct zdpu_array array;
-	bool direct;
+	struct zdpu_port_info port;
 
 	if (!info || zdpu_sized_copy(&preprocess, sizeof(preprocess), given ?: info->preprocess,
 				     "zdpu_preprocess", err))
 		return err->code;
-	array = info->type;
-	array.data = input_value(request, index)->home;
-	converter = request->inputs[index].converter;
-	direct = converter &&
-		 look_through(request, &request->model->steps[converter - request->steps], &array,
-			      &preprocess);
-	if (zdpu_pixels_convert(&array, pixels, bytes, stride, &preprocess, err))
+	port = *info;
+	port.type.data = input_value(request, index)->home;
+	step = request->inputs[index].converter;
+	sink->direct = step && look_through(request, &request->model->steps[step - request->steps],
+					    &port.type, &preprocess);
+	if (zdpu_converter_init(&sink->converter, &port, &preprocess, err))
 		return zdpu_wrap(err, "input '%s'", info->name);
+	return 0;
+}
+
+/* Selects what was written, unless @ret says that writing failed. */
+static int close_sink(const struct pixel_sink *sink, struct zdpu_request *request,
+		      unsigned int index, int ret, struct zdpu_error *err)
+{
+	if (ret)
+		return zdpu_wrap(err, "input '%s'", request->model->inputs.infos[index].name);
 	select_input(request, index, NULL);
-	if (direct)
-		converter->skipped = true;
+	if (sink->direct)
+		request->inputs[index].converter->skipped = true;
+	return 0;
+}
+
+int zdpu_request_set_pixels(struct zdpu_request *request, unsigned int index, const uint8_t *pixels,
+			    size_t bytes, size_t stride, const struct zdpu_preprocess *preprocess,
+			    struct zdpu_error *err)
+{
+	struct pixel_sink sink;
+
+	err = zdpu_error_or_local(err);
+	if (open_sink(&sink, request, index, preprocess, err))
+		return err->code;
+	return close_sink(&sink, request, index,
+			  zdpu_converter_take_pixels(&sink.converter, pixels, bytes, stride, err),
+			  err);
+}
+
+int zdpu_request_set_frame(struct zdpu_request *request, unsigned int index,
+			   const struct zdpu_frame *frame, const struct zdpu_preprocess *preprocess,
+			   struct zdpu_error *err)
+{
+	struct zdpu_request_port *port;
+	struct zdpu_frame_view view;
+	struct pixel_sink sink;
+	int ret;
+
+	err = zdpu_error_or_local(err);
+	if (open_sink(&sink, request, index, preprocess, err) || zdpu_frame_open(&view, frame, err))
+		return err->code;
+	port = &request->inputs[index];
+	ret = zdpu_converter_take_frame(&sink.converter, &view, &port->fitter,
+					request->model->device->pool, err);
+	zdpu_frame_close(&view);
+	if (close_sink(&sink, request, index, ret, err))
+		return err->code;
+	port->origin =
+		(struct zdpu_origin){ view.width, view.height, zdpu_fitter_fit(port->fitter) };
 	return 0;
 }
 

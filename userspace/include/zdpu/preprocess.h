@@ -2,9 +2,9 @@
 /*
  * From pictures to inputs, as a struct zdpu_preprocess describes it. Part of libzdpu.
  *
- * zdpu_picture_fit() makes a picture of any size into a frame of the input's size. That frame goes
- * to zdpu_request_set_pixels(), or to zdpu_pixels_convert() where there is no request. In every
- * call, a NULL @preprocess stands for all defaults.
+ * zdpu_request_set_frame() does it all in one pass. Where there is no request, zdpu_picture_fit()
+ * brings a picture to the input's size, and zdpu_pixels_convert() makes values of its pixels. In
+ * those two, a NULL @preprocess stands for all defaults.
  */
 #ifndef ZDPU_PREPROCESS_H
 #define ZDPU_PREPROCESS_H
@@ -60,6 +60,65 @@ struct zdpu_fit {
 	double scale_x;
 	double scale_y;
 };
+
+enum zdpu_pixel_format {
+	ZDPU_PIXELS_RGB = 0,
+	ZDPU_PIXELS_BGR = 1,
+	ZDPU_PIXELS_GREY = 2,
+	ZDPU_PIXELS_RGBA = 3,
+	ZDPU_PIXELS_NV12 = 4, /* a plane of Y, and one with U and V for each 2x2 pixels */
+	ZDPU_PIXELS_YUYV = 5, /* Y, U, Y and V for each two pixels; also called YUY2 */
+};
+
+/* Y, U and V are those of BT.709, as in most HD video, and not of BT.601. */
+#define ZDPU_FRAME_BT709 (1u << 0)
+/* They run from 0 to 255, as in JPEG, and not from 16 to 235 or 240. */
+#define ZDPU_FRAME_FULL_RANGE (1u << 1)
+/* The frame is in the dma-buf @fd, and not at @data. */
+#define ZDPU_FRAME_DMABUF (1u << 2)
+
+/**
+ * struct zdpu_frame - a picture of any size, as a camera or a decoder gives it
+ * @size: sizeof(struct zdpu_frame)
+ * @flags: ZDPU_FRAME_*
+ * @format: of the pixels
+ * @width: in pixels
+ * @height: in pixels
+ * @fd: the buffer, with ZDPU_FRAME_DMABUF
+ * @data: the buffer otherwise, which only drawing writes to
+ * @bytes: the size of @data
+ * @offset: of the top row in the buffer
+ * @stride: the bytes from one row to the next, or 0 if rows are dense
+ * @chroma_offset: of NV12's second plane in the buffer, or 0 if it follows the first
+ * @chroma_stride: of that plane, or 0 if it is @stride
+ */
+struct zdpu_frame {
+	uint32_t size;
+	uint32_t flags;
+	enum zdpu_pixel_format format;
+	uint32_t width;
+	uint32_t height;
+	int fd;
+	void *data;
+	size_t bytes;
+	size_t offset;
+	size_t stride;
+	size_t chroma_offset;
+	size_t chroma_stride;
+};
+
+struct zdpu_request;
+
+/*
+ * Converts the colours of @frame, fits it to an input and writes that input's values, in one pass
+ * on the device's threads. A NULL @preprocess stands for the model's. Of a batch, the first item is
+ * set. The frame is not needed afterwards. It allocates only when the frame's size or fitting
+ * differs from that of the previous call.
+ */
+ZDPU_API int zdpu_request_set_frame(struct zdpu_request *request, unsigned int index,
+				    const struct zdpu_frame *frame,
+				    const struct zdpu_preprocess *preprocess,
+				    struct zdpu_error *err);
 
 /* Fails if @input does not hold pictures, or if its shape leaves the layout in doubt. */
 ZDPU_API int zdpu_frame_shape(const struct zdpu_array *input,

@@ -271,7 +271,8 @@ ZDPU_API int zdpu_request_set_input(struct zdpu_request *request, unsigned int i
 /*
  * Converts a frame to an input in one pass. @pixels has the input's batch, height, width and
  * channels, interleaved and red first, in rows @stride bytes apart, or dense if that is 0.
- * A NULL @preprocess stands for the model's.
+ * A NULL @preprocess stands for the model's. More rows or fewer are refused: a frame of another
+ * size or format is for zdpu_request_set_frame(), in zdpu/preprocess.h.
  */
 ZDPU_API int zdpu_request_set_pixels(struct zdpu_request *request, unsigned int index,
 				     const uint8_t *pixels, size_t bytes, size_t stride,
