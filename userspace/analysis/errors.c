@@ -22,8 +22,8 @@ struct probe {
 };
 
 struct meter {
-	const struct zdpu_graph *exact, *quantized;
-	struct zdpu_interpreter *on_exact, *on_quantized;
+	const struct zdpu_graph *source, *exact, *quantized;
+	struct zdpu_interpreter *on_source, *on_exact, *on_quantized;
 	struct zdpu_errors *errors;
 	struct zdpu_error *err;
 	struct zdpu_arena arena;
@@ -32,7 +32,7 @@ struct meter {
 	struct probe **of_exact, **of_quantized; /* by tensor */
 	const struct probe *injected;
 	const void **inputs;
-	void **outputs; /* of the float graph, undisturbed */
+	void **outputs; /* of the source, and then of the float graph, undisturbed */
 	double *harm_signal;
 };
 
@@ -109,7 +109,8 @@ static int prepare(struct meter *m, const struct zdpu_quant_options *options)
 		if (!m->outputs[i])
 			return err->code;
 	}
-	m->on_exact = zdpu_quant_interpreter(m->exact, options, err);
+	m->on_source = zdpu_quant_interpreter(m->source, options, err);
+	m->on_exact = m->on_source ? zdpu_quant_interpreter(m->exact, options, err) : NULL;
 	m->on_quantized = m->on_exact ? zdpu_quant_interpreter(m->quantized, options, err) : NULL;
 	return m->on_quantized ? find_probes(m) : err->code;
 }
@@ -128,7 +129,7 @@ static void add_energy(struct zdpu_energy *energy, const float *exact, const flo
 	*energy = sum;
 }
 
-/* How output @index of @interpreter differs from the float graph's. */
+/* How output @index of @interpreter differs from the one in m->outputs. */
 static struct zdpu_energy output_energy(const struct meter *m,
 					const struct zdpu_interpreter *interpreter, size_t index)
 {
@@ -241,7 +242,7 @@ static int measure_sample(struct meter *m, void *const *inputs, bool with_harm)
 	const void *const *given = (const void *const *)inputs;
 
 	if (zdpu_interpreter_run(m->on_quantized, given, NULL, keep_quantized, m, m->err) ||
-	    zdpu_interpreter_run(m->on_exact, given, m->outputs, measure_total, m, m->err))
+	    zdpu_interpreter_run(m->on_source, given, m->outputs, NULL, NULL, m->err))
 		return m->err->code;
 	for (size_t i = 0; i < m->exact->outputs.count; i++) {
 		struct zdpu_energy energy = output_energy(m, m->on_quantized, i);
@@ -250,7 +251,8 @@ static int measure_sample(struct meter *m, void *const *inputs, bool with_harm)
 		m->errors->outputs[i].noise += energy.noise;
 		m->harm_signal[i] += with_harm ? energy.signal : 0;
 	}
-	if (run_disturbed(m, inputs, NULL, follow_quantized))
+	if (zdpu_interpreter_run(m->on_exact, given, m->outputs, measure_total, m, m->err) ||
+	    run_disturbed(m, inputs, NULL, follow_quantized))
 		return m->err->code;
 	return with_harm ? measure_harm(m, inputs) : 0;
 }
@@ -287,11 +289,16 @@ static int rank(struct meter *m, size_t samples)
 	return 0;
 }
 
-int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *exact,
-			const struct zdpu_graph *quantized, struct zdpu_sampler *samples,
-			const struct zdpu_quant_options *options, struct zdpu_error *err)
+int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *source,
+			const struct zdpu_graph *exact, const struct zdpu_graph *quantized,
+			struct zdpu_sampler *samples, const struct zdpu_quant_options *options,
+			struct zdpu_error *err)
 {
-	struct meter m = { .exact = exact, .quantized = quantized, .errors = errors, .err = err };
+	struct meter m = { .source = source,
+			   .exact = exact,
+			   .quantized = quantized,
+			   .errors = errors,
+			   .err = err };
 	int64_t harm_samples = zdpu_clamp(HARM_RUNS / (int64_t)(exact->node_count + 1), 2, 32);
 	size_t stride = zdpu_ceil_div((int64_t)samples->count, harm_samples);
 	int ret = prepare(&m, options);
@@ -304,6 +311,7 @@ int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *exa
 	}
 	if (!ret)
 		ret = rank(&m, samples->count);
+	zdpu_interpreter_del(m.on_source);
 	zdpu_interpreter_del(m.on_exact);
 	zdpu_interpreter_del(m.on_quantized);
 	zdpu_vec_fini(&m.probes);

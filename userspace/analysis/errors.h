@@ -26,10 +26,14 @@ struct zdpu_errors {
 	struct zdpu_energy *outputs;
 };
 
-/* @exact is from zdpu_fake_quantize(). Tensors are matched by name. */
-int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *exact,
-			const struct zdpu_graph *quantized, struct zdpu_sampler *samples,
-			const struct zdpu_quant_options *options, struct zdpu_error *err);
+/*
+ * The outputs are compared with those of @source, which is what the user's file computes. The
+ * layers are compared with @exact, from zdpu_fake_quantize(), whose tensors are matched by name.
+ */
+int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *source,
+			const struct zdpu_graph *exact, const struct zdpu_graph *quantized,
+			struct zdpu_sampler *samples, const struct zdpu_quant_options *options,
+			struct zdpu_error *err);
 void zdpu_errors_fini(struct zdpu_errors *errors);
 
 #endif

@@ -5,12 +5,18 @@
 
 #include "partition/partition.h"
 
+bool zdpu_is_host_work(const struct zdpu_executable *exe, const struct zdpu_node *layer)
+{
+	return zdpu_is_on_cpu(exe, layer) ||
+	       (layer && layer->part == ZDPU_NO_PART && zdpu_needs_cpu(layer));
+}
+
 /* A node is where its real work is, whatever conversions serve it, and on the CPU if any is. */
 static int say_of(const struct zdpu_executable *exe, const struct zdpu_node *layer)
 {
-	if (!layer || layer->part == ZDPU_NO_PART)
+	if (!zdpu_is_on_dpu(exe, layer) && !zdpu_is_host_work(exe, layer))
 		return 0;
-	return 1 + zdpu_is_on_cpu(exe, layer) + 2 * !zdpu_is_conversion(layer);
+	return 1 + zdpu_is_host_work(exe, layer) + 2 * !zdpu_is_conversion(layer);
 }
 
 static int find_layers(struct zdpu_user_nodes *view, const struct zdpu_executable *exe,

@@ -27,6 +27,9 @@ struct zdpu_user_nodes {
 	struct zdpu_arena arena;
 };
 
+/* Whether @layer is work of the CPU: in a part, or as arithmetic in the conversion of a port. */
+bool zdpu_is_host_work(const struct zdpu_executable *exe, const struct zdpu_node *layer);
+
 /* Finish it after a failure too. */
 int zdpu_user_nodes_init(struct zdpu_user_nodes *view, const struct zdpu_executable *exe,
 			 struct zdpu_error *err);

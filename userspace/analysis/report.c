@@ -55,7 +55,7 @@ static const char *device_of(const struct reporter *r, const struct zdpu_node *l
 {
 	if (zdpu_is_on_dpu(r->exe, layer))
 		return "dpu";
-	return zdpu_is_on_cpu(r->exe, layer) ? "cpu" : neither;
+	return zdpu_is_host_work(r->exe, layer) ? "cpu" : neither;
 }
 
 static void put_type(struct zdpu_json *json, const struct zdpu_tensor *tensor)
@@ -117,7 +117,7 @@ static void put_reason(struct reporter *r, const struct zdpu_node *layer)
 	struct zdpu_node_placement placement = { 0 };
 	char remedy[512];
 
-	if (zdpu_is_on_cpu(r->exe, layer))
+	if (zdpu_is_host_work(r->exe, layer))
 		placement = layer->placement;
 	zdpu_spell_options(remedy, sizeof(remedy), placement.remedy ?: "");
 	zdpu_json_string(&r->json, "rule", placement.rule);
@@ -164,7 +164,7 @@ static void put_counts(struct reporter *r)
 		dpu_parts += part->on_dpu;
 	for (size_t i = 0; i < r->graph->sources.count; i++) {
 		dpu_nodes += zdpu_is_on_dpu(r->exe, r->user.nodes[i].layer);
-		cpu_nodes += zdpu_is_on_cpu(r->exe, r->user.nodes[i].layer);
+		cpu_nodes += zdpu_is_host_work(r->exe, r->user.nodes[i].layer);
 	}
 	zdpu_json_integer(&r->json, "dpu_parts", dpu_parts);
 	zdpu_json_integer(&r->json, "cpu_parts", (int64_t)r->exe->parts.count - dpu_parts);

@@ -51,6 +51,7 @@ int zdpu_context_init(struct zdpu_context *ctx, const struct zdpu_network *netwo
 	ctx->same_options = zdpu_options_restore(&ctx->options, &network->metadata.options);
 	ctx->machine.conservative = zdpu_context_has(ctx, ZDPU_COMPILE_CONSERVATIVE);
 	ctx->machine.approximate = zdpu_context_has(ctx, ZDPU_COMPILE_APPROXIMATE);
+	ctx->machine.plain_ends = o->format == ZDPU_BUILD_XMODEL;
 	ctx->codegen = (struct zdpu_codegen_options){
 		.disabled = o->disabled & ZDPU_OPT_ALL,
 		.conservative = ctx->machine.conservative,
@@ -62,6 +63,7 @@ int zdpu_context_init(struct zdpu_context *ctx, const struct zdpu_network *netwo
 		.flags = o->quantize_flags,
 		.placeholders = zdpu_context_has(ctx, ZDPU_COMPILE_PLACEHOLDERS),
 		.approximate = ctx->machine.approximate,
+		.plain_ends = ctx->machine.plain_ends,
 		.custom = run_custom,
 		.custom_context = network->registry,
 		.pool = zdpu_pool_new(o->threads, err),

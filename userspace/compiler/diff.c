@@ -146,8 +146,9 @@ static int diff(struct diff *d, const struct zdpu_calibration *samples, struct z
 			      ctx->err) ||
 	    compile(d) || !d->build)
 		return ctx->err->code;
-	if (d->exact && zdpu_measure_errors(&d->errors, d->exact, d->build->exe->graph, &d->samples,
-					    &ctx->quant, ctx->err))
+	if (d->exact &&
+	    zdpu_measure_errors(&d->errors, ctx->network->graph, d->exact, d->build->exe->graph,
+				&d->samples, &ctx->quant, ctx->err))
 		return ctx->err->code;
 	if (device && zdpu_find_mismatch(&d->mismatch, ctx, d->build, device, &d->samples))
 		return ctx->err->code;

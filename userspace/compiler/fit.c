@@ -168,7 +168,8 @@ static int list_candidates(struct search *s, const struct zdpu_graph *quantized)
 
 	if (!seen)
 		return s->err->code;
-	ret = zdpu_measure_errors(&errors, s->exact, quantized, &s->samples, s->options, s->err);
+	ret = zdpu_measure_errors(&errors, s->exact, s->exact, quantized, &s->samples, s->options,
+				  s->err);
 	zdpu_vec_for_each(layer, &errors.layers)
 		ret = ret ?: add_around(s, seen, layer->exact);
 	zdpu_vec_for_each(candidate, &s->candidates)

@@ -8,6 +8,7 @@
 #include "legalize/legalize.h"
 #include "lower/lower.h"
 #include "partition/partition.h"
+#include "quant/prepare.h"
 #include "quant/spec.h"
 #include "simplify/simplify.h"
 
@@ -30,6 +31,8 @@ struct zdpu_graph *zdpu_context_simplified(const struct zdpu_context *ctx)
 	if (!graph || ctx->network->quantized)
 		return graph;
 	return unless_failed(graph, zdpu_context_finish_stage(ctx, "import", graph) ||
+					    (!zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT) &&
+					     zdpu_undo_dynamic_quantization(graph, ctx->err)) ||
 					    PASS(ctx, "simplify", graph,
 						 zdpu_simplify(graph, &options, ctx->err)));
 }

@@ -74,3 +74,22 @@ bool zdpu_is_curve(const struct zdpu_node *node)
 {
 	return capabilities[node->op].approximated;
 }
+
+struct zdpu_tensor *zdpu_arithmetic_operand(const struct zdpu_node *node)
+{
+	struct zdpu_tensor *x = NULL;
+
+	if (node->op != ZDPU_OP_ADD && node->op != ZDPU_OP_SUB && node->op != ZDPU_OP_MUL &&
+	    node->op != ZDPU_OP_AFFINE)
+		return NULL;
+	for (int i = 0; i < node->input_count; i++) {
+		if (node->inputs[i]->data)
+			continue;
+		if (x)
+			return NULL;
+		x = node->inputs[i];
+	}
+	if (!x || x->dtype != ZDPU_FLOAT32)
+		return NULL;
+	return zdpu_shape_equal(&x->shape, &node->outputs[0]->shape) ? x : NULL;
+}

@@ -34,4 +34,10 @@ const char *zdpu_lowering_summary(enum zdpu_op op);
 /* Whether @node is a smooth function that the DPU can approximate. */
 bool zdpu_is_curve(const struct zdpu_node *node);
 
+/*
+ * If @node only scales or offsets a float tensor by constants, as the host can while it converts a
+ * port, gives that tensor. Otherwise NULL.
+ */
+struct zdpu_tensor *zdpu_arithmetic_operand(const struct zdpu_node *node);
+
 #endif

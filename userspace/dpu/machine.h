@@ -12,6 +12,7 @@ struct zdpu_machine {
 	struct zdpu_target target;
 	bool conservative; /* only forms of instruction that AMD's compiler uses */
 	bool approximate;  /* it has fitted curves for SiLU, sigmoid and tanh */
+	bool plain_ends;   /* its runtime converts only the scale and layout of a model's ports */
 };
 
 #endif

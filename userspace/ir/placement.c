@@ -36,6 +36,21 @@ static const struct {
 		"its output has no scale, and no later node gives it one",
 		"quantize with calibration data ({calibration}) and the placement \"dpu\"",
 	},
+	[ZDPU_CPU_MODEL_END] = {
+		"model-end",
+		"it is arithmetic with constants beside float values, which int8 would only coarsen",
+		"none needed, as the host converts these values anyway",
+	},
+	[ZDPU_CPU_MASK] = {
+		"mask",
+		"it handles a value that stands for infinity, beside which int8 can hold no other",
+		"none needed; the DPU would lose the values that are not masked",
+	},
+	[ZDPU_CPU_ACCURACY] = {
+		"accuracy",
+		"in int8 it cost too much of the outputs' accuracy",
+		"none needed; the DPU would spoil the outputs",
+	},
 	[ZDPU_CPU_SPEC_ENTRY] = {
 		"spec-entry",
 		"the quantization spec leaves it in float",

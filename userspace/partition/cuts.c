@@ -2,12 +2,18 @@
 /* The places where a graph is cut: what the tensors there are called, and what a cut costs. */
 #include <string.h>
 
+#include "dpu/capabilities.h"
 #include "dpu/cost.h"
 #include "partition/partition.h"
 
+static struct zdpu_tensor *converted_by(const struct zdpu_node *node)
+{
+	return zdpu_is_conversion(node) ? node->inputs[0] : zdpu_arithmetic_operand(node);
+}
+
 static bool converts_an_end(const struct zdpu_node *node)
 {
-	return node && node->part == ZDPU_NO_PART && zdpu_is_conversion(node);
+	return node && node->part == ZDPU_NO_PART && converted_by(node);
 }
 
 /* A tensor that is a conversion of a port, or is converted to one, goes by that port's name. */
@@ -16,12 +22,12 @@ void zdpu_name_ends(struct zdpu_graph *graph)
 	zdpu_vec_for_each(port, &graph->inputs)
 		port->tensor->name = port->name;
 	for (struct zdpu_node *node = graph->first; converts_an_end(node); node = node->next)
-		node->outputs[0]->name = node->inputs[0]->name;
+		node->outputs[0]->name = converted_by(node)->name;
 	zdpu_vec_for_each(port, &graph->outputs) {
 		struct zdpu_tensor *tensor = port->tensor;
 
 		while (converts_an_end(tensor->producer))
-			tensor = tensor->producer->inputs[0];
+			tensor = converted_by(tensor->producer);
 		if (tensor->producer)
 			tensor->name = port->name;
 	}

@@ -5,9 +5,13 @@
  */
 #include "partition/partition.h"
 
+#include "dpu/capabilities.h"
 #include "dpu/cost.h"
 #include "dpu/rules.h"
 #include "isa/timing.h"
+
+/* How many nodes may stand between some arithmetic and the conversion that it is part of. */
+#define MAX_CONVERSIONS 8
 
 enum place {
 	ON_DPU,
@@ -76,17 +80,41 @@ static bool in_a_part(const struct partitioner *p, const struct zdpu_node *node)
 	return is_at(p, node, ON_DPU) || is_at(p, node, ON_CPU);
 }
 
+/* The next node away from the model's end, if that is the only one. */
+static const struct zdpu_node *step_inwards(const struct zdpu_node *node, enum place end)
+{
+	if (end == AT_INPUT)
+		return zdpu_sole_user(node->outputs[0]);
+	return (zdpu_arithmetic_operand(node) ?: node->inputs[0])->producer;
+}
+
+/* Scales and offsets are part of a conversion to or from fix8, if nothing else comes between. */
+static bool converts_end(const struct partitioner *p, const struct zdpu_node *node, enum place end)
+{
+	if (zdpu_is_conversion(node))
+		return true;
+	for (int i = 0; node && p->machine && !p->machine->plain_ends && i < MAX_CONVERSIONS; i++) {
+		if (!zdpu_is_conversion(node) && !zdpu_arithmetic_operand(node))
+			return false;
+		if (node->op == ZDPU_OP_CONVERT)
+			return (end == AT_INPUT ? node->outputs : node->inputs)[0]->dtype ==
+			       ZDPU_FIX8;
+		node = step_inwards(node, end);
+	}
+	return false;
+}
+
 static void find_ends(struct partitioner *p)
 {
 	zdpu_for_each_node(node, p->graph) {
-		bool at_end = zdpu_is_conversion(node);
+		bool at_end = converts_end(p, node, AT_INPUT);
 
 		for (int i = 0; at_end && i < node->input_count; i++)
 			at_end = !in_a_part(p, node->inputs[i]->producer);
 		slot_of(p, node)->place = at_end ? AT_INPUT : ON_DPU;
 	}
 	zdpu_for_each_node_reverse(node, p->graph) {
-		bool at_end = zdpu_is_conversion(node) && in_a_part(p, node);
+		bool at_end = converts_end(p, node, AT_OUTPUT) && in_a_part(p, node);
 
 		zdpu_for_each_use(use, node->outputs[0])
 			at_end = at_end && is_at(p, use->node, AT_OUTPUT);
@@ -131,6 +159,16 @@ static int blame_reshape(struct partitioner *p, struct zdpu_node *node)
 	return 0;
 }
 
+/* A plain conversion needs no reason. Arithmetic keeps the quantizer's, if it gave one. */
+static void explain_end(struct zdpu_node *node)
+{
+	if (zdpu_is_conversion(node))
+		node->placement = (struct zdpu_node_placement){ 0 };
+	else if (!zdpu_needs_cpu(node) || zdpu_placed_by(&node->placement, ZDPU_CPU_FLOAT_INPUTS) ||
+		 zdpu_placed_by(&node->placement, ZDPU_CPU_NO_OUTPUT_SCALE))
+		node->placement = zdpu_on_cpu(ZDPU_CPU_MODEL_END);
+}
+
 static int apply_rules(struct partitioner *p)
 {
 	struct zdpu_refusal why;
@@ -138,7 +176,7 @@ static int apply_rules(struct partitioner *p)
 
 	for (struct zdpu_node *node = p->graph->first; node && !ret; node = node->next) {
 		if (!in_a_part(p, node))
-			node->placement = (struct zdpu_node_placement){ 0 };
+			explain_end(node);
 		else if (zdpu_needs_cpu(node))
 			slot_of(p, node)->place = ON_CPU;
 		else if (!p->machine)

@@ -8,16 +8,9 @@
 
 #include "cpu/rounding.h"
 #include "quant/lanes.h"
+#include "quant/prepare.h"
 #include "quant/quantizer.h"
 #include "simplify/simplify.h"
-
-#define RELU6_LIMIT 6.0
-
-static bool is_foreign(const struct zdpu_node *node)
-{
-	return node && node->op == ZDPU_OP_FAKE_QUANT && node->inputs[1]->data &&
-	       node->inputs[2]->data && !zdpu_is_fix8_quant(node, NULL);
-}
 
 static bool is_bias(const struct zdpu_node *node)
 {
@@ -49,48 +42,6 @@ static int dequantize_constant(struct zdpu_quantizer *q, struct zdpu_node *node)
 	return bypass(q, node, values);
 }
 
-static bool reads_negatives(const struct zdpu_node *node)
-{
-	struct zdpu_affine_range range;
-
-	for (int i = 0; i < node->input_count; i++) {
-		const struct zdpu_node *source = node->inputs[i]->producer;
-
-		if (source && source->op == ZDPU_OP_FAKE_QUANT &&
-		    zdpu_affine_range(source, &range) && range.below)
-			return true;
-	}
-	return false;
-}
-
-/* Converters drop a ReLU or ReLU6 when the range does its work. */
-static int restore_activation(struct zdpu_quantizer *q, struct zdpu_node *node)
-{
-	const struct zdpu_node *source = node->inputs[0]->producer;
-	struct zdpu_builder b = zdpu_builder_at(q->graph, node, q->err);
-	struct zdpu_tensor *x = node->inputs[0];
-	struct zdpu_affine_range range;
-
-	if (!source || !zdpu_affine_range(node, &range) || range.below)
-		return 0;
-	if (zdpu_op_is(source->op, ZDPU_OPF_FUSES_ACT) ?
-		    source->attrs.act != ZDPU_ACT_NONE :
-		    source->op != ZDPU_OP_MATMUL &&
-			    (zdpu_role_of(source) < ZDPU_ROLE_POOL || !reads_negatives(source)))
-		return 0;
-	b.name = source->name;
-	b.source_count = source->source_count;
-	b.sources = source->sources;
-	if (fabs(range.scale * (double)range.above - RELU6_LIMIT) < range.scale)
-		x = ZDPU_EMIT(&b, ZDPU_OP_CLIP, ZDPU_ATTRS(.beta = RELU6_LIMIT), x);
-	else
-		x = ZDPU_EMIT(&b, ZDPU_OP_RELU, NULL, x);
-	if (!x)
-		return q->err->code;
-	zdpu_node_set_input(node, 0, x);
-	return 0;
-}
-
 static bool ends_in_range(const struct zdpu_node *node)
 {
 	while (node && node->op != ZDPU_OP_FAKE_QUANT &&
@@ -99,6 +50,12 @@ static bool ends_in_range(const struct zdpu_node *node)
 		zdpu_op_is(node->op, ZDPU_OPF_MOVEMENT)))
 		node = zdpu_sole_user(node->outputs[0]);
 	return node && node->op == ZDPU_OP_FAKE_QUANT;
+}
+
+static bool is_fusable_rectifier(const struct zdpu_node *node)
+{
+	return node->op == ZDPU_OP_RELU ||
+	       (node->op == ZDPU_OP_CLIP && !node->attrs.alpha && node->attrs.beta == 6);
 }
 
 /* Whether @node stands inside what could be one layer, such as between a MatMul and its bias. */
@@ -118,8 +75,7 @@ static bool splits_layer(const struct zdpu_node *node)
 	if (user->op == ZDPU_OP_ADD || user->op == ZDPU_OP_MUL)
 		return (user->inputs[0]->data || user->inputs[1]->data) && ends_in_range(user) &&
 		       !zdpu_op_is(source->op, ZDPU_OPF_BROADCAST) && !source->attrs.act;
-	return (user->op == ZDPU_OP_RELU || user->op == ZDPU_OP_CLIP ||
-		(user->op == ZDPU_OP_AFFINE && !source->attrs.act)) &&
+	return (is_fusable_rectifier(user) || (user->op == ZDPU_OP_AFFINE && !source->attrs.act)) &&
 	       ends_in_range(user);
 }
 
@@ -154,17 +110,18 @@ int zdpu_adopt_prepare(struct zdpu_quantizer *q)
 	const struct zdpu_simplify_options simplify = { zdpu_spec_keeps, (void *)q->options->spec };
 
 	zdpu_for_each_node_safe(node, q->graph) {
-		if (!is_foreign(node))
+		if (!zdpu_is_foreign_quant(node))
 			continue;
 		q->converted |= !is_bias(node);
-		if (node->inputs[0]->data ? dequantize_constant(q, node) :
-					    restore_activation(q, node))
+		if (node->inputs[0]->data && dequantize_constant(q, node))
 			return q->err->code;
 	}
 	if (!q->converted)
 		return 0;
+	if (zdpu_restore_clamps(q->graph, q->options, q->err))
+		return q->err->code;
 	zdpu_for_each_node_safe(node, q->graph)
-		if ((is_foreign(node) ? splits_layer(node) : quantizes_zeroes(node)) &&
+		if ((zdpu_is_foreign_quant(node) ? splits_layer(node) : quantizes_zeroes(node)) &&
 		    bypass(q, node, node->inputs[0]))
 			return q->err->code;
 	return zdpu_simplify(q->graph, &simplify, q->err) ?: note_conversion(q);
@@ -232,7 +189,7 @@ int zdpu_adopt_ranges(struct zdpu_quantizer *q)
 	zdpu_for_each_node_safe(node, q->graph) {
 		if (zdpu_is_fix8_quant(node, NULL)) {
 			pin(q, node);
-		} else if (is_foreign(node)) {
+		} else if (zdpu_is_foreign_quant(node)) {
 			record(q, node, node->inputs[0]);
 			if (bypass(q, node, node->inputs[0]))
 				return q->err->code;

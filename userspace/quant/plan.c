@@ -52,8 +52,8 @@ static void look_ahead(struct planner *p)
 {
 	zdpu_for_each_node_reverse(node, p->q->graph) {
 		struct context *here = &p->around[node->id];
-		bool passes =
-			zdpu_role_of(node) != ZDPU_ROLE_FLOAT || zdpu_is_fix8_quant(node, NULL);
+		bool passes = (zdpu_role_of(node) != ZDPU_ROLE_FLOAT && !zdpu_needs_cpu(node)) ||
+			      zdpu_is_fix8_quant(node, NULL);
 
 		here->leads_to_layer = here->before_layer = is_layer(node);
 		here->only_moved = here->only_finished = true;
@@ -255,6 +255,8 @@ static int plan_node(struct planner *p, struct zdpu_node *node)
 		plan->fixed = entry_allows_all(q, node);
 		if (!plan->fixed)
 			node->placement = zdpu_on_cpu(ZDPU_CPU_SPEC_ENTRY);
+	} else if (zdpu_needs_cpu(node)) {
+		return 0;
 	} else if (spec && spec->mode == ZDPU_SPEC_PARTIAL) {
 		/* Moving values that are quantized already changes nothing. */
 		if (zdpu_role_of(node) == ZDPU_ROLE_MOVEMENT && node->op != ZDPU_OP_CONCAT)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The quantizer's steps, in their order. */
 #include "ir/names.h"
+#include "quant/prepare.h"
 #include "quant/synthetic.h"
 
 #define KNOWN_FLAGS \
@@ -185,6 +186,9 @@ static int decide(struct zdpu_quantizer *q)
 	if (zdpu_adopt_prepare(q))
 		return q->err->code;
 	q->final = quantized && !q->converted && !q->options->calibration;
+	if (!q->final && (zdpu_place_masks(q->graph, q->options, q->err) ||
+			  zdpu_place_ends(q->graph, q->options, q->err)))
+		return q->err->code;
 	if ((!q->final && separate_biases(q)) || make_tables(q) || zdpu_adopt_ranges(q) ||
 	    zdpu_name_tensors(q->graph, q->err) || zdpu_plan(q))
 		return q->err->code;

@@ -18,6 +18,7 @@ struct zdpu_quant_options {
 	 */
 	bool placeholders;
 	bool approximate; /* the DPU will have sigmoid and tanh */
+	bool plain_ends;  /* the runtime will convert only the scale and layout of the ports */
 
 	zdpu_custom_node_fn *custom; /* for running the graph; or NULL */
 	void *custom_context;

@@ -8,6 +8,8 @@
 #define MAX_COMPARED_USES 64
 /* A pad beyond this stays a node, and the sum of two stays an int. */
 #define MAX_PAD (1 << 15)
+/* Exporters write minus infinity as the lowest float, or as that to a few digits. */
+#define LOWEST_FLOAT (-1e38f)
 
 /* x * scale + bias along one axis. Each constant is absent, or has one value or one a channel. */
 struct channelwise {
@@ -304,7 +306,7 @@ static bool pads_alike(const struct zdpu_node *node, const struct zdpu_attrs *at
 
 	if (node->op == ZDPU_OP_MAX_POOL)
 		return always_covers_input(&attrs->window) &&
-		       (value == -INFINITY ||
+		       (value <= LOWEST_FLOAT ||
 			(!value && simplify_is_never_negative(pad->inputs[0])));
 	if (node->op == ZDPU_OP_AVG_POOL && !node->attrs.count_pad && !node->attrs.factor)
 		for (int side = 0; side < 2; side++)
