@@ -7,6 +7,7 @@
 #include "emu/emu.h"
 #include "formats/xmodel/xmodel.h"
 #include "isa/check.h"
+#include "isa/contention.h"
 #include "isa/encode.h"
 #include "isa/target.h"
 #include "isa/timing.h"
@@ -181,6 +182,41 @@ static void streams_are_clean_and_timed_exactly(void **state)
 		zdpu_executable_del(exe);
 	}
 	assert_int_equal(files, COMPILED_FILES);
+}
+
+/* scheduling.md section 4.4, to 0.1%. */
+static void contention_gives_the_published_table(void **state)
+{
+	static const struct {
+		const char *name;
+		int64_t cycles;
+	} rows[] = {
+		{ "mnist_cnn4_b4096.xmodel", 5933 },	{ "handsign_b4096.xmodel", 45669 },
+		{ "gan_fashion_b1600.xmodel", 522205 }, { "yolox_nano_b4096.xmodel", 1199275 },
+		{ "yolox_nano_b512.xmodel", 3958237 },	{ "facemask_b4096.xmodel", 1950383 },
+		{ "zerodce_b4096.xmodel", 1931652 },	{ "drunet_b4096.xmodel", 3987558 },
+		{ "pointpillars_v30.xmodel", 9384903 }, { "enet_b4096.xmodel", 10862575 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
+		struct zdpu_target target;
+		struct zdpu_executable *exe = read_image(rows[i].name, &target);
+		int64_t total = 0, cycles, margin = rows[i].cycles / 1000;
+		struct zdpu_error err;
+
+		zdpu_vec_for_each(part, &exe->parts) {
+			const struct zdpu_blob *code = part->program.code;
+
+			if (!part->on_dpu)
+				continue;
+			assert_ok(
+				zdpu_time_contended(&target, code->data, code->size, &cycles, &err),
+				&err);
+			total += cycles;
+		}
+		assert_in_range(total, rows[i].cycles - margin, rows[i].cycles + margin);
+		zdpu_executable_del(exe);
+	}
 }
 
 /* Clears one end of token @nth between two engines. Returns false if there is no such token. */
@@ -473,6 +509,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(streams_are_clean_and_timed_exactly),
+		cmocka_unit_test(contention_gives_the_published_table),
 		cmocka_unit_test(removed_tokens_are_reported),
 		cmocka_unit_test(golden_cases_match),
 		cmocka_unit_test(graphs_give_the_golden_outputs),

@@ -2,6 +2,7 @@
 #include "analysis/profile.h"
 
 #include "dpu/cost.h"
+#include "isa/contention.h"
 #include "isa/target.h"
 
 struct recorder {
@@ -121,13 +122,16 @@ static int time_part(struct zdpu_profile *profile, size_t index, bool by_layer,
 	ret = zdpu_time_stream(&profile->target, code->data, code->size, &r.part->timing,
 			       by_layer ? record : NULL, &r, err);
 	zdpu_blob_put(layers);
-	if (ret || r.failed)
+	if (ret || r.failed ||
+	    zdpu_time_contended(&profile->target, code->data, code->size, &r.part->contended_cycles,
+				err))
 		return zdpu_wrap(err, "part %zu", index);
 	if (by_layer)
 		share_cycles(profile, r.part);
 	r.part->host_ns = ZDPU_LAUNCH_NS;
 	profile->host_ns += ZDPU_LAUNCH_NS;
 	profile->cycles += r.part->timing.cycles;
+	profile->contended_cycles += r.part->contended_cycles;
 	return 0;
 }
 

@@ -27,6 +27,7 @@ struct zdpu_part_profile {
 	size_t first, count; /* its layers */
 	double host_ns;	     /* for a DPU part, that of starting it */
 	struct zdpu_timing timing;
+	int64_t contended_cycles;
 	uint32_t unproven;
 	int unproven_layers[ZDPU_UNPROVEN_COUNT];
 	ZDPU_VEC(struct zdpu_profile_span) spans[ZDPU_ENGINES];
@@ -37,7 +38,7 @@ struct zdpu_profile {
 	struct zdpu_target target;
 	struct zdpu_layer_profile *layers; /* in the order of the graph's nodes */
 	struct zdpu_part_profile *parts;
-	int64_t cycles;
+	int64_t cycles, contended_cycles;
 	double host_ns;
 };
 

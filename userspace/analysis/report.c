@@ -190,6 +190,7 @@ static void put_verdict(struct reporter *r)
 	zdpu_json_integer(json, "dpu_macs", dpu_macs);
 	zdpu_json_real(json, "dpu_mac_share", ratio((double)dpu_macs, (double)macs));
 	zdpu_json_integer(json, "cycles", r->profile.cycles);
+	zdpu_json_integer(json, "contended_cycles", r->profile.contended_cycles);
 	zdpu_json_real(json, "dpu_ms", dpu_ms);
 	zdpu_json_real(json, "cpu_ms", cpu_ms);
 	zdpu_json_real(json, "latency_ms", dpu_ms + cpu_ms);
@@ -267,6 +268,7 @@ static void put_parts(struct reporter *r)
 		zdpu_json_integer(json, "index", (int64_t)i);
 		zdpu_json_string(json, "device", on_dpu ? "dpu" : "cpu");
 		zdpu_json_integer(json, "cycles", part->timing.cycles);
+		zdpu_json_integer(json, "contended_cycles", part->contended_cycles);
 		zdpu_json_integer(json, "macs", macs);
 		zdpu_json_real(json, "start_ms", start_ms);
 		zdpu_json_real(json, "ms", ms);
@@ -431,6 +433,8 @@ static void put_unproven(struct reporter *r)
 				continue;
 			zdpu_json_open(json, NULL, '{');
 			zdpu_json_string(json, "form", zdpu_unproven_name(form));
+			zdpu_json_string(json, "kind",
+					 form == ZDPU_UNPROVEN_FIELD_RANGE ? "range" : "mode");
 			zdpu_json_integer(json, "part", (int64_t)i);
 			zdpu_json_index(json, "layer", r->profile.parts[i].unproven_layers[form]);
 			zdpu_json_close(json, '}');

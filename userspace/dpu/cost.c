@@ -3,8 +3,6 @@
 
 #include "isa/timing.h"
 
-#define FETCH_CYCLES (5 * ZDPU_FETCH_CYCLES) /* of most instructions */
-
 /* A Cortex-A53 at 1.3 GHz with NEON, from its issue rates and its share of the memory bus. */
 #define FIX8_MAC_NS 0.25
 #define FLOAT_MAC_NS 0.5
@@ -22,8 +20,8 @@ int64_t zdpu_conv_cycles(const struct zdpu_conv_form *form, const struct zdpu_ta
 	int64_t rows = form->out[0] * (form->stride[0] + 1);
 
 	return zdpu_max(zdpu_max(count * (ZDPU_OPERATION_CYCLES + form->out[1] * steps),
-				 form->filters * lines * 7 / 10),
-			(count + rows) * FETCH_CYCLES);
+				 zdpu_rate_cycles(form->filters * lines * ZDPU_LOAD_LINE_RATE)),
+			(count + rows) * ZDPU_INSN_FETCH_CYCLES);
 }
 
 int64_t zdpu_alu_cycles(const int64_t size[2], int64_t taps, int64_t channels,
@@ -33,7 +31,7 @@ int64_t zdpu_alu_cycles(const int64_t size[2], int64_t taps, int64_t channels,
 	int64_t work = size[1] * zdpu_ceil_div(channels, target->cp) * steps;
 
 	return zdpu_max(zdpu_ceil_div(size[0], target->ap) * (ZDPU_OPERATION_CYCLES + work),
-			2 * size[0] * FETCH_CYCLES);
+			2 * size[0] * ZDPU_INSN_FETCH_CYCLES);
 }
 
 int64_t zdpu_copy_cycles(int64_t height, int64_t width, int64_t channels,
@@ -41,7 +39,7 @@ int64_t zdpu_copy_cycles(int64_t height, int64_t width, int64_t channels,
 {
 	int64_t lines = width * zdpu_ceil_div(channels, target->cp);
 
-	return 2 * ZDPU_DDR_LATENCY + 2 * height * zdpu_max(lines, FETCH_CYCLES);
+	return 2 * ZDPU_DDR_LATENCY + 2 * height * zdpu_max(lines, ZDPU_INSN_FETCH_CYCLES);
 }
 
 /* How many inputs each output of a node without weights reads. */

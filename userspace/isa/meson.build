@@ -2,6 +2,7 @@
 core_sources += files(
   'access.c',
   'check.c',
+  'contention.c',
   'disasm.c',
   'encode.c',
   'envelope.c',

@@ -6,8 +6,6 @@
 #include "base/memory.h"
 #include "isa/disasm.h"
 
-#define BEAT_BYTES 16
-
 /* The DDR side of a transfer. */
 struct bursts {
 	int runs, beats, bytes;
@@ -23,7 +21,7 @@ static struct bursts count_bursts(int ddr_addr, int length, int size, int jump)
 	}
 	return (struct bursts){
 		.runs = runs,
-		.beats = runs * zdpu_ceil_div(ddr_addr % BEAT_BYTES + size, BEAT_BYTES),
+		.beats = runs * zdpu_ceil_div(ddr_addr % ZDPU_BEAT_BYTES + size, ZDPU_BEAT_BYTES),
 		.bytes = runs * size,
 	};
 }
@@ -37,8 +35,11 @@ static void cost_load(struct zdpu_insn_cost *cost, const struct zdpu_target *tar
 		bursts = count_bursts(load->ddr_addr, load->length, load->channel, load->jump_read);
 	cost->lines = load->length * zdpu_pixel_lines(target, load->channel);
 	cost->ddr_bytes = bursts.bytes;
-	cost->work =
-		zdpu_ceil_div(zdpu_max(7L * cost->lines, 7 * bursts.beats + 20 * bursts.runs), 10);
+	cost->runs = bursts.runs;
+	cost->beats = bursts.beats;
+	cost->work = zdpu_rate_cycles(zdpu_max((int64_t)ZDPU_LOAD_LINE_RATE * cost->lines,
+					       (int64_t)ZDPU_LOAD_BEAT_RATE * bursts.beats +
+						       (int64_t)ZDPU_LOAD_RUN_RATE * bursts.runs));
 }
 
 static void cost_save(struct zdpu_insn_cost *cost, const struct zdpu_target *target,
@@ -50,7 +51,10 @@ static void cost_save(struct zdpu_insn_cost *cost, const struct zdpu_target *tar
 
 	cost->lines = save->length * zdpu_pixel_lines(target, save->channel);
 	cost->ddr_bytes = bursts.bytes;
-	cost->work = zdpu_ceil_div(5L * bursts.beats, 4) + bursts.runs;
+	cost->runs = bursts.runs;
+	cost->beats = bursts.beats;
+	cost->work = zdpu_rate_cycles((int64_t)ZDPU_SAVE_BEAT_RATE * bursts.beats +
+				      (int64_t)ZDPU_SAVE_RUN_RATE * bursts.runs);
 }
 
 struct zdpu_insn_cost zdpu_insn_cost(const struct zdpu_target *target,
@@ -120,7 +124,8 @@ static inline struct step take_step(const struct zdpu_clock *clock,
 			start = zdpu_max(start, clock->finished[engine]);
 		step.bus = zdpu_max(step.bus, start) + cost->work;
 		step.free = start;
-		end = zdpu_max(start + cost->lines, step.bus) + ZDPU_DDR_LATENCY;
+		end = zdpu_max(start + zdpu_save_bank_cycles(cost->lines), step.bus) +
+		      ZDPU_DDR_LATENCY;
 	} else {
 		step.free = start + cost->work;
 		end = step.free + (cost->opcode == ZDPU_INSN_LOAD ? ZDPU_DDR_LATENCY : 0);

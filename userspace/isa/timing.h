@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The timing model of scheduling.md section 4.1. Times are modelled DPU clock cycles. */
+/*
+ * The timing model of scheduling.md section 4.1. Times are modelled DPU clock cycles. Every
+ * estimate in the compiler takes its constants from here, so a measurement changes one place.
+ */
 #ifndef ZDPU_ISA_TIMING_H
 #define ZDPU_ISA_TIMING_H
 
@@ -12,12 +15,37 @@
 #define ZDPU_FETCH_CYCLES 6	 /* for each word */
 #define ZDPU_OPERATION_CYCLES 64 /* the fixed part of a CONV, ALU or ELEW */
 #define ZDPU_DDR_LATENCY 40
+#define ZDPU_BEAT_BYTES 16
+
+/* Rates of transfers, in hundredths of a cycle. A run is a stretch of adjacent bytes in DDR. */
+#define ZDPU_RATE_UNIT 100
+#define ZDPU_LOAD_LINE_RATE 70
+#define ZDPU_LOAD_BEAT_RATE 70
+#define ZDPU_LOAD_RUN_RATE 200
+#define ZDPU_SAVE_LINE_RATE 100
+#define ZDPU_SAVE_BEAT_RATE 125
+#define ZDPU_SAVE_RUN_RATE 100
+
+/* For fetching a LOAD, SAVE, CONV or ALU. */
+#define ZDPU_INSN_FETCH_CYCLES (5 * ZDPU_FETCH_CYCLES)
+
+static inline int64_t zdpu_rate_cycles(int64_t hundredths)
+{
+	return zdpu_ceil_div(hundredths, ZDPU_RATE_UNIT);
+}
+
+/* For a SAVE to read @lines from its bank. */
+static inline int64_t zdpu_save_bank_cycles(int64_t lines)
+{
+	return zdpu_rate_cycles(ZDPU_SAVE_LINE_RATE * lines);
+}
 
 /* All that the model needs to know of one instruction. It does not depend on the schedule. */
 struct zdpu_insn_cost {
 	int64_t work;  /* cycles for which it occupies its engine; for a SAVE, the bus */
 	int ddr_bytes; /* moved; the overlapping pixels of an augmented LOAD count once */
 	int lines;     /* moved by a LOAD or SAVE */
+	int runs, beats;
 	uint8_t opcode;
 	bool second_of_pair; /* a SAVE without its own bit in dpdon */
 };

@@ -93,6 +93,7 @@ static void print_parts(struct json_object *report)
 	static const struct column columns[] = {
 		{ "Part" },
 		{ "Cycles", COLUMN_NUMBER },
+		{ "Contended", COLUMN_NUMBER },
 		{ "Time", COLUMN_NUMBER },
 		{ "Instructions", COLUMN_NUMBER },
 		{ "DDR", COLUMN_NUMBER },
@@ -108,6 +109,7 @@ static void print_parts(struct json_object *report)
 		double bytes = number_of(part, "ddr_loaded") + number_of(part, "ddr_saved");
 
 		table_row(&table, place_text(part).text, whole_text(part, "cycles").text,
+			  whole_text(part, "contended_cycles").text,
 			  ms_text(number_of(part, "ms")).text,
 			  whole_text(part, "instructions").text,
 			  bytes ? bytes_text(bytes).text : "", busy_text(part, "load").text,

@@ -231,8 +231,10 @@ char *unproven_text(struct json_object *report, struct json_object *use)
 {
 	struct json_object *layer = item_for(member(report, "layers"), member(use, "layer"));
 	char *name = text_shorten(string_of(layer, "name"), MAX_LISTED_NAME);
-	char *text = xprintf("%s, in part %d%s%s", string_of(use, "form"),
-			     (int)number_of(use, "part"), layer ? " from " : "", name);
+	bool avoidable = !strcmp(string_of(use, "kind"), "mode");
+	char *text =
+		xprintf("%s, in part %d%s%s%s", string_of(use, "form"), (int)number_of(use, "part"),
+			layer ? " from " : "", name, avoidable ? "; --conservative avoids it" : "");
 
 	free(name);
 	return text;

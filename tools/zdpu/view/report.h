@@ -52,8 +52,7 @@ char *layer_operators(struct json_object *report, struct json_object *layer);
 /* "3 nodes, costing about 1.20 ms", for an entry of "reasons". */
 struct phrase reason_heading(struct json_object *reason);
 /* A line on an entry of "unproven", to stand under this heading. */
-#define UNPROVEN_HEADING \
-	"Instruction forms that AMD's compiler is not known to use; --conservative avoids them"
+#define UNPROVEN_HEADING "Instruction forms that AMD's compiler is not known to use"
 char *unproven_text(struct json_object *report, struct json_object *use);
 
 /* The engines in the order of their counters, and then the host. */
