@@ -56,9 +56,8 @@ static void compile_part(struct zdpu_executable *exe, int index, bool empty)
 	if (empty)
 		bind_ports(program, part);
 	else
-		assert_ok(zdpu_codegen(copy, &target,
-				       &(struct zdpu_codegen_options){ .vendor_regions = true },
-				       program, &err),
+		assert_ok(zdpu_codegen(copy, &target, &(struct zdpu_codegen_options){ 0 }, program,
+				       &err),
 			  &err);
 
 	for (size_t i = 0; i < program->inputs.count; i++)

@@ -201,7 +201,7 @@ static void lawful_freedoms_are_clean(void **state)
 		WITH_CONV("", ""),
 		WITH_ALU("", ""),
 		WITH_ELEW("bank_id_in=8", "length=9"),
-		WITH_LOAD("ddr_addr=4090 channel=9 pad_end=10"),
+		WITH_LOAD("ddr_addr=4084 length=3 jump_read=3 channel=9 pad_end=10"),
 		WITH_LOAD("bank_addr=2047 length=2"),
 		"SAVE reg_id=3 pair=first bank_id=7; SAVE reg_id=3 pair=second hp_id=1 ddr_addr=1; END",
 		/* An INIT orders its engine's own work. */
@@ -284,6 +284,10 @@ static void unproven_forms_are_reported(void **state)
 		[ZDPU_UNPROVEN_ELEW_INPUTS] = WITH_ELEW(
 			"; ELEWINIT id=1 jump_read=1; ELEWINIT id=2 jump_read=1", "num=3"),
 		[ZDPU_UNPROVEN_ELEW_BROADCAST] = WITH_ELEW("share_pp=1", ""),
+		[ZDPU_UNPROVEN_SHORT_PADDED_LOAD] =
+			WITH_LOAD("length=2 channel=9 jump_read=3 pad_start=3"),
+		[ZDPU_UNPROVEN_WIDE_STRIDE] = WITH_CONV("stride_w=2", ""),
+		[ZDPU_UNPROVEN_POOL_STRIDE_OUT] = WITH_ALU("exec_mode=3 stride_out=2", ""),
 		[ZDPU_UNPROVEN_FIELD_RANGE] = WITH_CONV("shift_cut=15", ""),
 	};
 

@@ -18,22 +18,21 @@
 #endif
 
 #define BIT(form) (1U << ZDPU_UNPROVEN_##form)
-/* Those that stand for an operator, or that a port needs. None is ever used for speed. */
-#define ALLOWED_FORMS                                                                         \
-	(BIT(FIELD_RANGE) | BIT(RELU6) | BIT(ALU_PRELU) | BIT(ALU_LEAKY_RELU) | BIT(ARGMAX) | \
-	 BIT(HIGH_REGION))
+/* Those that stand for an operator. None is ever used for speed. */
+#define ALLOWED_FORMS \
+	(BIT(FIELD_RANGE) | BIT(RELU6) | BIT(ALU_PRELU) | BIT(ALU_LEAKY_RELU) | BIT(ARGMAX))
 
 static int check_forms(const struct zdpu_program *program, const struct zdpu_target *target,
-		       const struct zdpu_codegen_options *options, struct zdpu_error *err)
+		       struct zdpu_error *err)
 {
-	uint32_t allowed = ALLOWED_FORMS & ~(options->vendor_regions ? BIT(HIGH_REGION) : 0);
 	struct zdpu_check_report report;
 	int ret = zdpu_check_stream(target, program->code->data, program->code->size, NULL, &report,
 				    err);
 
-	if (!ret && report.unproven & ~allowed)
-		return zdpu_fail(err, -EINVAL, "it uses %s",
-				 zdpu_unproven_name(__builtin_ctz(report.unproven & ~allowed)));
+	if (!ret && report.unproven & ~ALLOWED_FORMS)
+		return zdpu_fail(
+			err, -EINVAL, "it uses %s",
+			zdpu_unproven_name(__builtin_ctz(report.unproven & ~ALLOWED_FORMS)));
 	if (!ret && report.pending_any_timing > ZDPU_ADVISED_PENDING)
 		return zdpu_fail(err, -EINVAL, "%d tokens are pending", report.pending_any_timing);
 	return ret;
@@ -48,7 +47,7 @@ static int try_graph(const struct zdpu_graph *graph, const struct zdpu_target *t
 
 	assert_made(copy, err);
 	ret = zdpu_codegen(copy, target, options, &program, err);
-	ret = ret ?: check_forms(&program, target, options, err);
+	ret = ret ?: check_forms(&program, target, err);
 	ret = ret ?: compare_program(&program, target, graph, 1, err);
 	zdpu_program_fini(&program);
 	zdpu_graph_del(copy);
@@ -83,7 +82,6 @@ static void random_graphs(void **unused)
 		struct zdpu_graph *graph = random_primitives(&state, &target);
 		struct zdpu_codegen_options options = {
 			.disabled = seed % 3 ? 0 : random_next(&state) & ZDPU_OPT_ALL,
-			.vendor_regions = seed % 5 == 0,
 		};
 		struct zdpu_buffer text = { 0 };
 		struct zdpu_error err, ignored;

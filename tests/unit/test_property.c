@@ -19,9 +19,8 @@
 
 /* Any code may have other sizes than AMD's. The other forms are those that operators need. */
 #define ALWAYS_ALLOWED (1u << ZDPU_UNPROVEN_FIELD_RANGE)
-#define ALLOWED_UNLESS_CONSERVATIVE                                     \
-	(1u << ZDPU_UNPROVEN_HIGH_REGION | 1u << ZDPU_UNPROVEN_ARGMAX | \
-	 1u << ZDPU_UNPROVEN_RELU6 | 1u << ZDPU_UNPROVEN_ALU_PRELU |    \
+#define ALLOWED_UNLESS_CONSERVATIVE                                                               \
+	(1u << ZDPU_UNPROVEN_ARGMAX | 1u << ZDPU_UNPROVEN_RELU6 | 1u << ZDPU_UNPROVEN_ALU_PRELU | \
 	 1u << ZDPU_UNPROVEN_ALU_LEAKY_RELU)
 
 struct run {

@@ -2,6 +2,7 @@
 /* The code generator's passes, in order. Documentation/code-generation.md explains them. */
 #include "codegen/codegen.h"
 
+#include "codegen/dump.h"
 #include "codegen/emit/regions.h"
 #include "codegen/emit/tasks.h"
 #include "codegen/tiling/variants.h"
@@ -28,17 +29,22 @@ int zdpu_check_code_size(size_t bytes, struct zdpu_error *err)
 			 ZDPU_MAX_CODE_BYTES >> 20);
 }
 
-static int make_tasks(const struct zdpu_machine_graph *mg, const struct zdpu_steps *steps,
-		      struct zdpu_tasks *tasks, struct zdpu_error *err)
+static int make_tasks(const struct zdpu_machine_graph *mg, const struct zdpu_plan *plan,
+		      const struct zdpu_steps *steps, struct zdpu_tasks *tasks,
+		      struct zdpu_error *err)
 {
 	bool pair_saves = zdpu_optimises(mg->options, ZDPU_OPT_PAIR_SAVES);
 	int ret = 0;
 
-	zdpu_vec_for_each(step, &steps->list) {
+	tasks->segment = 0;
+	for (size_t i = 0; !ret && i < steps->list.count; i++) {
+		const struct zdpu_step *step = &steps->list.items[i];
+
+		tasks->segment += i == plan->segments.items[tasks->segment].end_step;
 		if (step->kind == ZDPU_STEP_COMPUTE)
-			ret = ret ?: zdpu_emit_operations(tasks, step, err);
+			ret = zdpu_emit_operations(tasks, step, err);
 		else
-			ret = ret ?: zdpu_emit_transfers(tasks, step, pair_saves, err);
+			ret = zdpu_emit_transfers(tasks, step, pair_saves, err);
 	}
 	return ret;
 }
@@ -56,7 +62,7 @@ static int check_program(const struct zdpu_target *target, const struct zdpu_pro
 				      zdpu_wrap(err, "the generated code fails its check");
 }
 
-static int generate(struct zdpu_machine_graph *mg, const struct zdpu_plan *plan,
+static int generate(struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		    const struct zdpu_graph *graph, struct zdpu_program *program,
 		    struct zdpu_error *err)
 {
@@ -67,11 +73,13 @@ static int generate(struct zdpu_machine_graph *mg, const struct zdpu_plan *plan,
 	ret = zdpu_plan_steps(mg, plan, &steps, err);
 	ret = ret ?: zdpu_pack_bundles(mg, &steps, err);
 	ret = ret ?: zdpu_assign_regions(mg, &steps, graph, program, err);
-	ret = ret ?: make_tasks(mg, &steps, &tasks, err);
+	ret = ret ?: make_tasks(mg, plan, &steps, &tasks, err);
 	zdpu_vec_fini(&steps.list);
 	ret = ret ?: zdpu_find_dependencies(&tasks, err);
 	ret = ret ?: zdpu_schedule(&tasks, zdpu_optimises(mg->options, ZDPU_OPT_REORDER), err);
 	ret = ret ?: zdpu_write_stream(&tasks, program, err);
+	if (!ret && mg->options->dump)
+		ret = zdpu_dump_code(mg, plan, &tasks, program, err);
 	zdpu_tasks_fini(&tasks);
 	ret = ret ?: zdpu_check_code_size(program->code->size, err);
 	return ret ?: check_program(mg->target, program, err);

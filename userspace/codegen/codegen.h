@@ -43,8 +43,9 @@ enum zdpu_optimisation {
 
 struct zdpu_codegen_options {
 	unsigned int disabled; /* enum zdpu_optimisation */
-	bool conservative;     /* no unproven form, if the primitives need none */
-	bool vendor_regions;   /* only regions 0 to 3, as AMD's runtime is known to take */
+	/* If not NULL, it is shown the stages "plan" and "tasks" as text. */
+	void (*dump)(void *context, const char *stage, const char *text);
+	void *context;
 };
 
 /* The option's name for one bit, or NULL. */

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 compiler_sources += files(
   'codegen.c',
+  'dump.c',
   'emit/constants.c',
   'emit/depend.c',
   'emit/operations.c',
@@ -17,9 +18,11 @@ compiler_sources += files(
   'machine/graph.c',
   'machine/views.c',
   'tiling/blocks.c',
+  'tiling/lanes.c',
   'tiling/plan.c',
   'tiling/ring.c',
   'tiling/segment.c',
+  'tiling/share.c',
   'tiling/step_cost.c',
   'tiling/tiling.c',
   'tiling/timeline.c',

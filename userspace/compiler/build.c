@@ -43,7 +43,7 @@ static bool keeps_code(const struct zdpu_context *ctx)
 	return network->compiled && network->info.fingerprint == ctx->machine.target.fingerprint &&
 	       ctx->same_options &&
 	       !zdpu_context_has(ctx, ZDPU_COMPILE_RECOMPILE | ZDPU_COMPILE_FLOAT) &&
-	       (!ctx->codegen.vendor_regions || network->format == ZDPU_FORMAT_XMODEL);
+	       (ctx->options.format != ZDPU_BUILD_XMODEL || network->format == ZDPU_FORMAT_XMODEL);
 }
 
 static int model_latency(const struct zdpu_executable *exe, double *ms, struct zdpu_error *err)
@@ -75,6 +75,7 @@ static int note_time_saved(const struct zdpu_context *ctx, struct zdpu_executabl
 
 	exact_ctx.machine.approximate = false;
 	exact_ctx.options.dump = NULL;
+	exact_ctx.codegen.dump = NULL;
 	exact = zdpu_context_compile(&exact_ctx);
 	if (!exact)
 		return ctx->err->code;

@@ -54,8 +54,8 @@ int zdpu_context_init(struct zdpu_context *ctx, const struct zdpu_network *netwo
 	ctx->machine.plain_ends = o->format == ZDPU_BUILD_XMODEL;
 	ctx->codegen = (struct zdpu_codegen_options){
 		.disabled = o->disabled & ZDPU_OPT_ALL,
-		.conservative = ctx->machine.conservative,
-		.vendor_regions = o->format == ZDPU_BUILD_XMODEL,
+		.dump = o->dump,
+		.context = o->context,
 	};
 	ctx->quant = (struct zdpu_quant_options){
 		.calibration = o->calibration,

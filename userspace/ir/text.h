@@ -29,6 +29,9 @@ int zdpu_graph_print(struct zdpu_buffer *text, const struct zdpu_graph *graph,
 int zdpu_graph_print_brief(struct zdpu_buffer *text, const struct zdpu_graph *graph,
 			   struct zdpu_error *err);
 
+/* Appends @string in quotes. The result is plain ASCII, so a dump cannot drive a terminal. */
+void zdpu_print_string(struct zdpu_buffer *text, const char *string);
+
 /*
  * Reads and verifies @size bytes, which need no terminator. With @load the text is taken to be a
  * file's, and may not make constants out of nothing with random() or fill().

@@ -26,19 +26,18 @@ static void put(struct printer *p, const char *string)
 	zdpu_buffer_append(p->text, string, strlen(string));
 }
 
-/* The result is plain ASCII, so a dump cannot drive a terminal. */
-static void print_string(struct printer *p, const char *string)
+void zdpu_print_string(struct zdpu_buffer *text, const char *string)
 {
-	put(p, "\"");
+	zdpu_buffer_append(text, "\"", 1);
 	for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
 		if (*c == '"' || *c == '\\')
-			zdpu_buffer_printf(p->text, "\\%c", *c);
+			zdpu_buffer_printf(text, "\\%c", *c);
 		else if (*c < ' ' || *c > '~')
-			zdpu_buffer_printf(p->text, "\\x%02x", *c);
+			zdpu_buffer_printf(text, "\\x%02x", *c);
 		else
-			zdpu_buffer_append(p->text, c, 1);
+			zdpu_buffer_append(text, c, 1);
 	}
-	put(p, "\"");
+	zdpu_buffer_append(text, "\"", 1);
 }
 
 static void print_float(struct printer *p, float value)
@@ -113,7 +112,7 @@ static void print_definition(struct printer *p, const struct zdpu_tensor *tensor
 	print_use(p, tensor);
 	if (*tensor->name) {
 		put(p, " ");
-		print_string(p, tensor->name);
+		zdpu_print_string(p->text, tensor->name);
 	}
 	zdpu_buffer_printf(p->text, ": %s", zdpu_dtype_name(tensor->dtype));
 	if (tensor->dtype == ZDPU_FIX8)
@@ -218,7 +217,7 @@ static void print_attr(struct printer *p, const struct zdpu_attr_info *info, con
 		print_list(p, ZDPU_INT64, shape->dim, shape->rank);
 		break;
 	case ZDPU_ATTR_STRING:
-		print_string(p, *(const char *const *)member);
+		zdpu_print_string(p->text, *(const char *const *)member);
 		break;
 	default:
 		if (!info->length)
@@ -236,7 +235,7 @@ static void print_labelled(struct printer *p, const char *label, const char *str
 	if (!string)
 		return;
 	put(p, label);
-	print_string(p, string);
+	zdpu_print_string(p->text, string);
 }
 
 static void print_annotations(struct printer *p, const struct zdpu_node *node)

@@ -12,6 +12,9 @@
 #define ZDPU_MAX_PENDING_ANY_TIMING 244
 #define ZDPU_ADVISED_PENDING 127
 
+/* The fewest pixels that AMD's code pads in one LOAD. */
+#define ZDPU_LEAST_PADDED_PIXELS 3
+
 /* ZDPU_RULE_E1 is 1, and so on. */
 enum zdpu_rule {
 	ZDPU_RULE_NONE,
@@ -53,6 +56,9 @@ enum zdpu_unproven {
 	ZDPU_UNPROVEN_KERNEL_DEPTH,
 	ZDPU_UNPROVEN_ELEW_INPUTS,
 	ZDPU_UNPROVEN_ELEW_BROADCAST,
+	ZDPU_UNPROVEN_SHORT_PADDED_LOAD,
+	ZDPU_UNPROVEN_WIDE_STRIDE,
+	ZDPU_UNPROVEN_POOL_STRIDE_OUT,
 	/* A size, stride, pad, shift, factor or jump outside section 2.4: the mildest of these. */
 	ZDPU_UNPROVEN_FIELD_RANGE,
 	ZDPU_UNPROVEN_COUNT

@@ -28,6 +28,9 @@ const char *zdpu_unproven_name(enum zdpu_unproven form)
 		[ZDPU_UNPROVEN_KERNEL_DEPTH] = "kernel_d above 1",
 		[ZDPU_UNPROVEN_ELEW_INPUTS] = "ELEW with three or four inputs",
 		[ZDPU_UNPROVEN_ELEW_BROADCAST] = "ELEW with a broadcast input",
+		[ZDPU_UNPROVEN_SHORT_PADDED_LOAD] = "a padded LOAD of one or two pixels",
+		[ZDPU_UNPROVEN_WIDE_STRIDE] = "a CONV with stride_h below stride_w",
+		[ZDPU_UNPROVEN_POOL_STRIDE_OUT] = "a max pool with stride_out above 1",
 		[ZDPU_UNPROVEN_FIELD_RANGE] =
 			"a size, stride, pad, shift or jump beyond those seen",
 	};
@@ -132,8 +135,10 @@ static uint32_t transfer_forms(const struct zdpu_target *target, int reg_id, int
 static uint32_t load_forms(const struct zdpu_target *target, const struct zdpu_insn *insn)
 {
 	const struct zdpu_load_insn *load = &insn->load;
+	bool padded = load->pad_start || load->pad_end;
 
 	return FORM(CONST_LOAD, load->broadcast) |
+	       FORM(SHORT_PADDED_LOAD, padded && load->length < ZDPU_LEAST_PADDED_PIXELS) |
 	       FORM(DIRECT_COPY, insn->dpdby & 1 << ZDPU_ENGINE_SAVE) |
 	       transfer_forms(target, load->reg_id, load->length, load->channel, load->jump_write);
 }
@@ -167,12 +172,16 @@ static uint32_t conv_forms(const struct zdpu_target *target, const struct zdpu_w
 	int base = zdpu_last_input_base(target, in->bank_id, work->rows, in->kernel_h, in->stride_h,
 					in->stride_offset);
 
-	return FORM(CONV_JUMP, in->jump != in->groups) | FORM(FOURTH_BASE, base == 3);
+	return FORM(CONV_JUMP, in->jump != in->groups) | FORM(FOURTH_BASE, base == 3) |
+	       FORM(WIDE_STRIDE, in->stride_h < in->stride_w);
 }
 
-static uint32_t alu_forms(const struct zdpu_window_work *alu)
+static uint32_t alu_forms(const struct zdpu_work *work)
 {
-	return FORM(ALU_PRELU, alu->exec_mode == ZDPU_ALU_PRELU) |
+	const struct zdpu_window_work *alu = &work->window;
+
+	return FORM(POOL_STRIDE_OUT, alu->exec_mode == ZDPU_ALU_MAX_POOL && work->out.stride > 1) |
+	       FORM(ALU_PRELU, alu->exec_mode == ZDPU_ALU_PRELU) |
 	       FORM(ALU_LEAKY_RELU, alu->exec_mode == ZDPU_ALU_LEAKY_RELU) |
 	       FORM(ALU_MAX_REDUCE, alu->exec_mode == ZDPU_ALU_MAX_REDUCE) |
 	       FORM(ALU_W16, alu->exec_mode == ZDPU_ALU_DEPTHWISE_W16) |
@@ -209,7 +218,7 @@ uint32_t zdpu_insn_unproven(const struct zdpu_target *target, const struct zdpu_
 		return forms | conv_forms(target, &work) |
 		       window_forms(target, &work, insn->conv.pad_top, insn->conv.pad_left);
 	case ZDPU_INSN_ALU:
-		return forms | alu_forms(&work.window) |
+		return forms | alu_forms(&work) |
 		       window_forms(target, &work, insn->alu.pad_top, insn->alu.pad_left);
 	default:
 		return forms | elew_forms(target, &work);

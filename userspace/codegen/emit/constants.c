@@ -125,7 +125,7 @@ int zdpu_layer_pack(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 		return zdpu_fail(err, -EINVAL, "its weights and bias are not constants");
 
 	ret = conv ? pack_filters(mg, layer, weights, err) : pack_taps(mg, layer, weights, err);
-	if (!ret && (conv || bias))
+	if (!ret && node->op == ZDPU_OP_CONV)
 		ret = pack_bias(mg, layer, bias, err);
 	return ret;
 }
@@ -159,11 +159,40 @@ static int pack_bundle(struct zdpu_machine_graph *mg, struct zdpu_step *step,
 	return keep(mg, &step->bundle.store, packed, err);
 }
 
+/* For each bank and group, a filter that has one weight for each tap and zeroes elsewhere. */
+static int pack_diagonals(struct zdpu_machine_graph *mg, struct zdpu_step *step,
+			  struct zdpu_error *err)
+{
+	const struct zdpu_layer *layer = step->layer;
+	const struct zdpu_window *window = &layer->window;
+	struct zdpu_range channels = zdpu_group_channels(mg->target, step->map, step->box.groups);
+	size_t cp = mg->target->cp, tap_bytes = zdpu_conv_depth(step) * cp;
+	struct zdpu_blob *packed = zdpu_blob_new(cp * step->bundle.banks * step->bundle.lines, err);
+	const int8_t *taps = layer->weights.store->data->data;
+
+	if (!packed)
+		return -ENOMEM;
+	for (int c = channels.begin; c < channels.end; c++) {
+		int8_t *filter = (int8_t *)packed->data + c % cp * step->bundle.lines * cp +
+				 (c - channels.begin) / cp * zdpu_diagonal_taps(layer) * tap_bytes;
+
+		for (int tap = 0; tap < zdpu_layer_taps(layer); tap++) {
+			int place = tap / window->kernel[1] * zdpu_window_extent(window, 1) +
+				    tap % window->kernel[1] * window->dilation[1];
+
+			filter[place * tap_bytes + c % tap_bytes] =
+				taps[tap * layer->weights.pixel_stride + c];
+		}
+	}
+	return keep(mg, &step->bundle.store, packed, err);
+}
+
 int zdpu_pack_bundles(struct zdpu_machine_graph *mg, struct zdpu_steps *steps,
 		      struct zdpu_error *err)
 {
 	zdpu_vec_for_each(step, &steps->list)
-		if (step->kind == ZDPU_STEP_BUNDLE && pack_bundle(mg, step, err))
+		if ((step->kind == ZDPU_STEP_BUNDLE && pack_bundle(mg, step, err)) ||
+		    (step->kind == ZDPU_STEP_DIAGONALS && pack_diagonals(mg, step, err)))
 			return -ENOMEM;
 	return 0;
 }

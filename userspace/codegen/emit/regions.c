@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: MIT
-/* Addresses in DDR. The first four regions have the roles that AMD's compiler gives them. */
+/* Addresses in DDR. Only four regions are used, in the roles that AMD's compiler gives them. */
 #include "codegen/emit/regions.h"
 
 #include <string.h>
+
+#include "isa/timing.h"
 
 enum {
 	REGION_CONSTANT,
 	REGION_WORKSPACE,
 	REGION_INPUT,
 	REGION_OUTPUT,
-	REGION_SPARE,
 };
 
 #define REGION_LIMIT (INT64_C(1) << 29)
-#define BEAT_BYTES 16
 /* A cache line; also the slack at each end of the workspace, for the ends of augmented LOADs. */
 #define ALIGNMENT 64
 
@@ -31,18 +31,16 @@ static void find_lifetimes(const struct zdpu_steps *steps)
 
 	zdpu_vec_for_each(step, &steps->list) {
 		index++;
-		if (step->kind == ZDPU_STEP_LOAD) {
+		if (step->kind == ZDPU_STEP_LOAD)
 			note_use(step->map->home.store, index);
-			note_use(step->map->edges, index);
-		} else if (step->kind == ZDPU_STEP_SAVE) {
+		else if (step->kind == ZDPU_STEP_SAVE)
 			note_use(step->view->store, index);
-		} else if (step->kind == ZDPU_STEP_WEIGHTS) {
+		else if (step->kind == ZDPU_STEP_WEIGHTS)
 			note_use(step->layer->weights.store, index);
-		} else if (step->kind == ZDPU_STEP_BIAS) {
+		else if (step->kind == ZDPU_STEP_BIAS)
 			note_use(step->layer->bias, index);
-		} else {
+		else
 			note_use(step->bundle.store, index);
-		}
 	}
 }
 
@@ -50,29 +48,23 @@ static void append(struct zdpu_program *program, struct zdpu_store *store, int r
 		   enum zdpu_region_kind kind, int alignment)
 {
 	store->region = region;
-	store->offset = zdpu_round_up(program->regions[region].size, alignment);
+	store->offset = zdpu_round_up(program->regions[region].size + store->headroom, alignment);
 	program->regions[region].kind = kind;
-	program->regions[region].size = store->offset + store->size;
+	program->regions[region].size = store->offset + store->size + store->tailroom;
 }
 
-/* A port with a region to itself can be the caller's own buffer. */
 static int bind_ports(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
 		      struct zdpu_program *program, struct zdpu_error *err)
 {
-	bool few = mg->options->conservative || mg->options->vendor_regions;
-	int spare = few ? ZDPU_PROGRAM_REGIONS : REGION_SPARE, region = REGION_INPUT;
 	size_t inputs = graph->inputs.count;
 
 	for (size_t i = 0; i < inputs + graph->outputs.count; i++) {
+		int region = i < inputs ? REGION_INPUT : REGION_OUTPUT;
 		struct zdpu_store *store = mg->stores.items[i];
 		struct zdpu_binding binding = { i < inputs ?
 							graph->inputs.items[i].tensor :
 							graph->outputs.items[i - inputs].tensor };
 
-		if (i == inputs)
-			region = REGION_OUTPUT;
-		else if (i && spare < ZDPU_PROGRAM_REGIONS)
-			region = spare++;
 		append(program, store, region, ZDPU_REGION_INTERFACE, ALIGNMENT);
 		binding.region = region;
 		binding.offset = store->offset;
@@ -186,7 +178,8 @@ int zdpu_assign_regions(struct zdpu_machine_graph *mg, const struct zdpu_steps *
 	find_lifetimes(steps);
 	zdpu_vec_for_each(store, &mg->stores)
 		if ((*store)->kind == ZDPU_STORE_CONSTANT && (*store)->first_use)
-			append(program, *store, REGION_CONSTANT, ZDPU_REGION_CONSTANT, BEAT_BYTES);
+			append(program, *store, REGION_CONSTANT, ZDPU_REGION_CONSTANT,
+			       ZDPU_BEAT_BYTES);
 	ret = bind_ports(mg, graph, program, err) ?: place_workspace(mg, program, err);
 	if (ret)
 		return ret;

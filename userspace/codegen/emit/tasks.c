@@ -18,7 +18,9 @@ static int explain(const struct zdpu_insn *insn, struct zdpu_error *err)
 int zdpu_tasks_add(struct zdpu_tasks *tasks, const struct zdpu_insn *insns, int count, int layer,
 		   struct zdpu_error *err)
 {
-	struct zdpu_task task = { .engine = zdpu_opcode_engine(insns->opcode), .layer = layer };
+	struct zdpu_task task = { .engine = zdpu_opcode_engine(insns->opcode),
+				  .layer = layer,
+				  .segment = tasks->segment };
 
 	for (int i = 0; i < count; i++) {
 		int words = zdpu_insn_encode(&insns[i], task.code + task.words);
@@ -60,13 +62,13 @@ struct zdpu_bank_place zdpu_placement_at(const struct zdpu_target *target,
 					 const struct zdpu_placement *place, int row, int column,
 					 int group)
 {
-	int lane = (row - place->row) / place->stride;
+	int lane = (row - place->row) / place->stride, lap = zdpu_bank_lap(target, lane);
 
 	return zdpu_bank_place(target, place->bank_group * target->pp, lane,
-			       place->blocks[zdpu_bank_lap(target, lane)] +
+			       place->blocks[lap / place->laps] +
 				       (row - place->row) % place->stride * place->pitch +
-				       (column - place->column) * place->jump + group -
-				       place->group);
+				       (column - place->column + lap % place->laps) * place->jump +
+				       (group - place->group) * place->group_jump);
 }
 
 bool zdpu_task_repeats_init(const struct zdpu_task *task, const struct zdpu_task *previous)

@@ -67,59 +67,44 @@ static int load(const struct emitter *e, struct pixels from, struct zdpu_bank_pl
 	return ret;
 }
 
-/* isa.md 11.4. @start is where the first pixel begins in its row, negative in the padding. */
-static int load_masked(const struct emitter *e, const struct pixels *from, int length,
-		       struct zdpu_bank_place to, int64_t start)
+/* isa.md 11.4. */
+static int load_augmented(const struct emitter *e, struct pixels from, struct zdpu_bank_place to)
 {
-	struct zdpu_insn insn = load_insn(e, from, length, to);
+	const struct zdpu_map *map = e->step->map;
+	struct zdpu_insn insn = load_insn(e, &from, from.length, to);
 	struct zdpu_load_insn *fields = &insn.load;
-	int64_t over = start + (length - 1) * from->jump + from->channel - e->step->map->row_bytes;
+	/* Where the first pixel begins in its row, and how far the last one passes the row's end.
+	 */
+	int64_t start = e->step->box.columns.begin * from.jump - map->lead;
+	int64_t over = start + (from.length - 1) * from.jump + from.channel - map->row_bytes;
 
-	fields->jump_read = from->jump;
 	fields->pad_start = zdpu_max(-start, 0);
 	if (over > 0) {
-		fields->pad_idx = zdpu_ceil_div(over, from->jump);
-		fields->pad_end = fields->jump_write * e->target->cp - from->channel + over -
-				  (fields->pad_idx - 1) * from->jump;
+		fields->pad_idx = zdpu_ceil_div(over, from.jump);
+		fields->pad_end = fields->jump_write * e->target->cp - from.channel + over -
+				  (fields->pad_idx - 1) * from.jump;
 	}
 	return add(e, &insn, 1);
 }
 
-/* Pixels that start before the store or end after it come from the copy of its edges. */
-static int load_augmented(const struct emitter *e, struct pixels from, struct zdpu_bank_place to)
+static int lap_rows(const struct emitter *e)
 {
-	const struct zdpu_map *map = e->step->map;
-	int64_t start = e->step->box.columns.begin * from.jump - map->lead;
-	int64_t last_inside = from.store->size - from.channel;
-	int ret = 0;
+	return e->target->pp * e->step->out.stride;
+}
 
-	while (!ret && from.length) {
-		struct pixels source = from;
-		int length = from.length;
+/* The rows at which transfers start. Later laps of a block are the next pixels of those. */
+static struct zdpu_range first_rows(const struct emitter *e)
+{
+	struct zdpu_range rows = e->step->box.rows;
 
-		if (map->edges && from.offset < 0) {
-			source.store = map->edges;
-			length = zdpu_min(length, zdpu_ceil_div(-from.offset, from.jump));
-		} else if (map->edges && from.offset > last_inside) {
-			source.store = map->edges;
-			source.offset += from.channel - last_inside;
-		} else if (map->edges) {
-			length = zdpu_min(length, (last_inside - from.offset) / from.jump + 1);
-		}
-		ret = load_masked(e, &source, length, to, start);
-		start += length * from.jump;
-		to.line += length * map->groups;
-		skip(&from, length);
-	}
-	return ret;
+	return (struct zdpu_range){ rows.begin, zdpu_min(rows.end, rows.begin + lap_rows(e)) };
 }
 
 static struct pixels row_in_ddr(const struct emitter *e, const struct zdpu_view *view, int row)
 {
 	const struct zdpu_box *box = &e->step->box;
 	struct zdpu_range channels = zdpu_group_channels(e->target, e->step->map, box->groups);
-
-	return (struct pixels){
+	struct pixels pixels = {
 		.store = view->store,
 		.offset = view->offset + row * view->row_stride +
 			  box->columns.begin * view->pixel_stride + channels.begin,
@@ -127,6 +112,12 @@ static struct pixels row_in_ddr(const struct emitter *e, const struct zdpu_view 
 		.length = zdpu_range_size(box->columns),
 		.channel = zdpu_range_size(channels),
 	};
+
+	if (e->step->out.laps > 1) {
+		pixels.jump = lap_rows(e) * view->row_stride;
+		pixels.length = zdpu_ceil_div(box->rows.end - row, lap_rows(e));
+	}
+	return pixels;
 }
 
 static struct zdpu_bank_place row_in_banks(const struct emitter *e, int row)
@@ -140,9 +131,10 @@ static struct zdpu_bank_place row_in_banks(const struct emitter *e, int row)
 static int load_rows(const struct emitter *e)
 {
 	const struct zdpu_step *step = e->step;
+	struct zdpu_range rows = first_rows(e);
 	int ret = 0;
 
-	for (int row = step->box.rows.begin; !ret && row < step->box.rows.end; row++) {
+	for (int row = rows.begin; !ret && row < rows.end; row++) {
 		struct pixels from = row_in_ddr(e, &step->map->home, row);
 
 		ret = step->map->row_bytes ? load_augmented(e, from, row_in_banks(e, row)) :
@@ -190,12 +182,33 @@ static int save_row(const struct emitter *e, int row, bool paired)
 
 static int save_rows(const struct emitter *e, bool pair)
 {
-	struct zdpu_range rows = e->step->box.rows;
+	struct zdpu_range rows = first_rows(e);
 	int stride = e->step->out.stride, ret = 0;
 
-	for (int row = rows.begin; !ret && row < rows.end; row++)
-		if (!pair || (row - rows.begin) / stride % 2 == 0)
-			ret = save_row(e, row, pair && row + stride < rows.end);
+	for (int row = rows.begin; !ret && row < rows.end; row++) {
+		bool second = (row - rows.begin) / stride % 2;
+		int partner = second ? row - stride : row + stride;
+		bool paired = pair && partner < rows.end &&
+			      row_in_ddr(e, e->step->view, row).length ==
+				      row_in_ddr(e, e->step->view, partner).length;
+
+		if (!paired || !second)
+			ret = save_row(e, row, paired);
+	}
+	return ret;
+}
+
+static int move_rows(struct emitter e, bool pair_saves)
+{
+	struct zdpu_step step = *e.step;
+	struct zdpu_range groups = step.box.groups;
+	int at_once = step.out.planar ? 1 : zdpu_range_size(groups), ret = 0;
+
+	e.step = &step;
+	for (int group = groups.begin; !ret && group < groups.end; group += at_once) {
+		step.box.groups = (struct zdpu_range){ group, group + at_once };
+		ret = step.kind == ZDPU_STEP_LOAD ? load_rows(&e) : save_rows(&e, pair_saves);
+	}
 	return ret;
 }
 
@@ -262,11 +275,9 @@ int zdpu_emit_transfers(struct zdpu_tasks *tasks, const struct zdpu_step *step, 
 	const struct emitter e = { tasks, tasks->target, step, err };
 	const struct zdpu_layer *layer = step->layer;
 
-	if (step->kind == ZDPU_STEP_LOAD)
-		return load_rows(&e);
-	if (step->kind == ZDPU_STEP_SAVE)
-		return save_rows(&e, pair_saves);
-	if (step->kind == ZDPU_STEP_BUNDLE)
+	if (step->kind == ZDPU_STEP_LOAD || step->kind == ZDPU_STEP_SAVE)
+		return move_rows(e, pair_saves);
+	if (step->kind == ZDPU_STEP_BUNDLE || step->kind == ZDPU_STEP_DIAGONALS)
 		return load_bundle(&e);
 	if (step->kind == ZDPU_STEP_BIAS)
 		return load_vectors(&e, &(struct zdpu_view){ layer->bias }, 1, e.target->bias_bank,

@@ -11,9 +11,11 @@
 #include "isa/timing.h"
 
 /* In cycles of the conv engine. Transfers mostly hide behind operations, so they count for less. */
-#define LINE_TRANSFER_COST 0.35
-#define DETOUR_BYTE_COST 0.1
-#define DETOUR_COST 400
+#define LINE_TRANSFER_COST (0.5 * ZDPU_LOAD_LINE_RATE / ZDPU_RATE_UNIT)
+/* A trip through DDR takes the bus both ways, and the engines run dry at the cut. */
+#define DETOUR_BYTE_COST \
+	(0.8 * (ZDPU_LOAD_BEAT_RATE + ZDPU_SAVE_BEAT_RATE) / ZDPU_RATE_UNIT / ZDPU_BEAT_BYTES)
+#define DETOUR_COST (2 * ZDPU_DDR_LATENCY + 5 * ZDPU_OPERATION_CYCLES)
 
 struct choice {
 	double cost[ZDPU_FORMS];	 /* of making it in that form, and of all before it */
@@ -99,13 +101,13 @@ static double delivery_cost(const struct chooser *c, const struct zdpu_tensor *t
 }
 
 static int64_t filter_lines(const struct chooser *c, const struct zdpu_node *node,
-			    const struct zdpu_window *window, int64_t channels)
+			    const struct zdpu_window *window, int64_t channels, int64_t results)
 {
 	const struct zdpu_target *target = c->r->target;
 	int64_t lines = window->kernel[1] * zdpu_ceil_div(channels, target->cp);
 
 	if (!is_computed(node->inputs[0]) &&
-	    zdpu_can_augment(target, c->r->options, window, channels))
+	    zdpu_can_augment(target, c->r->options, window, channels, results))
 		lines = zdpu_ceil_div(window->kernel[1] * channels, target->cp);
 	return window->kernel[0] * lines;
 }
@@ -136,12 +138,11 @@ static double way_cost(const struct chooser *c, const struct zdpu_node *node, st
 						   out.dim[ZDPU_AXIS_W] * groups,
 						   (int64_t)window.kernel[0] * window.kernel[1],
 						   target->alu_write_parallel);
-	steps = filter_lines(c, node, &window, in.dim[ZDPU_AXIS_C]);
+	steps = filter_lines(c, node, &window, in.dim[ZDPU_AXIS_C], out.dim[ZDPU_AXIS_W]);
 	return groups * band_cycles(out.dim[ZDPU_AXIS_H], target->pp, out.dim[ZDPU_AXIS_W], steps,
 				    target->conv_write_parallel) +
 	       zdpu_min(out.dim[ZDPU_AXIS_C], target->cp) *
-		       (ZDPU_FETCH_CYCLES * zdpu_opcode_words(ZDPU_INSN_LOAD) +
-			LINE_TRANSFER_COST * groups * steps);
+		       (ZDPU_INSN_FETCH_CYCLES + LINE_TRANSFER_COST * groups * steps);
 }
 
 static bool is_plain(const struct zdpu_node *node, struct zdpu_way way)

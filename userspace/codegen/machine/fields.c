@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "codegen/machine/graph.h"
+#include "dpu/geometry.h"
 
 /* Where the right shifts start in each field that has a direction and a magnitude. */
 enum {
@@ -111,9 +112,27 @@ static void free_strides(struct zdpu_layer *layer, const struct zdpu_shape *resu
 		window->stride[1] = 1;
 	if (result->dim[ZDPU_AXIS_H] > 1 || zdpu_is_dilated(window))
 		return;
-	while (zdpu_ceil_div(above, block) + zdpu_ceil_div(below, block) > zdpu_layer_bases(layer))
+	while (zdpu_ceil_div(above, block) + zdpu_ceil_div(below, block) >
+	       zdpu_window_bases(layer->opcode))
 		block += pp;
 	window->stride[0] = block / pp;
+	/* No CONV of AMD's has a stride_h below its stride_w. */
+	if (layer->opcode == ZDPU_INSN_CONV && window->kernel[0] > 1)
+		window->stride[0] = zdpu_max(window->stride[0], window->stride[1]);
+}
+
+/* Whether a CONV with diagonal weights can do this depthwise layer, in a form that AMD uses. */
+static bool suits_conv_engine(const struct zdpu_layer *layer, const struct zdpu_target *target)
+{
+	const struct zdpu_window *window = &layer->window;
+
+	return window->kernel[0] <= 2 * target->pp + 1 &&
+	       window->kernel[0] <= ZDPU_LIMIT_CONV_KERNEL &&
+	       zdpu_window_extent(window, 1) <= ZDPU_LIMIT_CONV_KERNEL &&
+	       window->stride[0] <= ZDPU_LIMIT_CONV_STRIDE &&
+	       window->stride[1] <= window->stride[0] &&
+	       (layer->act_type != ZDPU_ACT_TYPE_LEAKY_RELU ||
+		target->features & ZDPU_FEATURE_CONV_LEAKY_RELU);
 }
 
 static int describe_operation(struct zdpu_layer *layer, const struct zdpu_node *node,
@@ -174,5 +193,7 @@ int zdpu_layer_describe(struct zdpu_layer *layer, const struct zdpu_node *node,
 	ret = describe_operation(layer, node, err);
 	if (!ret && layer->opcode != ZDPU_INSN_ELEW)
 		free_strides(layer, &node->outputs[0]->shape, target->pp);
+	layer->shareable = node->op == ZDPU_OP_CONV && layer->opcode == ZDPU_INSN_ALU &&
+			   suits_conv_engine(layer, target);
 	return ret;
 }

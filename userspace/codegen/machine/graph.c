@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "codegen/machine/graph.h"
 
+#include <string.h>
+
 #include "codegen/machine/views.h"
+#include "isa/check.h"
 
 struct builder {
 	struct zdpu_machine_graph *mg;
 	struct zdpu_placed_tensor *placed;
 	int source; /* of the node at hand */
+	const char *name;
 	struct zdpu_error *err;
 };
 
@@ -60,6 +64,7 @@ static struct zdpu_layer blank_layer(const struct builder *b, struct zdpu_map *f
 {
 	return (struct zdpu_layer){
 		.source = b->source,
+		.name = b->name,
 		.opcode = ZDPU_INSN_ELEW,
 		.input_count = 1,
 		.inputs = { from },
@@ -98,13 +103,13 @@ static int append_copy(struct builder *b, struct zdpu_placed_tensor *placed)
 }
 
 bool zdpu_can_augment(const struct zdpu_target *target, const struct zdpu_codegen_options *options,
-		      const struct zdpu_window *window, int64_t channels)
+		      const struct zdpu_window *window, int64_t channels, int64_t results)
 {
 	int64_t columns = window->kernel[1], bytes = columns * channels;
 
 	return zdpu_optimises(options, ZDPU_OPT_AUGMENT) &&
 	       target->features & ZDPU_FEATURE_AUGMENTATION && bytes <= 2L * target->cp &&
-	       window->stride[1] <= columns &&
+	       window->stride[1] <= columns && results >= ZDPU_LEAST_PADDED_PIXELS &&
 	       zdpu_ceil_div(bytes, target->cp) < columns * zdpu_ceil_div(channels, target->cp);
 }
 
@@ -115,35 +120,19 @@ static bool gains_by_augmentation(const struct zdpu_machine_graph *mg,
 
 	return layer->opcode == ZDPU_INSN_CONV && !in->producer &&
 	       in->home.pixel_stride == in->channels &&
-	       in->home.store->size >= 2L * layer->window.kernel[1] * in->channels &&
-	       zdpu_can_augment(mg->target, mg->options, &layer->window, in->channels);
+	       zdpu_can_augment(mg->target, mg->options, &layer->window, in->channels,
+				layer->output->width);
 }
 
-/* Masked bytes count as read, and a caller's buffer has no slack for them as the workspace has. */
-static int copy_edges(struct builder *b, struct zdpu_layer *user)
+/* Masked bytes count as read, so they must lie inside the region. */
+static void reserve_margins(const struct zdpu_map *wide)
 {
-	struct zdpu_map *wide = user->inputs[0], *from, *to;
 	struct zdpu_store *store = wide->home.store;
 	int64_t end = wide->home.offset + (wide->height - 1) * wide->home.row_stride +
 		      (wide->width - 1) * wide->home.pixel_stride + wide->channels;
-	struct zdpu_view view = { .pixel_stride = wide->channels };
-	struct zdpu_layer layer;
 
-	if (store->kind == ZDPU_STORE_WORKSPACE || (wide->home.offset >= 0 && end <= store->size))
-		return 0;
-	from = zdpu_machine_graph_map(b->mg, 1, 2, wide->channels, b->err);
-	to = zdpu_machine_graph_map(b->mg, 1, 2, wide->channels, b->err);
-	view.store =
-		zdpu_machine_graph_store(b->mg, ZDPU_STORE_WORKSPACE, 2L * wide->channels, b->err);
-	if (!from || !to || !view.store || zdpu_vec_push(&to->destinations, view, b->err))
-		return -ENOMEM;
-	from->home = (struct zdpu_view){ store, 0, 0, store->size - wide->channels };
-	wide->edges = view.store;
-
-	layer = blank_layer(b, from, to);
-	layer.after = user->after;
-	user->after = append(b, &layer);
-	return zdpu_min(user->after, 0);
+	store->headroom = zdpu_max(store->headroom, -wide->home.offset);
+	store->tailroom = zdpu_max(store->tailroom, end - store->size);
 }
 
 /* Makes the bytes under each kernel row one wide pixel, so that the kernel is one column. */
@@ -167,7 +156,8 @@ static int augment(struct builder *b, struct zdpu_layer *layer)
 	window->stride[1] = 1;
 	window->pad_before[1] = 0;
 	window->pad_after[1] = 0;
-	return copy_edges(b, layer);
+	reserve_margins(wide);
+	return 0;
 }
 
 static int append_operation(struct builder *b, const struct zdpu_node *node)
@@ -198,11 +188,23 @@ static int append_operation(struct builder *b, const struct zdpu_node *node)
 	return zdpu_min(result->written_by, 0);
 }
 
+/* The machine graph outlives the graph that it was built from. */
+static const char *keep_name(struct builder *b, const char *name)
+{
+	size_t size = strlen(name) + 1;
+	char *copy = zdpu_arena_alloc(&b->mg->arena, size, 1, b->err);
+
+	return copy ? memcpy(copy, name, size) : NULL;
+}
+
 static int append_node(struct builder *b, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &b->placed[node->outputs[0]->id];
 
 	b->source = node->layer;
+	b->name = keep_name(b, node->name);
+	if (!b->name)
+		return -ENOMEM;
 	for (int i = 0; i < zdpu_map_inputs(node); i++) {
 		struct zdpu_placed_tensor *input = &b->placed[node->inputs[i]->id];
 		int ret = append_copy(b, input);
@@ -217,7 +219,7 @@ static int append_node(struct builder *b, const struct zdpu_node *node)
 int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
 			     struct zdpu_error *err)
 {
-	struct builder b = { mg, zdpu_place_tensors(mg, graph, err), -1, err };
+	struct builder b = { mg, zdpu_place_tensors(mg, graph, err), -1, "", err };
 	int ret = 0;
 
 	if (!b.placed)
@@ -226,6 +228,7 @@ int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_gr
 		if (append_node(&b, node))
 			return zdpu_wrap(err, "node \"%s\"", node->name);
 	b.source = -1;
+	b.name = "";
 	zdpu_vec_for_each(port, &graph->outputs)
 		ret = ret ?: append_copy(&b, &b.placed[port->tensor->id]);
 	return ret;

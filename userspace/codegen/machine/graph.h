@@ -22,7 +22,8 @@ struct zdpu_store {
 	int64_t size;
 	struct zdpu_blob *data; /* a reference to the bytes of a constant */
 	int users;
-	bool verbatim; /* they are the graph's own */
+	bool verbatim;		/* they are the graph's own */
+	int headroom, tailroom; /* bytes beside it that an augmented LOAD covers, but masks */
 
 	int region;
 	int64_t offset;
@@ -49,11 +50,9 @@ struct zdpu_map {
 
 	/*
 	 * With channel augmentation (isa.md 11.4) pixels overlap, and whatever lies outside the
-	 * @row_bytes that follow the first @lead bytes of a row is masked. Where that would be
-	 * outside a caller's buffer, @edges has a copy of the buffer's first and last pixel.
+	 * @row_bytes that follow the first @lead bytes of a row is masked.
 	 */
 	int lead, row_bytes;
-	struct zdpu_store *edges;
 };
 
 /*
@@ -67,7 +66,8 @@ struct zdpu_filters {
 
 struct zdpu_layer {
 	int index;
-	int source; /* the node's layer */
+	int source;	  /* the node's layer */
+	const char *name; /* the node's, for dumps */
 	enum zdpu_opcode opcode;
 	int input_count;
 	struct zdpu_map *inputs[2], *output;
@@ -77,7 +77,8 @@ struct zdpu_layer {
 	/* The ALU's weights are an image with a pixel for each tap. */
 	struct zdpu_view weights;
 	struct zdpu_filters filters;
-	struct zdpu_store *bias;
+	struct zdpu_store *bias; /* zeroes if the node has none */
+	bool shareable;		 /* a depthwise layer that the conv engine could do as well */
 
 	/* Instruction fields. @mode is exec_mode or elew_type; an ELEW's shift_write is @shift_cut.
 	 */
@@ -125,12 +126,18 @@ static inline int zdpu_layer_taps(const struct zdpu_layer *layer)
 }
 
 /* The base addresses that a window may use. No CONV of AMD's is known to reach the fourth. */
-static inline int zdpu_layer_bases(const struct zdpu_layer *layer)
+static inline int zdpu_window_bases(enum zdpu_opcode opcode)
 {
-	return layer->opcode == ZDPU_INSN_CONV ? 3 : 4;
+	return opcode == ZDPU_INSN_CONV ? 3 : 4;
 }
 
-/* machine graph.c. @mg must be zeroed but for its target and options. */
+/* The taps of a depthwise layer as a CONV, which has zero weights between dilated columns. */
+static inline int zdpu_diagonal_taps(const struct zdpu_layer *layer)
+{
+	return layer->window.kernel[0] * zdpu_window_extent(&layer->window, 1);
+}
+
+/* graph.c. @mg must be zeroed but for its target and options. */
 int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
 			     struct zdpu_error *err);
 void zdpu_machine_graph_fini(struct zdpu_machine_graph *mg);
@@ -139,9 +146,12 @@ struct zdpu_store *zdpu_machine_graph_store(struct zdpu_machine_graph *mg,
 					    struct zdpu_error *err);
 struct zdpu_map *zdpu_machine_graph_map(struct zdpu_machine_graph *mg, int height, int width,
 					int channels, struct zdpu_error *err);
-/* Whether a CONV whose input is loaded takes fewer steps if the LOADs gather its kernel rows. */
+/*
+ * Whether a CONV whose input is loaded, and which has @results in a row, takes fewer steps if the
+ * LOADs gather its kernel rows.
+ */
 bool zdpu_can_augment(const struct zdpu_target *target, const struct zdpu_codegen_options *options,
-		      const struct zdpu_window *window, int64_t channels);
+		      const struct zdpu_window *window, int64_t channels, int64_t results);
 
 /* fields.c: the opcode, window and instruction fields that do the work of @node. */
 int zdpu_layer_describe(struct zdpu_layer *layer, const struct zdpu_node *node,

@@ -17,8 +17,10 @@ void zdpu_planes_reset(struct zdpu_walk *walk)
 		state->rows_saved = state->rows_done;
 		state->first_block = 0;
 		state->end_block = 0;
-		state->bank_group = -1;
-		state->claim = 0;
+		for (int part = 0; part < 2; part++) {
+			state->parts[part].bank_group = -1;
+			state->parts[part].claim = 0;
+		}
 	}
 	for (int g = 0; g < ZDPU_MAX_BANK_GROUPS; g++)
 		walk->claims[g] = 0;
@@ -38,6 +40,8 @@ static int take(struct zdpu_walk *walk, struct zdpu_block *block, int ring,
 		.made.begin = INT64_MAX,
 		.last_use = offer.time,
 	};
+	walk->most_lines[ring] = zdpu_max(walk->most_lines[ring],
+					  ZDPU_BANK_LINES - walk->timeline.rings[ring].free_lines);
 	return 0;
 }
 
@@ -60,10 +64,10 @@ void zdpu_block_release(struct zdpu_walk *walk, struct zdpu_block *block)
 	block->ring = -1;
 }
 
-static int block_lines(const struct zdpu_plane *plane)
+static int block_lines(const struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
 {
-	return zdpu_range_size(plane->box.columns) * zdpu_range_size(plane->box.groups) *
-	       plane->stride;
+	return zdpu_range_size(plane->box.columns) * walk->segment.laps *
+	       zdpu_range_size(zdpu_part_groups(plane, planar)) * plane->stride;
 }
 
 /* The first row that a stage other than @except has yet to read. */
@@ -84,23 +88,40 @@ static int first_row_needed(struct zdpu_walk *walk, const struct zdpu_plane *pla
 	return first;
 }
 
+/* The blocks that @plane will yet take and hold at once, in the same group. */
+static int expected_blocks(struct zdpu_walk *walk, const struct zdpu_plane *plane)
+{
+	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
+	int total, expected;
+
+	if (!plane->spanned)
+		return 1;
+	total = zdpu_ceil_div(plane->box.rows.end - plane->origin, zdpu_block_rows(walk, plane));
+	expected = plane->writer && plane->writer->whole ? total : STREAMING_BLOCKS;
+	for (uint64_t readers = plane->readers; readers; readers &= readers - 1)
+		if (walk->segment.stages[__builtin_ctzll(readers)].whole)
+			expected = total;
+	return zdpu_clamp(expected - (state->end_block - state->first_block), 0,
+			  total - state->end_block);
+}
+
 /* Notes what a spanned plane will still take of its group, so that others leave it that room. */
 static void update_claim(struct zdpu_walk *walk, const struct zdpu_plane *plane)
 {
 	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
-	int total =
-		zdpu_ceil_div(plane->box.rows.end - plane->origin, zdpu_block_rows(walk, plane));
-	int expected = plane->writer && plane->writer->whole ? total : STREAMING_BLOCKS;
+	int expected;
 
-	if (state->bank_group < 0)
+	if (!plane->spanned)
 		return;
-	for (uint64_t readers = plane->readers; readers; readers &= readers - 1)
-		if (walk->segment.stages[__builtin_ctzll(readers)].whole)
-			expected = total;
-	expected = zdpu_clamp(expected - (state->end_block - state->first_block), 0,
-			      total - state->end_block);
-	walk->claims[state->bank_group] += expected * block_lines(plane) - state->claim;
-	state->claim = expected * block_lines(plane);
+	expected = expected_blocks(walk, plane);
+	for (int planar = 0; planar < 2; planar++) {
+		struct zdpu_part_state *part = &state->parts[planar];
+		int claim = expected * block_lines(walk, plane, planar);
+
+		if (part->bank_group >= 0)
+			walk->claims[part->bank_group] += claim - part->claim;
+		part->claim = claim;
+	}
 }
 
 static bool same_range(struct zdpu_range a, struct zdpu_range b)
@@ -109,23 +130,25 @@ static bool same_range(struct zdpu_range a, struct zdpu_range b)
 }
 
 /* An ELEW may write exactly over an input that nothing else needs. */
-static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *plane,
+static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar,
 			    struct zdpu_block *block)
 {
 	const struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
+	struct zdpu_range groups = zdpu_part_groups(plane, planar);
+	int bank_group = state->parts[planar].bank_group;
 	const struct zdpu_stage *stage = plane->writer;
 	int row = state->rows_done;
 
 	for (int i = stage->layer->input_count - 1; i >= 0; i--) {
 		const struct zdpu_plane *input = stage->inputs[i];
-		struct zdpu_block *old = zdpu_block_at(walk, input, row);
+		struct zdpu_block *old = zdpu_block_at(walk, input, row, groups.begin);
 		int end = zdpu_min(zdpu_block_end(walk, input, row), input->box.rows.end);
 
 		if (input->saved || !same_range(input->box.columns, plane->box.columns) ||
-		    !same_range(input->box.groups, plane->box.groups) ||
+		    !same_range(zdpu_part_groups(input, planar), groups) ||
 		    !same_range(input->box.rows, plane->box.rows) ||
 		    first_row_needed(walk, input, stage) < end ||
-		    (state->bank_group >= 0 && state->bank_group != old->ring))
+		    (bank_group >= 0 && bank_group != old->ring))
 			continue;
 		*block = *old;
 		block->made = (struct zdpu_span){ INT64_MAX, 0 };
@@ -135,13 +158,30 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 	return false;
 }
 
-/* The group with room for good, or else with lines idle soonest, or else the emptier. */
-static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane *plane,
+/* The conv engine reads group 0 and the misc engine group 1, so that neither waits for a port. */
+static int readers_group(const struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
+{
+	for (uint64_t readers = plane->readers; readers; readers &= readers - 1) {
+		const struct zdpu_stage *reader = &walk->segment.stages[__builtin_ctzll(readers)];
+
+		if (planar || reader->layer->opcode == ZDPU_INSN_CONV ||
+		    (reader->shared && !plane->planar && reader->layer->window.kernel[0] > 1))
+			return 0;
+	}
+	return plane->readers || plane->writer->layer->opcode == ZDPU_INSN_CONV;
+}
+
+/*
+ * The group with room for good, or else with lines idle soonest, or else the emptier. The readers'
+ * group counts as the emptier for as long as it has room.
+ */
+static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar,
 				struct zdpu_block *block, int64_t wanted)
 {
+	int best_group = 0, best_room = 0, lines = block_lines(walk, plane, planar);
+	int preferred = walk->segment.tiling.by_reader ? readers_group(walk, plane, planar) : -1;
 	struct zdpu_ring_offer best = { -1 };
 	int64_t best_delay = 0;
-	int best_group = 0, best_room = 0, lines = block_lines(plane);
 
 	for (int g = 0; g < walk->segment.mg->target->groups; g++) {
 		struct zdpu_ring_offer offer = find(walk, g, lines, wanted);
@@ -154,6 +194,8 @@ static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane 
 			continue;
 		if (plane->spanned || walk->segment.tiling.tight || room < lines)
 			delay = INT64_MAX;
+		if (g == preferred && room >= expected_blocks(walk, plane) * lines)
+			room += ZDPU_BANK_LINES;
 		if (best.extent < 0 || delay < best_delay ||
 		    (delay == best_delay && room > best_room)) {
 			best = offer;
@@ -165,26 +207,37 @@ static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane 
 	return take(walk, block, best_group, best, lines);
 }
 
+static int extend_part(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar,
+		       int64_t wanted)
+{
+	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
+	struct zdpu_part_state *part = &state->parts[planar];
+	struct zdpu_block *block = &part->blocks[state->end_block % ZDPU_LIVE_BLOCKS];
+	bool elew = plane->writer && plane->writer->layer->opcode == ZDPU_INSN_ELEW;
+	int lines = block_lines(walk, plane, planar), group = part->bank_group, ret = 0;
+
+	block->ring = -1;
+	if (!lines)
+		return 0;
+	if (!elew || !take_over_input(walk, plane, planar, block))
+		ret = group < 0 ? take_from_best_group(walk, plane, planar, block, wanted) :
+				  take(walk, block, group, find(walk, group, lines, wanted), lines);
+	if (plane->spanned)
+		part->bank_group = block->ring;
+	return ret;
+}
+
 int zdpu_plane_extend(struct zdpu_walk *walk, const struct zdpu_plane *plane, int row,
 		      int64_t wanted)
 {
 	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
-	struct zdpu_block *block = &state->blocks[state->end_block % ZDPU_LIVE_BLOCKS];
-	bool elew = plane->writer && plane->writer->layer->opcode == ZDPU_INSN_ELEW;
-	int lines = block_lines(plane), group = state->bank_group, ret = 0;
 
 	if (row < plane->origin + state->end_block * zdpu_block_rows(walk, plane))
 		return 0;
-	if (state->end_block - state->first_block == ZDPU_LIVE_BLOCKS)
+	if (state->end_block - state->first_block == ZDPU_LIVE_BLOCKS ||
+	    extend_part(walk, plane, false, wanted) || extend_part(walk, plane, true, wanted))
 		return -ENOSPC;
-	if (!elew || !take_over_input(walk, plane, block))
-		ret = group < 0 ? take_from_best_group(walk, plane, block, wanted) :
-				  take(walk, block, group, find(walk, group, lines, wanted), lines);
-	if (ret)
-		return ret;
 	state->end_block++;
-	if (plane->spanned)
-		state->bank_group = block->ring;
 	update_claim(walk, plane);
 	return 0;
 }
@@ -200,34 +253,39 @@ void zdpu_plane_trim(struct zdpu_walk *walk, const struct zdpu_plane *plane)
 	for (; state->first_block < state->end_block &&
 	       plane->origin + (state->first_block + 1) * rows <= keep_from;
 	     state->first_block++) {
-		struct zdpu_block *block = &state->blocks[state->first_block % ZDPU_LIVE_BLOCKS];
+		for (int planar = 0; planar < 2; planar++) {
+			struct zdpu_block *block =
+				&state->parts[planar].blocks[state->first_block % ZDPU_LIVE_BLOCKS];
 
-		if (!block->lent)
-			zdpu_block_release(walk, block);
+			if (!block->lent)
+				zdpu_block_release(walk, block);
+		}
 	}
 	if (state->first_block != before)
 		update_claim(walk, plane);
 }
 
-struct zdpu_placement zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane,
-					   struct zdpu_range rows)
+void zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane,
+			  struct zdpu_range rows, int group, struct zdpu_placement *place)
 {
-	int block_rows = zdpu_block_rows(walk, plane);
-	struct zdpu_placement place = {
-		.stride = plane->stride,
-		.row = zdpu_block_end(walk, plane, rows.begin) - block_rows,
-		.column = plane->box.columns.begin,
-		.group = plane->box.groups.begin,
-		.jump = zdpu_range_size(plane->box.groups),
-		.pitch = block_lines(plane) / plane->stride,
-	};
-	int end = zdpu_min(rows.end, plane->box.rows.end);
+	int first = zdpu_max(rows.begin, 0), end = zdpu_min(rows.end, plane->box.rows.end);
+	int width = zdpu_range_size(plane->box.columns) * walk->segment.laps;
+	struct zdpu_range groups;
 
-	for (int row = zdpu_max(rows.begin, 0); row < end; row = zdpu_block_end(walk, plane, row)) {
-		const struct zdpu_block *block = zdpu_block_at(walk, plane, row);
-
-		place.bank_group = block->ring;
-		place.blocks[(row - place.row) / block_rows] = block->line;
-	}
-	return place;
+	place->bank_group = zdpu_block_at(walk, plane, first, group)->ring;
+	place->stride = plane->stride;
+	place->laps = walk->segment.laps;
+	place->planar = zdpu_is_planar(plane, group);
+	if (!walk->steps)
+		return;
+	groups = zdpu_part_groups(plane, place->planar);
+	place->row = zdpu_block_end(walk, plane, rows.begin) - zdpu_block_rows(walk, plane);
+	place->column = plane->box.columns.begin;
+	place->group = groups.begin;
+	place->jump = place->planar ? 1 : zdpu_range_size(groups);
+	place->group_jump = place->planar ? width : 1;
+	place->pitch = width * zdpu_range_size(groups);
+	for (int row = first; row < end; row = zdpu_block_end(walk, plane, row))
+		place->blocks[(row - place->row) / zdpu_block_rows(walk, plane)] =
+			zdpu_block_at(walk, plane, row, group)->line;
 }

@@ -5,6 +5,8 @@
  */
 #include "codegen/tiling/plan.h"
 
+#include <string.h>
+
 #include "codegen/tiling/tiling.h"
 
 #define BEAM 6
@@ -104,7 +106,17 @@ struct recorder {
 	struct zdpu_timeline timeline; /* as the segments so far leave it */
 	const struct zdpu_machine_graph *mg;
 	struct zdpu_steps *steps;
+	struct zdpu_plan recorded;
 };
+
+static int note_recorded(struct recorder *r, struct zdpu_planned_segment planned, int64_t start)
+{
+	planned.end_step = r->steps->list.count;
+	planned.estimated_cycles = r->walk.timeline.tally.cycles - start;
+	memcpy(planned.most_lines, r->walk.most_lines, sizeof(planned.most_lines));
+	r->timeline = r->walk.timeline;
+	return zdpu_vec_push(&r->recorded.segments, planned, r->walk.err);
+}
 
 static int record_from(struct recorder *r, const struct zdpu_planned_segment *planned,
 		       const struct zdpu_timeline *start)
@@ -114,6 +126,7 @@ static int record_from(struct recorder *r, const struct zdpu_planned_segment *pl
 	int ret = -ENOSPC;
 
 	walk->steps = r->steps;
+	memset(walk->most_lines, 0, sizeof(walk->most_lines));
 	if (start)
 		walk->timeline = *start;
 	else
@@ -123,9 +136,7 @@ static int record_from(struct recorder *r, const struct zdpu_planned_segment *pl
 		ret = zdpu_walk_segment(walk, NULL);
 	if (ret)
 		r->steps->list.count = recorded;
-	else
-		r->timeline = walk->timeline;
-	return ret;
+	return ret ?: note_recorded(r, *planned, start ? start->tally.cycles : 0);
 }
 
 /*
@@ -151,7 +162,7 @@ static int record(struct recorder *r, struct zdpu_planned_segment planned)
 	return ret ?: record(r, planned);
 }
 
-int zdpu_plan_steps(const struct zdpu_machine_graph *mg, const struct zdpu_plan *plan,
+int zdpu_plan_steps(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		    struct zdpu_steps *steps, struct zdpu_error *err)
 {
 	struct recorder *r = zdpu_calloc(1, sizeof(*r), err);
@@ -165,6 +176,8 @@ int zdpu_plan_steps(const struct zdpu_machine_graph *mg, const struct zdpu_plan 
 	zdpu_timeline_init(&r->timeline);
 	zdpu_vec_for_each(segment, &plan->segments)
 		ret = ret ?: record(r, *segment);
+	zdpu_vec_fini(&plan->segments);
+	plan->segments = r->recorded.segments;
 	free(r);
 	return ret;
 }

@@ -4,11 +4,17 @@
 #define ZDPU_CODEGEN_TILING_PLAN_H
 
 #include "codegen/tiling/segment.h"
+#include "codegen/tiling/timeline.h"
 
 struct zdpu_planned_segment {
 	int first, count;
 	struct zdpu_tiling tiling;
 	int64_t cost;
+
+	/* Once its steps are recorded. */
+	size_t end_step;
+	int64_t estimated_cycles; /* by which it delays the end */
+	int most_lines[ZDPU_RINGS];
 };
 
 struct zdpu_plan {
@@ -19,7 +25,8 @@ struct zdpu_plan {
 /* Both fill in something zeroed, which the caller frees even if they fail. */
 int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		    struct zdpu_error *err);
-int zdpu_plan_steps(const struct zdpu_machine_graph *mg, const struct zdpu_plan *plan,
+/* This also brings @plan up to date: a segment may turn out to need another tiling, or a cut. */
+int zdpu_plan_steps(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		    struct zdpu_steps *steps, struct zdpu_error *err);
 
 #endif

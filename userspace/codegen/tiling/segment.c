@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "codegen/tiling/segment.h"
 
+#include "dpu/geometry.h"
+#include "isa/check.h"
+
 /* The narrowest of the instructions' fields. */
 #define MAX_GROUPS 256
 #define MAX_COLUMNS 1024
@@ -25,6 +28,50 @@ static struct zdpu_plane *find_plane(struct zdpu_segment *segment, const struct 
 }
 
 /*
+ * No CONV of AMD's has a stride_h below its stride_w. Making every second or third row at a time
+ * multiplies stride_h. With one row of taps or of results, any stride_h will do.
+ */
+static int least_phases(const struct zdpu_layer *layer)
+{
+	const struct zdpu_window *window = &layer->window;
+
+	if (layer->opcode != ZDPU_INSN_CONV || window->kernel[0] == 1 || layer->output->height == 1)
+		return 1;
+	return zdpu_ceil_div(window->stride[1], window->stride[0]);
+}
+
+/* A stage that works in phases leaves that many rows in each bank, and its readers follow suit. */
+static int least_stride(const struct zdpu_segment *segment, const struct zdpu_layer *layer)
+{
+	int stride = zdpu_max(least_phases(layer), layer->window.dilation[0]);
+
+	for (int i = 0; i < layer->input_count; i++) {
+		const struct zdpu_layer *producer = layer->inputs[i]->producer;
+
+		if (producer && producer->index >= segment->first)
+			stride = zdpu_max(
+				stride,
+				zdpu_ceil_div(segment->stages[producer->index - segment->first]
+						      .least_stride,
+					      layer->window.stride[0]));
+	}
+	return stride;
+}
+
+/* Otherwise one instruction deals its rows out to the banks, by stride_out. */
+static bool works_in_phases(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
+{
+	const struct zdpu_layer *layer = stage->layer;
+	int most = zdpu_target_max_stride_out(segment->mg->target, zdpu_layer_engine(layer));
+
+	/* No max pool of AMD's has a stride_out above 1. */
+	if (layer->opcode == ZDPU_INSN_ALU && layer->mode == ZDPU_ALU_MAX_POOL)
+		most = 1;
+	return segment->tall || zdpu_keeps_layout(layer) || stage->least_stride > 1 ||
+	       stage->output->stride > most;
+}
+
+/*
  * A window needs as many rows in each bank as its stride or dilation. Stages come last to
  * first, each still a component by itself.
  */
@@ -33,14 +80,17 @@ static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stag
 	const struct zdpu_layer *layer = stage->layer;
 	const struct zdpu_window *window = &layer->window;
 	struct zdpu_plane *output = stage->output;
-	int most = zdpu_target_max_stride_out(segment->mg->target, zdpu_layer_engine(layer));
+	int limit =
+		layer->opcode == ZDPU_INSN_CONV ? ZDPU_LIMIT_CONV_STRIDE : ZDPU_LIMIT_ALU_WINDOW;
 	int stride;
 
-	output->stride = output->stride ?: window->dilation[0];
-	stride = zdpu_keeps_layout(layer) ? output->stride : window->stride[0];
-	if (zdpu_is_dilated(window) ? stride != window->dilation[0] :
-				      output->stride > most && !zdpu_keeps_layout(layer))
+	output->stride = output->stride ?: stage->least_stride;
+	stage->phases = works_in_phases(segment, stage) ? output->stride : 1;
+	stride = stage->phases * window->stride[0];
+	if (output->stride < stage->least_stride ||
+	    (zdpu_is_dilated(window) && stride != window->dilation[0]))
 		return false;
+	segment->needs_single_rows |= stride > limit;
 
 	for (int i = 0; i < layer->input_count; i++) {
 		struct zdpu_plane *plane = find_plane(segment, layer->inputs[i], stride);
@@ -54,6 +104,39 @@ static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stag
 		stage->inputs[i] = plane;
 	}
 	return true;
+}
+
+static bool is_one_pixel_wide(const struct zdpu_target *target, const struct zdpu_layer *layer)
+{
+	const struct zdpu_window *window = &layer->window;
+	int most_rows = (zdpu_window_bases(ZDPU_INSN_CONV) - 1) * target->pp + 1;
+
+	return layer->inputs[0]->width == 1 && layer->output->width == 1 &&
+	       window->kernel[1] == 1 &&
+	       (window->kernel[0] <= most_rows * window->stride[0] || layer->output->height == 1);
+}
+
+static bool is_tall(const struct zdpu_machine_graph *mg, int first, int count)
+{
+	bool high = false;
+
+	for (int i = first; i < first + count; i++) {
+		if (!is_one_pixel_wide(mg->target, mg->layers.items[i]))
+			return false;
+		high |= mg->layers.items[i]->output->height > mg->target->pp;
+	}
+	return high && zdpu_optimises(mg->options, ZDPU_OPT_FOLD);
+}
+
+static int count_laps(const struct zdpu_segment *segment)
+{
+	int laps = 1;
+
+	for (int i = 0; i < segment->count; i++)
+		laps = zdpu_max(laps,
+				zdpu_ceil_div(segment->planes[i].map->height,
+					      segment->mg->target->pp * segment->planes[i].stride));
+	return laps;
 }
 
 static void find_components(struct zdpu_segment *segment)
@@ -94,6 +177,8 @@ static void find_limits(struct zdpu_segment *segment)
 		    (stage->layer->opcode == ZDPU_INSN_CONV && stage->inputs[0]->writer))
 			segment->max_slices = 1;
 	}
+	if (segment->tall)
+		segment->max_strips = count_laps(segment);
 }
 
 bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,
@@ -103,6 +188,8 @@ bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_g
 	segment->first = first;
 	segment->count = count;
 	segment->plane_count = 0;
+	segment->tall = is_tall(mg, first, count);
+	segment->needs_single_rows = false;
 	for (int i = 0; i < count; i++) {
 		const struct zdpu_layer *layer = mg->layers.items[first + i];
 		const struct zdpu_map *map = layer->output;
@@ -110,9 +197,11 @@ bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_g
 
 		if (layer->after >= first)
 			return false;
-		segment->stages[i] = (struct zdpu_stage){ .layer = layer,
-							  .output = output,
-							  .component = UINT64_C(1) << i };
+		segment->stages[i] =
+			(struct zdpu_stage){ .layer = layer,
+					     .output = output,
+					     .component = UINT64_C(1) << i,
+					     .least_stride = least_stride(segment, layer) };
 		output->writer = &segment->stages[i];
 		output->spilled = map->spill && map->last_reader >= first + count;
 		output->saved = output->spilled || map->destinations.count;
@@ -122,7 +211,7 @@ bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_g
 			return false;
 	find_components(segment);
 	find_limits(segment);
-	return true;
+	return count == 1 || !segment->needs_single_rows;
 }
 
 static struct zdpu_stage *find_owner(struct zdpu_segment *segment, struct zdpu_stage *stage)
@@ -134,15 +223,17 @@ static struct zdpu_stage *find_owner(struct zdpu_segment *segment, struct zdpu_s
 }
 
 /* The lines that a stage needs of the filter, tap and bias banks. */
-static void parameter_lines(const struct zdpu_segment *segment, const struct zdpu_layer *layer,
+static void parameter_lines(const struct zdpu_segment *segment, const struct zdpu_stage *stage,
 			    int64_t lines[3])
 {
+	const struct zdpu_layer *layer = stage->layer;
 	int64_t groups = zdpu_ceil_div(layer->output->groups, segment->tiling.slices);
 	bool taps = layer->opcode == ZDPU_INSN_ALU && layer->weights.store;
 
-	lines[0] = groups * layer->filters.lines;
+	lines[0] =
+		groups * layer->filters.lines + (int64_t)stage->shared * zdpu_diagonal_lines(stage);
 	lines[1] = taps ? groups * zdpu_layer_taps(layer) : 0;
-	lines[2] = layer->bias ? groups : 0;
+	lines[2] = zdpu_reads_bias(stage) ? groups : 0;
 }
 
 /*
@@ -169,7 +260,7 @@ static bool plan_weights(struct zdpu_segment *segment)
 		stage->whole = false;
 		if (stage->owner != stage)
 			continue;
-		parameter_lines(segment, stage->layer, lines);
+		parameter_lines(segment, stage, lines);
 		for (int i = 0; i < 3; i++)
 			stage->transient |= lines[i] && held[i] + lines[i] > (i ? ZDPU_BANK_LINES :
 										  budgets[plan]);
@@ -209,21 +300,36 @@ static void plan_bundles(struct zdpu_segment *segment)
 	}
 }
 
+/*
+ * With one result row the stride is free, so choose it to put the window in one block. That of a
+ * CONV must also reach its stride_w, unless strips are one column wide and that is free too.
+ */
+static int single_row_stride(const struct zdpu_segment *segment, int strips)
+{
+	const struct zdpu_layer *layer = segment->stages[0].layer;
+	bool sweeps = layer->opcode == ZDPU_INSN_CONV && layer->window.kernel[0] > 1 &&
+		      strips < layer->output->width;
+
+	return zdpu_max(zdpu_ceil_div(layer->window.kernel[0], segment->mg->target->pp),
+			sweeps ? layer->window.stride[1] : 1);
+}
+
 bool zdpu_segment_set_tiling(struct zdpu_segment *segment, const struct zdpu_tiling *tiling)
 {
 	struct zdpu_stage *stage = &segment->stages[0];
-	const struct zdpu_window *window = &stage->layer->window;
 	bool lone_window = segment->count == 1 && !zdpu_keeps_layout(stage->layer);
 
-	if (tiling->single_rows && !lone_window)
+	if (tiling->single_rows ? !lone_window : segment->needs_single_rows)
 		return false;
-	/* With one result row the stride is free, so choose it to put the window in one block. */
 	if (lone_window)
-		stage->inputs[0]->stride =
-			tiling->single_rows ?
-				zdpu_ceil_div(window->kernel[0], segment->mg->target->pp) :
-				window->stride[0];
+		stage->inputs[0]->stride = tiling->single_rows ?
+						   single_row_stride(segment, tiling->strips) :
+						   stage->phases * stage->layer->window.stride[0];
 	segment->tiling = *tiling;
+	segment->laps = 1;
+	if (segment->tall && !tiling->single_rows)
+		segment->laps = zdpu_ceil_div(segment->max_strips, tiling->strips ?: 1);
+	zdpu_segment_share(segment);
 	if (!plan_weights(segment))
 		return false;
 	if (tiling->bundle_lines && tiling->weights == ZDPU_WEIGHTS_KEPT && tiling->slices == 1)
@@ -254,6 +360,16 @@ static void widen_input(const struct zdpu_stage *stage, struct zdpu_plane *input
 	      map->groups);
 }
 
+/* AMD's code never pads a LOAD of one or two pixels, so load more than is needed. */
+static void widen_augmented(struct zdpu_plane *plane)
+{
+	struct zdpu_range *columns = &plane->box.columns;
+	int width = plane->map->width;
+
+	columns->begin = zdpu_min(columns->begin, width - ZDPU_LEAST_PADDED_PIXELS);
+	columns->end = zdpu_max(columns->end, columns->begin + ZDPU_LEAST_PADDED_PIXELS);
+}
+
 /*
  * A band of results reads three blocks if they start at row 0, but only two if they start where its
  * window does. LOADs can put rows anywhere; a layer would need one band more.
@@ -263,7 +379,7 @@ static int choose_origin(const struct zdpu_segment *segment, const struct zdpu_p
 	int pad = 0;
 
 	if (plane->writer || plane->box.rows.end <= 2 * segment->mg->target->pp * plane->stride ||
-	    segment->tiling.single_rows)
+	    segment->tiling.single_rows || segment->tall)
 		return plane->box.rows.begin;
 	for (uint64_t readers = plane->readers; readers; readers &= readers - 1) {
 		const struct zdpu_layer *layer = segment->stages[__builtin_ctzll(readers)].layer;
@@ -290,7 +406,7 @@ bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, i
 			plane->share = (struct zdpu_box){
 				tiling->single_rows ? (struct zdpu_range){ row, row + 1 } :
 						      all.rows,
-				zdpu_range_part(all.columns, strip, tiling->strips),
+				zdpu_range_part(all.columns, strip, zdpu_segment_strips(segment)),
 				zdpu_range_part(all.groups, slice, tiling->slices),
 			};
 		plane->box = plane->share;
@@ -300,9 +416,11 @@ bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, i
 			widen_input(&segment->stages[s], segment->stages[s].inputs[i]);
 
 	for (struct zdpu_plane *plane = planes; plane < end; plane++) {
-		int columns = zdpu_range_size(plane->box.columns);
-		int groups = zdpu_range_size(plane->box.groups);
+		int groups = zdpu_range_size(plane->box.groups), columns;
 
+		if (plane->map->row_bytes)
+			widen_augmented(plane);
+		columns = zdpu_range_size(plane->box.columns) * segment->laps;
 		if (columns > MAX_COLUMNS || groups > MAX_GROUPS ||
 		    columns * groups * plane->stride > ZDPU_BANK_LINES)
 			return false;

@@ -11,6 +11,7 @@
 
 #define ZDPU_MAX_STAGES 64 /* sets of them are 64-bit masks */
 #define ZDPU_MAX_PLANES (3 * ZDPU_MAX_STAGES)
+#define ZDPU_WHOLE_SHARE 16
 
 /* What to do about weights that do not all fit into their banks. */
 enum zdpu_weight_plan {
@@ -23,12 +24,14 @@ enum zdpu_weight_plan {
 };
 
 struct zdpu_tiling {
-	int strips, slices;
+	int strips, slices; /* a tall segment has blocks of rows in place of strips */
+	int share;	    /* the conv engine's part of the depthwise work, of ZDPU_WHOLE_SHARE */
 	enum zdpu_weight_plan weights;
 	int bundle_lines;  /* the most that kept filters of several layers load together, or 0 */
 	bool small_chunks; /* load filters in pieces that are ready sooner, but more to fetch */
 	bool single_rows;  /* each result row is a tile, for windows that cannot stream */
 	bool tight;	   /* pack the banks, even if that means waiting for lines */
+	bool by_reader;	   /* keep what conv and misc read in different groups of banks */
 };
 
 /* A map as it lies in the banks. One that is loaded has a plane for each layout that is wanted. */
@@ -40,6 +43,12 @@ struct zdpu_plane {
 	bool spilled, saved; /* to its home; to anywhere */
 	bool spanned;	     /* by a window, so that its blocks must share a bank group */
 
+	/*
+	 * Under the current tiling, this many of its last groups are a second part, in which each
+	 * has a row of its own. A CONV can read one of those without reading all.
+	 */
+	int planar;
+
 	/* In the current tile. */
 	struct zdpu_box box, share; /* what is present; what of that is saved */
 	int origin;		    /* the first row of block 0 */
@@ -50,7 +59,11 @@ struct zdpu_stage {
 	struct zdpu_plane *inputs[2], *output;
 	uint64_t component; /* the stages that it shares data with, however indirectly */
 
+	int least_stride; /* of its output */
+	int phases;	  /* an instruction makes every so many rows */
+
 	/* Under the current tiling. */
+	int shared;		   /* its last groups, that the conv engine does for the ALU */
 	bool whole;		   /* it does all its rows in one go */
 	bool transient;		   /* its weights go as soon as they have been used */
 	struct zdpu_stage *owner;  /* the first stage with the same weights, or of its bundle */
@@ -63,6 +76,9 @@ struct zdpu_segment {
 	int first, count, plane_count;
 	int max_strips, max_slices;
 	bool repeats_weights; /* in neighbouring stages, as the phases of one layer do */
+	bool tall;	      /* its maps are one pixel wide, so that a block can hold many laps */
+	bool needs_single_rows;
+	int laps; /* in a block, under the current tiling */
 	struct zdpu_stage stages[ZDPU_MAX_STAGES];
 	struct zdpu_plane planes[ZDPU_MAX_PLANES];
 	struct zdpu_tiling tiling;
@@ -72,15 +88,37 @@ struct zdpu_segment {
 	for (struct zdpu_stage *stage = (segment)->stages; \
 	     stage < (segment)->stages + (segment)->count; stage++)
 
-/* The rows or columns of the input under @results, padding included. */
-static inline struct zdpu_range zdpu_window_reach(const struct zdpu_window *window, int axis,
-						  struct zdpu_range results)
+static inline int zdpu_segment_strips(const struct zdpu_segment *segment)
 {
-	int stride = window->stride[axis], pad = window->pad_before[axis];
+	return segment->tall ? 1 : segment->tiling.strips;
+}
 
-	return (struct zdpu_range){ results.begin * stride - pad,
-				    (results.end - 1) * stride - pad +
-					    zdpu_window_extent(window, axis) };
+/* The groups of @plane, in the current tile, that are in its first or in its planar part. */
+static inline struct zdpu_range zdpu_part_groups(const struct zdpu_plane *plane, bool planar)
+{
+	struct zdpu_range all = plane->box.groups;
+
+	return planar ? (struct zdpu_range){ all.end - plane->planar, all.end } :
+			(struct zdpu_range){ all.begin, all.end - plane->planar };
+}
+
+static inline bool zdpu_is_planar(const struct zdpu_plane *plane, int group)
+{
+	return group >= plane->box.groups.end - plane->planar;
+}
+
+/* The lines of one diagonal filter of @stage. */
+static inline int zdpu_diagonal_lines(const struct zdpu_stage *stage)
+{
+	const struct zdpu_plane *in = stage->inputs[0];
+
+	return zdpu_diagonal_taps(stage->layer) * (in->planar ? 1 : in->map->groups);
+}
+
+static inline bool zdpu_reads_bias(const struct zdpu_stage *stage)
+{
+	return stage->layer->bias &&
+	       (stage->layer->mode != ZDPU_ALU_DEPTHWISE_NO_BIAS || stage->shared);
 }
 
 /* Whether it takes each of the rows that share a bank in turn, and so cannot change a layout. */
@@ -88,6 +126,11 @@ static inline bool zdpu_keeps_layout(const struct zdpu_layer *layer)
 {
 	return layer->opcode == ZDPU_INSN_ELEW || zdpu_is_dilated(&layer->window);
 }
+
+/* share.c: sets @shared of each stage and @planar of each plane, for the segment's tiling. */
+void zdpu_segment_share(struct zdpu_segment *segment);
+/* The cycles that the work which could be shared takes on the misc and on the conv engine. */
+void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, int64_t *conv);
 
 /* Each of these three returns false if the machine cannot do it, however much room it had. */
 bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A few like instructions whose tile and bank addresses are settled. */
+/* A few like instructions whose tile and bank addresses are known. */
 #ifndef ZDPU_CODEGEN_TILING_STEP_H
 #define ZDPU_CODEGEN_TILING_STEP_H
 
@@ -30,13 +30,28 @@ struct zdpu_box {
 	struct zdpu_range rows, columns, groups;
 };
 
-/* How some rows of a map lie in the image banks: isa.md 11.2, with a free address for each block.
+/* The rows or columns of the input under @results, padding included. */
+static inline struct zdpu_range zdpu_window_reach(const struct zdpu_window *window, int axis,
+						  struct zdpu_range results)
+{
+	int stride = window->stride[axis], pad = window->pad_before[axis];
+
+	return (struct zdpu_range){ results.begin * stride - pad,
+				    (results.end - 1) * stride - pad +
+					    zdpu_window_extent(window, axis) };
+}
+
+/*
+ * How some rows of a map lie in the image banks: isa.md 11.2, with a free address for each block.
+ * A lap is @stride rows in each bank of a group. A block is one lap, except in a map that is one
+ * pixel wide, where several laps lie side by side as columns otherwise do.
  */
 struct zdpu_placement {
 	int bank_group;
-	int stride;		/* rows that share a bank; a block is PP times as many */
-	int row, column, group; /* of the first line of the first block */
-	int jump, pitch;	/* lines in a pixel and in a row */
+	int stride, laps;
+	bool planar;		     /* each group of channels has a row of its own */
+	int row, column, group;	     /* of the first line of the first block */
+	int jump, group_jump, pitch; /* lines to the next pixel, group and row in the bank */
 	int blocks[ZDPU_INPUT_BASES];
 };
 
@@ -48,12 +63,13 @@ struct zdpu_bundle {
 };
 
 enum zdpu_step_kind {
-	ZDPU_STEP_LOAD,	   /* @box of @map, from its home to @out */
-	ZDPU_STEP_SAVE,	   /* @box of @map, from @out to @view */
-	ZDPU_STEP_WEIGHTS, /* for the groups of @box, to line @weights */
-	ZDPU_STEP_BIAS,	   /* for the groups of @box, to line @bias */
-	ZDPU_STEP_BUNDLE,  /* @bundle, to lines @weights and @bias */
-	ZDPU_STEP_COMPUTE, /* @box of the layer's output, from @in to @out */
+	ZDPU_STEP_LOAD,	     /* @box of @map, from its home to @out */
+	ZDPU_STEP_SAVE,	     /* @box of @map, from @out to @view */
+	ZDPU_STEP_WEIGHTS,   /* for the groups of @box, to line @weights */
+	ZDPU_STEP_BIAS,	     /* for the groups of @box, to line @bias */
+	ZDPU_STEP_BUNDLE,    /* @bundle, to lines @weights and @bias */
+	ZDPU_STEP_DIAGONALS, /* a depthwise layer's filters for the conv engine, as @bundle */
+	ZDPU_STEP_COMPUTE,   /* @box of the layer's output, from @in to @out */
 };
 
 struct zdpu_step {
@@ -65,13 +81,45 @@ struct zdpu_step {
 	struct zdpu_box box;
 	struct zdpu_placement in[2], out;
 	int weights, weights_pitch, bias; /* lines of the first group of @box */
+
+	/* Of ZDPU_STEP_COMPUTE. */
+	enum zdpu_opcode opcode; /* CONV for the conv engine's share of a depthwise layer */
+	int phases;		 /* an instruction makes every so many rows */
 };
+
+/* The lines that a CONV reads for each tap. */
+static inline int zdpu_conv_depth(const struct zdpu_step *step)
+{
+	return step->in[0].planar ? 1 : step->layer->inputs[0]->groups;
+}
+
+/* Whether an ALU, ELEW or transfer of @step can do only one group of channels. */
+static inline bool zdpu_step_is_planar(const struct zdpu_step *step)
+{
+	return step->in[0].planar || step->in[1].planar || step->out.planar;
+}
+
+/* The result rows of one instruction: @count of them a phase apart, in each of @laps laps. */
+struct zdpu_lanes {
+	int row, count, laps;
+	int phase, lane, width; /* private */
+};
+
+/* lanes.c: visits those of a ZDPU_STEP_COMPUTE, starting from a zeroed @lanes. */
+bool zdpu_next_lanes(const struct zdpu_target *target, const struct zdpu_step *step,
+		     struct zdpu_lanes *lanes);
+/*
+ * The most result rows of one instruction whose window is @extent rows high, and starts @top rows
+ * into a lap with @stride rows in each bank. It is not positive if the window is too high.
+ */
+int zdpu_most_lanes(const struct zdpu_target *target, enum zdpu_opcode opcode, int stride, int top,
+		    int extent);
 
 struct zdpu_steps {
 	ZDPU_VEC(struct zdpu_step) list;
 };
 
-/* constants.c: gives each bundle its store. */
+/* constants.c: gives each bundle, and each set of diagonal filters, its store. */
 int zdpu_pack_bundles(struct zdpu_machine_graph *mg, struct zdpu_steps *steps,
 		      struct zdpu_error *err);
 
@@ -84,10 +132,11 @@ static inline struct zdpu_range zdpu_group_channels(const struct zdpu_target *ta
 				    zdpu_min((int64_t)groups.end * target->cp, map->channels) };
 }
 
-/* What a step will cost once it is instructions. Addresses in the banks are not looked at. */
+/* What a step will cost once it is instructions. Lines in the banks are not looked at. */
 struct zdpu_step_cost {
 	enum zdpu_engine engine;
 	int64_t cycles, words, bytes;
+	int64_t reads, writes; /* cycles of the image banks' ports; @reads is for each input */
 };
 
 struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,

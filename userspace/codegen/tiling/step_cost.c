@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The cost of a step, from the timing model's cost of one typical instruction of it. */
 #include "codegen/tiling/segment.h"
-#include "isa/timing.h"
+#include "isa/contention.h"
 
 #define MAX_JUMP 65536
 
@@ -29,54 +29,104 @@ static struct zdpu_step_cost loads(const struct zdpu_target *target, int count, 
 	return times(&cost, count);
 }
 
-static struct zdpu_step_cost saves(const struct zdpu_machine_graph *mg,
-				   const struct zdpu_step *step, int channel)
+/* The LOADs or SAVEs of a step: @count of them, each of @length pixels that are @jump apart. */
+struct transfers {
+	int count, length, channel;
+	int64_t jump, lines;
+};
+
+static struct transfers transfers_of(const struct zdpu_target *target, const struct zdpu_step *step,
+				     const struct zdpu_view *view, int channels)
 {
+	int rows = zdpu_range_size(step->box.rows), groups = zdpu_range_size(step->box.groups);
+	struct transfers t = { rows, zdpu_range_size(step->box.columns), channels,
+			       view->pixel_stride };
+	int lap = target->pp * step->out.stride;
+
+	t.lines = (int64_t)rows * t.length * groups;
+	if (step->out.laps > 1) {
+		t.count = zdpu_min(rows, lap);
+		t.length = zdpu_ceil_div(rows, lap);
+		t.jump = lap * view->row_stride;
+	}
+	if (step->out.planar) {
+		t.count *= groups;
+		t.channel = zdpu_min(channels, target->cp);
+	}
+	if (t.jump > MAX_JUMP) {
+		t.count *= t.length;
+		t.length = 1;
+	}
+	return t;
+}
+
+static struct zdpu_step_cost image_loads(const struct zdpu_target *target,
+					 const struct zdpu_step *step, int channels)
+{
+	struct transfers t = transfers_of(target, step, &step->map->home, channels);
+	struct zdpu_step_cost step_cost = loads(target, t.count, t.length, t.channel, t.jump);
+
+	step_cost.writes = zdpu_rate_cycles(ZDPU_CONTENDED_LOAD_LINE_RATE * t.lines);
+	return step_cost;
+}
+
+static struct zdpu_step_cost saves(const struct zdpu_machine_graph *mg,
+				   const struct zdpu_step *step, int channels)
+{
+	struct transfers t = transfers_of(mg->target, step, step->view, channels);
 	struct zdpu_insn insn = {
 		.opcode = ZDPU_INSN_SAVE,
-		.save.length = zdpu_range_size(step->box.columns),
-		.save.channel = channel,
-		.save.jump_write = zdpu_min(step->view->pixel_stride, MAX_JUMP),
+		.save.length = t.length,
+		.save.channel = t.channel,
+		.save.jump_write = zdpu_min(t.jump, MAX_JUMP),
 		.save.argmax = step->map->argmax ? ZDPU_ARGMAX_INDEX : 0,
 	};
 	struct zdpu_insn_cost cost = zdpu_insn_cost(mg->target, NULL, &insn);
-	int rows = zdpu_range_size(step->box.rows);
-	int pairs = zdpu_optimises(mg->options, ZDPU_OPT_PAIR_SAVES) ? rows / 2 : 0;
-	struct zdpu_step_cost step_cost = times(&cost, rows);
+	int pairs = zdpu_optimises(mg->options, ZDPU_OPT_PAIR_SAVES) ? t.count / 2 : 0;
+	struct zdpu_step_cost step_cost = times(&cost, t.count);
+	int64_t bank = zdpu_save_bank_cycles(cost.lines);
 
 	/* The halves of a pair share the bus but read their banks side by side. */
-	step_cost.cycles =
-		pairs * (zdpu_max(cost.lines, 2 * cost.work) + ZDPU_DDR_LATENCY) +
-		(rows - 2 * pairs) * (zdpu_max(cost.lines, cost.work) + ZDPU_DDR_LATENCY);
+	step_cost.cycles = pairs * (zdpu_max(bank, 2 * cost.work) + ZDPU_DDR_LATENCY) +
+			   (t.count - 2 * pairs) * (zdpu_max(bank, cost.work) + ZDPU_DDR_LATENCY);
+	step_cost.reads = bank * (t.count - pairs);
 	return step_cost;
+}
+
+/* The cycles that an instruction of @step reads for each line of its results. */
+static int count_taps(const struct zdpu_step *step)
+{
+	const struct zdpu_layer *layer = step->layer;
+
+	if (step->opcode == ZDPU_INSN_CONV)
+		return zdpu_diagonal_taps(layer) * zdpu_conv_depth(step);
+	return step->opcode == ZDPU_INSN_ELEW ? layer->input_count : zdpu_layer_taps(layer);
 }
 
 static struct zdpu_step_cost operations(const struct zdpu_target *target,
 					const struct zdpu_step *step)
 {
-	const struct zdpu_layer *layer = step->layer;
-	int rows = zdpu_range_size(step->box.rows), groups = zdpu_range_size(step->box.groups);
-	int64_t columns = zdpu_range_size(step->box.columns);
-	struct zdpu_insn_cost cost = { .opcode = layer->opcode };
-	struct zdpu_step_cost step_cost;
-	int across = zdpu_min(layer->window.dilation[1], columns);
-	int count = 1, steps = zdpu_layer_taps(layer);
+	bool conv = step->opcode == ZDPU_INSN_CONV;
+	int groups = zdpu_range_size(step->box.groups), taps = count_taps(step);
+	int columns = zdpu_range_size(step->box.columns);
+	int ports = conv ? target->conv_write_parallel : target->alu_write_parallel;
+	int words =
+		zdpu_opcode_words(step->opcode) + (conv ? 0 : zdpu_opcode_words(ZDPU_INSN_ALUINIT));
+	int count = conv || zdpu_step_is_planar(step) ? groups : 1;
+	struct zdpu_step_cost cost = { .engine = zdpu_opcode_engine(step->opcode) };
 
-	if (layer->opcode == ZDPU_INSN_CONV) {
-		cost.work = zdpu_operation_work(columns, layer->filters.lines, rows,
-						target->conv_write_parallel);
-		return times(&cost, groups);
+	if (!conv)
+		count *= zdpu_min(step->layer->window.dilation[1], columns);
+	for (struct zdpu_lanes lanes = { 0 }; zdpu_next_lanes(target, step, &lanes);) {
+		int64_t results = (int64_t)columns * lanes.laps * groups;
+
+		cost.cycles += zdpu_operation_work(results, taps, lanes.count, ports) +
+			       (int64_t)(count - 1) * ZDPU_OPERATION_CYCLES;
+		cost.words += (int64_t)count * words;
+		cost.reads += step->opcode == ZDPU_INSN_ELEW ? results : results * taps;
+		cost.writes += results * lanes.count;
 	}
-	if (layer->opcode == ZDPU_INSN_ELEW)
-		steps = layer->input_count;
-	if (zdpu_keeps_layout(layer))
-		count = zdpu_min(step->out.stride, rows);
-	cost.work = zdpu_operation_work(zdpu_ceil_div(columns, across) * groups, steps,
-					zdpu_ceil_div(rows, count), target->alu_write_parallel);
-	count *= across;
-	step_cost = times(&cost, count);
-	step_cost.words += (int64_t)count * zdpu_opcode_words(ZDPU_INSN_ALUINIT);
-	return step_cost;
+	return cost;
 }
 
 struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,
@@ -89,8 +139,7 @@ struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,
 
 	switch (step->kind) {
 	case ZDPU_STEP_LOAD:
-		return loads(target, zdpu_range_size(box->rows), zdpu_range_size(box->columns),
-			     channels, step->map->home.pixel_stride);
+		return image_loads(target, step, channels);
 	case ZDPU_STEP_SAVE:
 		return saves(mg, step, channels);
 	case ZDPU_STEP_WEIGHTS:
@@ -101,8 +150,9 @@ struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,
 			     zdpu_range_size(box->groups) * layer->filters.lines, target->cp,
 			     target->cp);
 	case ZDPU_STEP_BUNDLE:
-		return loads(target, step->bundle.banks + 1, step->bundle.lines, target->cp,
-			     target->cp);
+	case ZDPU_STEP_DIAGONALS:
+		return loads(target, step->bundle.banks + !!step->bundle.groups, step->bundle.lines,
+			     target->cp, target->cp);
 	case ZDPU_STEP_BIAS:
 		return loads(target, 1, 1, channels, channels);
 	default:

@@ -10,7 +10,8 @@
  * The timing model has DDR to itself, but real cores share it. Charge a cycle for this many bytes,
  * about half of what loading them takes.
  */
-#define BYTES_PER_CYCLE 40
+#define BYTES_PER_CYCLE (7 * ZDPU_BEAT_BYTES * ZDPU_RATE_UNIT / (4 * ZDPU_LOAD_BEAT_RATE))
+#define SHARE_STEP 2
 #define LEAST_BUNDLE_LINES 64
 #define MOST_BUNDLE_LINES 256
 /* Every try walks all the rows. Far beyond the height of any picture, that takes minutes. */
@@ -19,12 +20,15 @@
 struct search {
 	struct zdpu_walk *walk;
 	struct zdpu_planned_segment *best;
-	int64_t fetch_cycles; /* of the best */
+	struct zdpu_tally tally; /* of the best */
 	int least_strips;
 	bool certain, thorough;
 };
 
-/* Some of the time in which the busiest unit waits will overlap the neighbouring segments. */
+/*
+ * Some of the time in which the busiest unit waits will overlap the neighbouring segments. Half the
+ * contention is charged, which puts the cost midway between the two timing models.
+ */
 static int64_t cost_of(const struct zdpu_tally *tally)
 {
 	int64_t fetch = tally->words * ZDPU_FETCH_CYCLES, busiest = fetch;
@@ -32,7 +36,7 @@ static int64_t cost_of(const struct zdpu_tally *tally)
 	for (int e = 0; e < ZDPU_ENGINES; e++)
 		busiest = zdpu_max(busiest, tally->busy[e]);
 	return busiest + zdpu_max(tally->cycles - busiest, 0) * 3 / 4 + fetch / 16 +
-	       tally->bytes / BYTES_PER_CYCLE;
+	       tally->bytes / BYTES_PER_CYCLE + zdpu_tally_contention(tally) / 2;
 }
 
 static int64_t try_once(struct search *search, const struct zdpu_tiling *tiling)
@@ -48,7 +52,7 @@ static int64_t try_once(struct search *search, const struct zdpu_tiling *tiling)
 		return NO_FIT;
 	cost = cost_of(tally);
 	if (cost < search->best->cost) {
-		search->fetch_cycles = tally->words * ZDPU_FETCH_CYCLES;
+		search->tally = *tally;
 		search->best->cost = cost;
 		search->best->tiling = *tiling;
 	}
@@ -147,7 +151,7 @@ static void try_slices(struct search *search, struct zdpu_tiling tiling)
 static void try_weight_loads(struct search *search)
 {
 	struct zdpu_tiling tiling = search->best->tiling;
-	bool fetch_bound = search->fetch_cycles * 4 > search->best->cost;
+	bool fetch_bound = search->tally.words * ZDPU_FETCH_CYCLES * 4 > search->best->cost;
 
 	tiling.small_chunks = true;
 	try_once(search, &tiling);
@@ -157,10 +161,57 @@ static void try_weight_loads(struct search *search)
 		try_once(search, &tiling);
 }
 
+static bool improves(struct search *search, struct zdpu_tiling tiling)
+{
+	int64_t before = search->best->cost;
+
+	return try_tiling(search, tiling) < before;
+}
+
+/* Starts from the share that would keep both engines busy for the same time. */
+static void try_shares(struct search *search)
+{
+	struct zdpu_segment *segment = &search->walk->segment;
+	struct zdpu_tiling tiling = search->best->tiling;
+	const int64_t *busy = search->tally.busy;
+	int64_t misc, conv;
+	int even;
+
+	zdpu_segment_set_tiling(segment, &tiling);
+	zdpu_shareable_cycles(segment, &misc, &conv);
+	if (!misc)
+		return;
+	even = zdpu_clamp((busy[ZDPU_ENGINE_MISC] - busy[ZDPU_ENGINE_CONV]) * ZDPU_WHOLE_SHARE /
+				  (misc + conv),
+			  SHARE_STEP, ZDPU_WHOLE_SHARE);
+	tiling.share = even;
+	improves(search, tiling);
+	do
+		tiling.share += SHARE_STEP;
+	while (tiling.share <= ZDPU_WHOLE_SHARE && improves(search, tiling));
+	if (search->best->tiling.share > even)
+		return;
+	tiling.share = even;
+	do
+		tiling.share -= SHARE_STEP;
+	while (tiling.share > 0 && improves(search, tiling));
+}
+
+static void try_other_groups(struct search *search)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+
+	tiling.by_reader = !tiling.by_reader;
+	if (zdpu_tally_contention(&search->tally) > search->best->cost / 64)
+		try_tiling(search, tiling);
+}
+
 bool zdpu_is_worth_searching(const struct zdpu_machine_graph *mg, size_t layer)
 {
+	const struct zdpu_map *map = mg->layers.items[layer]->output;
+
 	return zdpu_optimises(mg->options, ZDPU_OPT_SEARCH) &&
-	       mg->layers.items[layer]->output->height <= MOST_SEARCHED_ROWS;
+	       (map->height <= MOST_SEARCHED_ROWS || map->width == 1);
 }
 
 bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
@@ -181,7 +232,11 @@ bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *m
 	try_slices(&search, (struct zdpu_tiling){ 0 });
 	if (planned->cost == NO_FIT && planned->count == 1)
 		try_slices(&search, (struct zdpu_tiling){ .single_rows = true });
-	if (planned->cost != NO_FIT && search.thorough)
-		try_weight_loads(&search);
-	return planned->cost != NO_FIT;
+	if (planned->cost == NO_FIT || !search.thorough)
+		return planned->cost != NO_FIT;
+	try_other_groups(&search);
+	if (zdpu_optimises(mg->options, ZDPU_OPT_BALANCE))
+		try_shares(&search);
+	try_weight_loads(&search);
+	return true;
 }

@@ -78,12 +78,33 @@ struct zdpu_span zdpu_timeline_run(struct zdpu_timeline *timeline,
 	return span;
 }
 
+/* Two engines meet at a port as often as they would by chance. */
+int64_t zdpu_tally_contention(const struct zdpu_tally *tally)
+{
+	double meetings = 0;
+
+	for (int g = 0; g < ZDPU_MAX_BANK_GROUPS; g++)
+		for (int a = 0; a < ZDPU_ENGINES; a++)
+			for (int b = 0; b < a; b++)
+				meetings +=
+					(double)tally->reads[a][g] * (double)tally->reads[b][g] +
+					(double)tally->writes[a][g] * (double)tally->writes[b][g];
+	return (int64_t)(meetings / (double)zdpu_max(tally->cycles, 1));
+}
+
 void zdpu_tally_repeat(struct zdpu_tally *sum, const struct zdpu_tally *before,
 		       const struct zdpu_tally *after, int64_t times, int64_t per)
 {
-	sum->cycles += (after->cycles - before->cycles) * times / per;
-	for (int e = 0; e < ZDPU_ENGINES; e++)
-		sum->busy[e] += (after->busy[e] - before->busy[e]) * times / per;
-	sum->words += (after->words - before->words) * times / per;
-	sum->bytes += (after->bytes - before->bytes) * times / per;
+#define REPEAT(field) (sum->field += (after->field - before->field) * times / per)
+	REPEAT(cycles);
+	REPEAT(words);
+	REPEAT(bytes);
+	for (int e = 0; e < ZDPU_ENGINES; e++) {
+		REPEAT(busy[e]);
+		for (int g = 0; g < ZDPU_MAX_BANK_GROUPS; g++) {
+			REPEAT(reads[e][g]);
+			REPEAT(writes[e][g]);
+		}
+	}
+#undef REPEAT
 }

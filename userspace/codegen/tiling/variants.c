@@ -9,7 +9,7 @@ struct recipe {
 	bool reorder;
 };
 
-static const double misc_prices[] = { 1, 1.6, 0.6, 0 };
+static const double misc_prices[] = { 0.5, 1.2, 0.15, 0 };
 
 struct contest {
 	struct zdpu_reformer r;

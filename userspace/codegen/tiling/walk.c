@@ -6,12 +6,14 @@
  */
 #include "codegen/tiling/walk.h"
 
+#include "isa/timing.h"
+
 /* Filters are loaded about this many lines at a time. Below 43, fetching a LOAD takes longer. */
 #define CHUNK_LINES 256
 #define SMALL_CHUNK_LINES 80
 /* A map of few bands is pipelined by channels too, in pieces of at least this many cycles. */
 #define FEW_BANDS 4
-#define PIECE_CYCLES 900
+#define PIECE_CYCLES (14L * ZDPU_OPERATION_CYCLES)
 #define SAMPLED_STRIPS 3
 #define SAMPLED_SLICES 2
 
@@ -22,6 +24,16 @@ static struct zdpu_stage_state *stage_state(struct zdpu_walk *walk, const struct
 	return &walk->stages[stage - walk->segment.stages];
 }
 
+static void tally_ports(struct zdpu_tally *tally, const struct zdpu_step *step,
+			const struct zdpu_step_cost *cost)
+{
+	tally->writes[cost->engine][step->out.bank_group] += cost->writes;
+	if (step->kind == ZDPU_STEP_SAVE)
+		tally->reads[cost->engine][step->out.bank_group] += cost->reads;
+	for (int i = 0; step->kind == ZDPU_STEP_COMPUTE && i < step->layer->input_count; i++)
+		tally->reads[cost->engine][step->in[i].bank_group] += cost->reads;
+}
+
 /* Times and records @step. */
 static int run(struct zdpu_walk *walk, const struct zdpu_step *step, int64_t ready,
 	       struct zdpu_span *span)
@@ -29,6 +41,7 @@ static int run(struct zdpu_walk *walk, const struct zdpu_step *step, int64_t rea
 	struct zdpu_step_cost step_cost = zdpu_cost_of_step(walk->segment.mg, step);
 
 	*span = zdpu_timeline_run(&walk->timeline, &step_cost, ready);
+	tally_ports(&walk->timeline.tally, step, &step_cost);
 	if (!walk->steps)
 		return 0;
 	if (zdpu_check_code_size(walk->steps->list.count * ZDPU_LEAST_TASK_BYTES, walk->err))
@@ -57,20 +70,33 @@ static int load_into(struct zdpu_walk *walk, const struct zdpu_step *step, struc
 	return ret;
 }
 
+/* The first of @groups that lie in one part of @plane. */
+static struct zdpu_range within_part(const struct zdpu_plane *plane, struct zdpu_range groups)
+{
+	struct zdpu_range part = zdpu_part_groups(plane, zdpu_is_planar(plane, groups.begin));
+
+	return (struct zdpu_range){ groups.begin, zdpu_min(groups.end, part.end) };
+}
+
 static int load_rows(struct zdpu_walk *walk, const struct zdpu_plane *plane, int end)
 {
 	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
 	struct zdpu_step step = { .kind = ZDPU_STEP_LOAD, .map = plane->map, .box = plane->box };
 	int row = state->rows_done, ret = zdpu_plane_extend(walk, plane, row, 0);
 
-	if (ret)
-		return ret;
+	/* One LOAD brings a row of every lap. */
+	if (walk->segment.laps > 1)
+		end = plane->box.rows.end;
 	step.layer = walk->segment.stages[__builtin_ctzll(plane->readers)].layer;
 	step.box.rows = (struct zdpu_range){ row, zdpu_min(end, zdpu_block_end(walk, plane, row)) };
-	if (walk->steps)
-		step.out = zdpu_plane_placement(walk, plane, step.box.rows);
 	state->rows_done = step.box.rows.end;
-	return load_into(walk, &step, zdpu_block_at(walk, plane, row));
+	for (struct zdpu_range left = plane->box.groups; !ret && left.begin < left.end;
+	     left.begin = step.box.groups.end) {
+		step.box.groups = within_part(plane, left);
+		zdpu_plane_placement(walk, plane, step.box.rows, left.begin, &step.out);
+		ret = load_into(walk, &step, zdpu_block_at(walk, plane, row, left.begin));
+	}
+	return ret;
 }
 
 /* Has the rows of @plane before @end present. */
@@ -84,15 +110,23 @@ static int demand(struct zdpu_walk *walk, const struct zdpu_plane *plane, int en
 	return ret;
 }
 
-static int save_to(struct zdpu_walk *walk, struct zdpu_step *step, const struct zdpu_view *view,
-		   struct zdpu_block *block)
+static int save_to(struct zdpu_walk *walk, const struct zdpu_plane *plane, struct zdpu_range rows,
+		   const struct zdpu_view *view)
 {
-	struct zdpu_span span;
-	int ret;
+	struct zdpu_step step = { ZDPU_STEP_SAVE, plane->writer->layer, plane->map, view };
+	int ret = 0;
 
-	step->view = view;
-	ret = run(walk, step, block->made.end, &span);
-	note_use(block, span.end);
+	step.box = (struct zdpu_box){ rows, plane->share.columns };
+	for (struct zdpu_range left = plane->share.groups; !ret && left.begin < left.end;
+	     left.begin = step.box.groups.end) {
+		struct zdpu_block *block = zdpu_block_at(walk, plane, rows.begin, left.begin);
+		struct zdpu_span span;
+
+		step.box.groups = within_part(plane, left);
+		zdpu_plane_placement(walk, plane, rows, left.begin, &step.out);
+		ret = run(walk, &step, block->made.end, &span);
+		note_use(block, span.end);
+	}
 	return ret;
 }
 
@@ -100,24 +134,20 @@ static int save_to(struct zdpu_walk *walk, struct zdpu_step *step, const struct 
 static int save_rows(struct zdpu_walk *walk, const struct zdpu_plane *plane)
 {
 	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
-	struct zdpu_step step = { ZDPU_STEP_SAVE, plane->writer->layer, plane->map };
 	int end = state->rows_done, ret = 0;
 
 	if (end < plane->box.rows.end)
 		end -= (end - plane->origin) % (2 * plane->stride);
-	step.box = plane->share;
 	while (!ret && state->rows_saved < end) {
-		int row = state->rows_saved;
-		struct zdpu_block *block = zdpu_block_at(walk, plane, row);
+		struct zdpu_range rows = { state->rows_saved,
+					   zdpu_min(end, zdpu_block_end(walk, plane,
+									state->rows_saved)) };
 
-		state->rows_saved = zdpu_min(end, zdpu_block_end(walk, plane, row));
-		step.box.rows = (struct zdpu_range){ row, state->rows_saved };
-		if (walk->steps)
-			step.out = zdpu_plane_placement(walk, plane, step.box.rows);
+		state->rows_saved = rows.end;
 		if (plane->spilled)
-			ret = save_to(walk, &step, &plane->map->home, block);
+			ret = save_to(walk, plane, rows, &plane->map->home);
 		zdpu_vec_for_each(view, &plane->map->destinations)
-			ret = ret ?: save_to(walk, &step, view, block);
+			ret = ret ?: save_to(walk, plane, rows, view);
 	}
 	return ret;
 }
@@ -127,27 +157,35 @@ static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu
 				 int row)
 {
 	const struct zdpu_target *target = walk->segment.mg->target;
-	const struct zdpu_layer *layer = stage->layer;
+	const struct zdpu_window *window = &stage->layer->window;
 	const struct zdpu_plane *in = stage->inputs[0], *out = stage->output;
-	int rows = layer->opcode == ZDPU_INSN_CONV ? target->pp : target->ap;
 	int end = zdpu_min(zdpu_block_end(walk, out, row), out->box.rows.end);
-	int top, lanes, bases = in->spanned ? zdpu_layer_bases(layer) : 1;
+	int extent = zdpu_window_extent(window, 0), top, lanes;
 
-	if (layer->opcode == ZDPU_INSN_ELEW)
-		return (struct zdpu_range){ row, zdpu_min(row + rows * out->stride, end) };
-	top = row * layer->window.stride[0] - layer->window.pad_before[0] - in->origin;
+	if (walk->segment.laps > 1)
+		return (struct zdpu_range){ row, end };
+	top = row * window->stride[0] - window->pad_before[0] - in->origin;
 	top = zdpu_mod(top, zdpu_block_rows(walk, in));
-	lanes = bases * target->pp - (top + zdpu_window_extent(&layer->window, 0) - 1) / in->stride;
-	rows = zdpu_min(rows, lanes) * layer->window.dilation[0];
-	return (struct zdpu_range){ row, zdpu_min(row + rows, end) };
+	extent += (zdpu_min(stage->phases, end - row) - 1) * window->stride[0];
+	lanes = zdpu_most_lanes(target, stage->shared ? ZDPU_INSN_CONV : stage->layer->opcode,
+				in->stride, top, extent);
+	/* The next block may be in another group of banks. */
+	if (!in->spanned)
+		lanes = zdpu_min(lanes, target->pp - (top + extent - 1) / in->stride);
+	return (struct zdpu_range){ row, zdpu_min(row + lanes * stage->phases, end) };
 }
 
 /* One use of some weights: groups of a stage's results, and what they need in the banks. */
 struct pass {
 	struct zdpu_stage *stage;
 	struct zdpu_range groups;
-	struct zdpu_block *weights, *bias;
+	struct zdpu_block *weights, *diagonals, *bias;
 };
+
+static int first_shared_group(const struct zdpu_stage *stage)
+{
+	return stage->output->box.groups.end - stage->shared;
+}
 
 static int load_bundle(struct zdpu_walk *walk, const struct pass *pass)
 {
@@ -162,6 +200,24 @@ static int load_bundle(struct zdpu_walk *walk, const struct pass *pass)
 	return ret ?: load_into(walk, &step, pass->weights);
 }
 
+static int load_diagonals(struct zdpu_walk *walk, const struct pass *pass)
+{
+	const struct zdpu_target *target = walk->segment.mg->target;
+	const struct zdpu_stage *stage = pass->stage;
+	struct zdpu_step step = { ZDPU_STEP_DIAGONALS, stage->layer, stage->layer->output };
+	int ret;
+
+	step.box.groups = (struct zdpu_range){ first_shared_group(stage), pass->groups.end };
+	step.in[0].planar = stage->inputs[0]->planar;
+	step.bundle.banks =
+		zdpu_min(zdpu_range_size(zdpu_group_channels(target, step.map, step.box.groups)),
+			 target->cp);
+	step.bundle.lines = stage->shared * zdpu_diagonal_lines(stage);
+	ret = zdpu_block_take(walk, pass->diagonals, ZDPU_RING_FILTERS, step.bundle.lines);
+	step.weights = pass->diagonals->line;
+	return ret ?: load_into(walk, &step, pass->diagonals);
+}
+
 static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
 {
 	const struct zdpu_layer *layer = pass->stage->layer;
@@ -171,14 +227,17 @@ static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
 
 	if (pass->stage->owner->bundle.members)
 		return pass->weights->ring < 0 ? load_bundle(walk, pass) : 0;
-	if (layer->bias && pass->bias->ring < 0) {
+	if (zdpu_reads_bias(pass->stage) && pass->bias->ring < 0) {
 		step.box.groups = pass->stage->output->box.groups;
 		ret = zdpu_block_take(walk, pass->bias, ZDPU_RING_BIAS,
 				      zdpu_range_size(step.box.groups));
 		step.bias = pass->bias->line;
 		ret = ret ?: load_into(walk, &step, pass->bias);
 	}
-	if (ret || !layer->weights.store || pass->weights->ring >= 0)
+	if (!ret && pass->stage->shared && pass->diagonals->ring < 0)
+		ret = load_diagonals(walk, pass);
+	if (ret || !layer->weights.store || pass->weights->ring >= 0 ||
+	    first_shared_group(pass->stage) == pass->groups.begin)
 		return ret;
 	step.kind = ZDPU_STEP_WEIGHTS;
 	step.box.groups = pass->groups;
@@ -190,42 +249,121 @@ static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
 	return ret ?: load_into(walk, &step, pass->weights);
 }
 
-/* The blocks that a band reads. */
+/* The blocks that a step reads, and when what it needs of them is there. */
 struct operands {
 	int count;
 	struct zdpu_block *blocks[2 * ZDPU_INPUT_BASES];
+	int64_t ready;
 };
+
+/* When the groups of @part that come before @end are there. */
+static int64_t groups_ready(const struct zdpu_block *block, struct zdpu_range part, int end)
+{
+	int64_t span = block->by_channels ? block->made.end - block->made.begin : 0;
+
+	return block->made.end - span * zdpu_max(part.end - end, 0) / zdpu_range_size(part);
+}
 
 static void find_operands(struct zdpu_walk *walk, const struct zdpu_stage *stage,
 			  struct zdpu_step *step, struct operands *operands)
 {
 	struct zdpu_range rows = zdpu_window_reach(&stage->layer->window, 0, step->box.rows);
+	int group = stage->layer->opcode == ZDPU_INSN_CONV ? 0 : step->box.groups.begin;
 
 	operands->count = 0;
+	operands->ready = 0;
 	for (int i = 0; i < stage->layer->input_count; i++) {
 		const struct zdpu_plane *in = stage->inputs[i];
+		struct zdpu_range part = zdpu_part_groups(in, zdpu_is_planar(in, group));
+		int needed = step->opcode == ZDPU_INSN_CONV && !in->planar ? part.end :
+									     step->box.groups.end;
 		int end = zdpu_min(rows.end, in->box.rows.end);
 
 		for (int row = zdpu_max(rows.begin, 0); row < end;
-		     row = zdpu_block_end(walk, in, row))
-			operands->blocks[operands->count++] = zdpu_block_at(walk, in, row);
-		if (walk->steps)
-			step->in[i] = zdpu_plane_placement(walk, in, rows);
+		     row = zdpu_block_end(walk, in, row)) {
+			struct zdpu_block *block = zdpu_block_at(walk, in, row, group);
+
+			operands->blocks[operands->count++] = block;
+			operands->ready =
+				zdpu_max(operands->ready, groups_ready(block, part, needed));
+		}
+		zdpu_plane_placement(walk, in, rows, group, &step->in[i]);
 	}
 }
 
-/* When the first @part of @parts of the operands' channels are there. */
-static int64_t operands_ready(const struct operands *operands, int part, int parts)
+/* Points @step at its weights and bias, and returns the block of the weights. */
+static struct zdpu_block *find_parameters(const struct pass *pass, struct zdpu_step *step)
 {
-	int64_t ready = 0;
+	const struct zdpu_stage *stage = pass->stage;
+	int group = step->box.groups.begin;
 
-	for (int i = 0; i < operands->count; i++) {
-		const struct zdpu_block *block = operands->blocks[i];
-		int64_t rest = block->by_channels ? block->made.end - block->made.begin : 0;
-
-		ready = zdpu_max(ready, block->made.end - rest * (parts - part) / parts);
+	step->bias =
+		pass->bias->line + stage->bias_offset + group - stage->output->box.groups.begin;
+	if (step->opcode != stage->layer->opcode) {
+		step->weights = pass->diagonals->line +
+				(group - first_shared_group(stage)) * zdpu_diagonal_lines(stage);
+		return pass->diagonals;
 	}
-	return ready;
+	step->weights = pass->weights->line + stage->weights_offset +
+			(group - pass->groups.begin) * (stage->layer->filters.lines ?: 1);
+	step->weights_pitch = zdpu_range_size(pass->groups);
+	return pass->weights;
+}
+
+/* @groups lie in one part of each plane, and are one engine's. */
+static int compute_groups(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows,
+			  struct zdpu_range groups)
+{
+	const struct zdpu_stage *stage = pass->stage;
+	const struct zdpu_plane *out = stage->output;
+	struct zdpu_step step = { ZDPU_STEP_COMPUTE, stage->layer, out->map };
+	struct zdpu_block *result, *weights;
+	struct operands operands;
+	struct zdpu_span span;
+	int64_t ready;
+	int ret;
+
+	step.box = (struct zdpu_box){ rows, out->box.columns, groups };
+	step.opcode =
+		groups.begin < first_shared_group(stage) ? stage->layer->opcode : ZDPU_INSN_CONV;
+	step.phases = stage->phases;
+	find_operands(walk, stage, &step, &operands);
+	weights = find_parameters(pass, &step);
+	ready = zdpu_max(operands.ready, zdpu_max(weights->made.end, pass->bias->made.end));
+	ret = zdpu_plane_extend(
+		walk, out, rows.begin,
+		zdpu_timeline_next_idle(&walk->timeline, zdpu_opcode_engine(step.opcode), ready));
+	if (ret)
+		return ret;
+	zdpu_plane_placement(walk, out, rows, groups.begin, &step.out);
+	result = zdpu_block_at(walk, out, rows.begin, groups.begin);
+	result->by_channels = stage->layer->opcode == ZDPU_INSN_CONV;
+
+	ret = run(walk, &step, zdpu_max(ready, result->idle_from), &span);
+	note_made(result, span);
+	note_use(weights, span.end);
+	note_use(pass->bias, span.end);
+	for (int i = 0; i < operands.count; i++)
+		note_use(operands.blocks[i], span.end);
+	return ret;
+}
+
+static int compute_parts(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows,
+			 struct zdpu_range left)
+{
+	const struct zdpu_stage *stage = pass->stage;
+	int ret = 0;
+
+	while (!ret && left.begin < left.end) {
+		struct zdpu_range groups = within_part(stage->output, left);
+
+		for (int i = 0;
+		     stage->layer->opcode != ZDPU_INSN_CONV && i < stage->layer->input_count; i++)
+			groups = within_part(stage->inputs[i], groups);
+		ret = compute_groups(walk, pass, rows, groups);
+		left.begin = groups.end;
+	}
+	return ret;
 }
 
 /*
@@ -233,67 +371,43 @@ static int64_t operands_ready(const struct operands *operands, int part, int par
  * should start on the first channels while a CONV still makes the others.
  */
 static int count_pieces(const struct zdpu_walk *walk, const struct zdpu_stage *stage,
-			const struct zdpu_step *step)
+			struct zdpu_range rows, int groups)
 {
 	const struct zdpu_machine_graph *mg = walk->segment.mg;
+	int64_t results = (int64_t)zdpu_range_size(stage->output->box.columns) * groups;
 	bool after_conv = false;
 
 	if (stage->layer->opcode == ZDPU_INSN_CONV ||
 	    !zdpu_optimises(mg->options, ZDPU_OPT_REORDER) ||
-	    zdpu_range_size(stage->output->box.rows) > FEW_BANDS * mg->target->pp)
+	    zdpu_range_size(stage->output->box.rows) >
+		    FEW_BANDS * zdpu_block_rows(walk, stage->output) / stage->output->stride)
 		return 1;
 	for (int i = 0; i < stage->layer->input_count; i++)
 		after_conv |= stage->inputs[i]->writer &&
 			      stage->inputs[i]->writer->layer->opcode == ZDPU_INSN_CONV;
 	if (!after_conv)
 		return 1;
-	return zdpu_clamp(zdpu_cost_of_step(mg, step).cycles / PIECE_CYCLES, 1,
-			  zdpu_range_size(step->box.groups));
+	return zdpu_clamp(zdpu_operation_work(results * walk->segment.laps,
+					      zdpu_layer_taps(stage->layer),
+					      zdpu_min(zdpu_range_size(rows), mg->target->ap),
+					      mg->target->alu_write_parallel) /
+				  PIECE_CYCLES,
+			  1, groups);
 }
 
 static int compute(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows)
 {
-	const struct zdpu_stage *stage = pass->stage;
-	const struct zdpu_plane *out = stage->output;
-	struct zdpu_step step = { ZDPU_STEP_COMPUTE, stage->layer, out->map };
-	int64_t ready = zdpu_max(pass->weights->made.end, pass->bias->made.end), wanted;
-	struct operands operands;
-	struct zdpu_block *result;
-	int pieces, ret;
+	struct zdpu_range own = { pass->groups.begin, pass->groups.end - pass->stage->shared };
+	int pieces = own.begin < own.end ?
+			     count_pieces(walk, pass->stage, rows, zdpu_range_size(own)) :
+			     0;
+	int ret = 0;
 
-	step.box = (struct zdpu_box){ rows, out->box.columns, pass->groups };
-	step.out.stride = out->stride;
-	step.weights_pitch = zdpu_range_size(pass->groups);
-	find_operands(walk, stage, &step, &operands);
-	pieces = count_pieces(walk, stage, &step);
-	wanted = zdpu_timeline_next_idle(&walk->timeline, zdpu_layer_engine(stage->layer),
-					 zdpu_max(ready, operands_ready(&operands, 1, pieces)));
-	ret = zdpu_plane_extend(walk, out, rows.begin, wanted);
-	if (ret)
-		return ret;
-	if (walk->steps)
-		step.out = zdpu_plane_placement(walk, out, rows);
-	result = zdpu_block_at(walk, out, rows.begin);
-	result->by_channels = stage->layer->opcode == ZDPU_INSN_CONV;
-	ready = zdpu_max(ready, result->idle_from);
-
-	for (int piece = 0; !ret && piece < pieces; piece++) {
-		struct zdpu_span span;
-
-		step.box.groups = zdpu_range_part(pass->groups, piece, pieces);
-		step.weights = pass->weights->line + stage->weights_offset + step.box.groups.begin -
-			       pass->groups.begin;
-		step.bias = pass->bias->line + stage->bias_offset + step.box.groups.begin -
-			    out->box.groups.begin;
-		ret = run(walk, &step,
-			  zdpu_max(ready, operands_ready(&operands, piece + 1, pieces)), &span);
-		note_made(result, span);
-		note_use(pass->weights, span.end);
-		note_use(pass->bias, span.end);
-		for (int i = 0; i < operands.count; i++)
-			note_use(operands.blocks[i], span.end);
-	}
-	return ret;
+	for (int piece = 0; !ret && piece < pieces; piece++)
+		ret = compute_parts(walk, pass, rows, zdpu_range_part(own, piece, pieces));
+	return ret   ?:
+		       compute_parts(walk, pass, rows,
+				     (struct zdpu_range){ own.end, pass->groups.end });
 }
 
 /* Tells the stage's neighbours that its rows before @end are complete. */
@@ -370,14 +484,17 @@ static int advance(struct zdpu_walk *walk, struct zdpu_stage *stage)
 
 	for (int i = 0; !ret && i < passes; i++) {
 		struct pass pass = { stage, zdpu_range_part(box->groups, i, passes),
-				     &state->weights[i % ZDPU_LIVE_CHUNKS], &state->bias };
+				     &state->weights[i % ZDPU_LIVE_CHUNKS], &state->diagonals,
+				     &state->bias };
 
 		ret = run_pass(walk, &pass, rows);
 		if (!ret && release)
 			zdpu_block_release(walk, pass.weights);
 	}
-	if (!ret && release)
+	if (!ret && release) {
+		zdpu_block_release(walk, &state->diagonals);
 		zdpu_block_release(walk, &state->bias);
+	}
 	return ret;
 }
 
@@ -426,7 +543,8 @@ static int walk_slice(struct zdpu_walk *walk, int slice, struct zdpu_tally *skip
 	struct zdpu_segment *segment = &walk->segment;
 	const struct zdpu_tiling *tiling = &segment->tiling;
 	int rows = tiling->single_rows ? segment->stages[0].layer->output->height : 1;
-	int64_t tiles = (int64_t)tiling->strips * rows;
+	int strips = zdpu_segment_strips(segment);
+	int64_t tiles = (int64_t)strips * rows;
 	int64_t walked = skipped ? zdpu_min(tiles, SAMPLED_STRIPS) : tiles;
 	struct zdpu_tally after_first;
 
@@ -434,8 +552,7 @@ static int walk_slice(struct zdpu_walk *walk, int slice, struct zdpu_tally *skip
 		int ret = -ENOSPC;
 
 		walk->keep_weights = tiling->weights == ZDPU_WEIGHTS_KEPT && tile + 1 < walked;
-		if (zdpu_segment_set_tile(segment, slice, tile % tiling->strips,
-					  tile / tiling->strips))
+		if (zdpu_segment_set_tile(segment, slice, tile % strips, tile / strips))
 			ret = walk_tile(walk);
 		if (ret)
 			return ret;
@@ -458,6 +575,7 @@ int zdpu_walk_segment(struct zdpu_walk *walk, struct zdpu_tally *estimate)
 	for (int i = 0; i < walk->segment.count; i++) {
 		walk->stages[i].bias = (struct zdpu_block){ .ring = -1 };
 		walk->stages[i].weights[0] = walk->stages[i].bias;
+		walk->stages[i].diagonals = walk->stages[i].bias;
 		for (int chunk = 1; chunk < ZDPU_LIVE_CHUNKS; chunk++)
 			walk->stages[i].weights[chunk].ring = -1;
 	}

@@ -23,13 +23,15 @@ struct zdpu_block {
 struct zdpu_plane_state {
 	int rows_done, rows_saved;
 	int first_block, end_block; /* those that hold lines, modulo ZDPU_LIVE_BLOCKS */
-	int bank_group;		    /* of a spanned plane, or -1 */
-	int claim;		    /* lines of that group that it is expected to take yet */
-	struct zdpu_block blocks[ZDPU_LIVE_BLOCKS];
+	struct zdpu_part_state {
+		int bank_group; /* of a spanned plane, or -1 */
+		int claim;	/* lines of that group that it is expected to take yet */
+		struct zdpu_block blocks[ZDPU_LIVE_BLOCKS];
+	} parts[2]; /* the second is the planar one */
 };
 
 struct zdpu_stage_state {
-	struct zdpu_block weights[ZDPU_LIVE_CHUNKS], bias;
+	struct zdpu_block weights[ZDPU_LIVE_CHUNKS], diagonals, bias;
 	int users; /* unfinished stages that have this one as their owner */
 };
 
@@ -41,6 +43,8 @@ struct zdpu_walk {
 	struct zdpu_error *err;
 
 	bool short_of_one_piece; /* it did not fit, though there were enough free lines */
+
+	int most_lines[ZDPU_RINGS]; /* that were taken at once; for the caller to reset */
 
 	/* private */
 	struct zdpu_plane_state planes[ZDPU_MAX_PLANES];
@@ -64,7 +68,7 @@ static inline struct zdpu_plane_state *zdpu_plane_state(struct zdpu_walk *walk,
 
 static inline int zdpu_block_rows(const struct zdpu_walk *walk, const struct zdpu_plane *plane)
 {
-	return walk->segment.mg->target->pp * plane->stride;
+	return walk->segment.mg->target->pp * plane->stride * walk->segment.laps;
 }
 
 /* The first row after the block that holds @row. */
@@ -76,13 +80,14 @@ static inline int zdpu_block_end(const struct zdpu_walk *walk, const struct zdpu
 	return row + rows - zdpu_mod(row - plane->origin, rows);
 }
 
-/* The block that holds @row, which must be a real one. */
+/* The block that holds @group of @row, which must be a real one. */
 static inline struct zdpu_block *zdpu_block_at(struct zdpu_walk *walk,
-					       const struct zdpu_plane *plane, int row)
+					       const struct zdpu_plane *plane, int row, int group)
 {
+	struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
 	unsigned int index = (row - plane->origin) / zdpu_block_rows(walk, plane);
 
-	return &zdpu_plane_state(walk, plane)->blocks[index % ZDPU_LIVE_BLOCKS];
+	return &state->parts[zdpu_is_planar(plane, group)].blocks[index % ZDPU_LIVE_BLOCKS];
 }
 
 void zdpu_planes_reset(struct zdpu_walk *walk);
@@ -93,7 +98,8 @@ int zdpu_plane_extend(struct zdpu_walk *walk, const struct zdpu_plane *plane, in
 		      int64_t wanted);
 /* Lets go of the blocks that no reader needs any more. */
 void zdpu_plane_trim(struct zdpu_walk *walk, const struct zdpu_plane *plane);
-struct zdpu_placement zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane,
-					   struct zdpu_range rows);
+/* Of the part that holds @group. Lines are filled in only while steps are recorded. */
+void zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane,
+			  struct zdpu_range rows, int group, struct zdpu_placement *place);
 
 #endif
