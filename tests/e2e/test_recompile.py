@@ -8,7 +8,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import assert_same, shared, shared_names
+from support import ROOT, assert_same, shared, shared_names
 
 COMPILED = [name for name in shared_names("xmodel/*.xmodel") if "_int." not in name]
 SIZES = ["B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096"]
@@ -16,7 +16,7 @@ SIZES = ["B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096"]
 
 def golden_cases(name):
     """Gives the number of each DPU subgraph among the file's, and the rows of one of its cases."""
-    with shared("xmodel/golden/manifest.tsv").open() as file:
+    with (ROOT / "tests/models/golden.tsv").open() as file:
         rows = [
             row for row in csv.DictReader(file, delimiter="\t") if name.endswith("/" + row["file"])
         ]

@@ -46,7 +46,7 @@ static void table_open(struct table *table, const char *name)
 {
 	char path[PATH_MAX];
 
-	*table = (struct table){ .file = fopen(model_path(path, name), "r") };
+	*table = (struct table){ .file = fopen(source_path(path, name), "r") };
 	assert_non_null(table->file);
 	assert_true(read_cells(table->file, &table->header, table->names));
 }
@@ -158,7 +158,7 @@ static void streams_are_clean_and_timed_exactly(void **state)
 	struct table table;
 	int files = 0;
 
-	for (table_open(&table, "xmodel/vendor-cycles.tsv"); table_next(&table); files++) {
+	for (table_open(&table, "tests/models/vendor-cycles.tsv"); table_next(&table); files++) {
 		struct zdpu_target target;
 		struct zdpu_executable *exe = read_image(cell(&table, "name"), &target);
 		struct zdpu_timing total = { 0 };
@@ -464,7 +464,7 @@ static void match_golden_cases(bool by_graph)
 	struct table row;
 	int cases = 0;
 
-	table_open(&row, "xmodel/golden/manifest.tsv");
+	table_open(&row, "tests/models/golden.tsv");
 	pool = zdpu_pool_new(2, &err);
 	assert_made(pool, &err);
 	while (table_next(&row)) {

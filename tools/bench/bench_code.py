@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-from frame import Figure, shared, zdpu
+from frame import ROOT, Figure, shared, zdpu
 from resnet import export
 
 LARGE_CYCLES = 200_000
@@ -69,7 +69,7 @@ def each_network_once(races: list[Race]) -> list[Race]:
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
-    with shared("xmodel/vendor-cycles.tsv").open() as table:
+    with (ROOT / "tests/models/vendor-cycles.tsv").open() as table:
         races = [race(row, scratch) for row in csv.DictReader(table, delimiter="\t")]
     show(races)
 
