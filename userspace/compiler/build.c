@@ -6,11 +6,11 @@
 #include "analysis/build.h"
 #include "analysis/profile.h"
 #include "compiler/context.h"
+#include "compiler/export.h"
 #include "compiler/options.h"
 #include "compiler/recompile.h"
 #include "dpu/cost.h"
 #include "formats/compiled.h"
-#include "formats/xmodel/xmodel.h"
 #include "partition/partition.h"
 
 struct zdpu_network *zdpu_network_quantize(const struct zdpu_network *network,
@@ -210,7 +210,9 @@ struct zdpu_build *zdpu_compile(const struct zdpu_network *network,
 		build->format = ctx.options.format;
 		if (make_image(&ctx, build) || add_metadata(&ctx, build) ||
 		    (zdpu_context_has(&ctx, ZDPU_COMPILE_REQUIRE_DPU) &&
-		     require_dpu(build->exe, err))) {
+		     require_dpu(build->exe, err)) ||
+		    (build->format == ZDPU_BUILD_XMODEL && !build->unchanged &&
+		     zdpu_export_xmodel(&ctx, build->exe, &build->file))) {
 			zdpu_network_blame(network, err);
 			zdpu_build_del(build);
 			build = NULL;
@@ -255,9 +257,7 @@ const void *zdpu_build_bytes(struct zdpu_build *build, size_t *size, struct zdpu
 		*size = build->unchanged->size;
 		return build->unchanged->data;
 	}
-	if (!build->file.size && (build->format == ZDPU_BUILD_XMODEL ?
-					  zdpu_xmodel_write(build->exe, &build->file, err) :
-					  zdpu_executable_write(build->exe, &build->file, err))) {
+	if (!build->file.size && zdpu_executable_write(build->exe, &build->file, err)) {
 		zdpu_buffer_fini(&build->file);
 		return NULL;
 	}

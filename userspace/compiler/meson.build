@@ -4,6 +4,7 @@ compiler_sources += files(
   'build.c',
   'context.c',
   'diff.c',
+  'export.c',
   'fit.c',
   'mismatch.c',
   'network.c',

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 # A board runs AMD's compiled files too, so both libraries read those.
-core_sources += files('compiled.c')
+core_sources += files('compiled.c', 'cut.c')
 subdir('xmodel')
 
 if get_option('compiler')

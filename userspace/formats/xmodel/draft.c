@@ -280,6 +280,7 @@ void zdpu_xdraft_locate(struct zdpu_xdraft_op *op, int region, size_t offset)
 
 	for (int axis = shape->rank; axis--; stride *= shape->dim[axis])
 		strides[axis] = stride;
+	op->located = true;
 	zdpu_xdraft_int(&op->tensor_attrs, "location", 1);
 	zdpu_xdraft_int(&op->tensor_attrs, "reg_id", region);
 	zdpu_xdraft_int(&op->tensor_attrs, "ddr_addr", (int)offset);

@@ -29,7 +29,8 @@ struct zdpu_xdraft_role {
 /* Names are wishes, and are made unique when the file is packed. */
 struct zdpu_xdraft_op {
 	const char *type, *name, *tensor_name;
-	bool port; /* its tensor must get exactly that name */
+	bool port;    /* its tensor must get exactly that name */
+	bool located; /* its tensor has an address */
 	struct zdpu_type result;
 	int position;
 	size_t readers;

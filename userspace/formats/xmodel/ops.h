@@ -11,6 +11,13 @@
 #define ZDPU_XMODEL_OWN_TYPE "zdpu::"
 #define ZDPU_XMODEL_OWN_ATTRIBUTE "zdpu_node"
 
+/*
+ * Which layer each of our instructions works for. The DPU subgraph has a list with a number for each
+ * instruction, or 0 for none, and the tensor of each layer's op has that layer's number.
+ */
+#define ZDPU_XMODEL_LAYERS "zdpu_layers"
+#define ZDPU_XMODEL_LAYER "zdpu_layer"
+
 /* The gate of a hard sigmoid has this many fraction bits before its shift. */
 #define ZDPU_XMODEL_GATE_BITS 14
 #define ZDPU_XMODEL_LEAKY_SLOPE (26.0f / 256)

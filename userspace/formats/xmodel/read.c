@@ -262,6 +262,58 @@ static int read_ports(struct zdpu_xreader *r)
 	return 0;
 }
 
+/* @places has the place of each node by its id, plus one. */
+static int read_layers(struct zdpu_xreader *r, const struct zdpu_xsubgraph *subgraph,
+		       const int32_t *places, struct zdpu_program *program)
+{
+	const Zdpu__Xmodel__Ints *numbers = zdpu_xattr(subgraph->attrs, ZDPU_XMODEL_LAYERS)->ints;
+	int32_t *by_number, *layers;
+	size_t ops = 0;
+
+	if (!numbers)
+		return 0;
+	for (const struct zdpu_xop *op = subgraph->first; op; op = op->next)
+		ops++;
+	by_number = zdpu_arena_alloc(&r->b.graph->arena, ops + 1, sizeof(*by_number), r->b.err);
+	program->layers = by_number ? zdpu_blob_new(numbers->n_values * sizeof(*layers), r->b.err) :
+				      NULL;
+	if (!program->layers)
+		return -ENOMEM;
+	for (const struct zdpu_xop *op = subgraph->first; op; op = op->next) {
+		size_t number = zdpu_xattr_int(op->tensor_attrs, ZDPU_XMODEL_LAYER, 0);
+
+		if (number && number <= ops && op->tensor && op->tensor->producer)
+			by_number[number] = places[op->tensor->producer->id];
+	}
+	layers = program->layers->data;
+	for (size_t i = 0; i < numbers->n_values; i++)
+		layers[i] = by_number[(size_t)numbers->values[i] <= ops ? numbers->values[i] : 0] - 1;
+	return 0;
+}
+
+/* Our own files say which layer each instruction works for, and that tells our code from AMD's. */
+static int read_all_layers(struct zdpu_xreader *r, struct zdpu_executable *exe)
+{
+	int32_t *places = zdpu_calloc(r->b.graph->node_ids, sizeof(*places), r->b.err);
+	struct zdpu_part *part = exe->parts.items;
+	int ret = 0, place = 0;
+
+	if (!places)
+		return -ENOMEM;
+	zdpu_for_each_node(node, r->b.graph)
+		places[node->id] = ++place;
+	for (size_t i = 0; i < r->file.subgraph_count && !ret; i++) {
+		const struct zdpu_xsubgraph *subgraph = &r->file.subgraphs[i];
+
+		if (subgraph->device == ZDPU_XDEVICE_DPU)
+			ret = read_layers(r, subgraph, places, &part->program);
+		if (is_part(subgraph))
+			part++;
+	}
+	free(places);
+	return ret;
+}
+
 static int read_metadata(struct zdpu_xreader *r, struct zdpu_metadata *metadata)
 {
 	const struct zdpu_xattrs attrs = { r->file.message->n_attrs, r->file.message->attrs };
@@ -278,9 +330,9 @@ static int read_compiled(struct zdpu_xreader *r, struct zdpu_executable *exe,
 	for (size_t i = 0; i < r->file.subgraph_count; i++)
 		if (read_subgraph(r, exe, &r->file.subgraphs[i]))
 			return r->b.err->code;
-	return read_ports(r)				?:
-		       read_metadata(r, &exe->metadata) ?:
-							  zdpu_executable_verify(exe, r->b.err);
+	if (read_ports(r) || read_metadata(r, &exe->metadata))
+		return r->b.err->code;
+	return read_all_layers(r, exe) ?: zdpu_executable_verify(exe, r->b.err);
 }
 
 struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_error *err)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "formats/xmodel/ops.h"
 #include "formats/xmodel/writer.h"
 #include "formats/xmodel/xmodel.h"
 #include "ir/custom.h"
@@ -54,6 +55,7 @@ static void set_runners(struct zdpu_xdraft_attrs *attrs, const char *run, const 
 static void begin_cpu_subgraph(struct zdpu_xwriter *w)
 {
 	w->program = NULL;
+	w->on_cpu = true;
 	set_runners(zdpu_xdraft_begin_subgraph(&w->draft, "CPU"), "libvart-cpu-runner.so",
 		    "libvart-cpu-runner.so");
 }
@@ -69,71 +71,217 @@ static int check_program(const struct zdpu_program *program, struct zdpu_error *
 	return 0;
 }
 
-static int begin_dpu_subgraph(struct zdpu_xwriter *w, const struct zdpu_executable *exe, int part)
+/* AMD's runner takes the first dimension of a port for the batch, and replaces it by 1. */
+static struct zdpu_shape port_shape(const struct zdpu_shape *shape)
 {
-	const struct zdpu_program *program = &exe->parts.items[part].program;
-	struct zdpu_xdraft_attrs *attrs = zdpu_xdraft_begin_subgraph(&w->draft, "DPU");
-	Zdpu__Xmodel__Value *fingerprint = zdpu_xdraft_value(attrs, "dpu_fingerprint");
+	int merged = shape->rank == ZDPU_MAX_RANK;
+	struct zdpu_shape port = { shape->rank + 1 - merged, { 1 } };
+
+	if (shape->dim[0] == 1)
+		return *shape;
+	memcpy(port.dim + 1, shape->dim + merged, (port.rank - 1) * sizeof(*port.dim));
+	port.dim[1] = zdpu_shape_product(shape, 0, 1 + merged);
+	return port;
+}
+
+/* What crosses the edge of a DPU subgraph is known by the name of the tensor that it stands for. */
+static void hand_name_on(struct zdpu_xdraft_op *from, struct zdpu_xdraft_op *to)
+{
+	if (from->port)
+		return;
+	to->tensor_name = from->tensor_name;
+	from->tensor_name = NULL;
+}
+
+static void shape_inputs(struct zdpu_xwriter *w, const struct zdpu_program *program)
+{
+	zdpu_vec_for_each(binding, &program->inputs) {
+		struct zdpu_xvalue *value = &w->values[binding->tensor->id];
+		struct zdpu_shape shape = port_shape(&binding->tensor->shape);
+		struct zdpu_xdraft_op *x = value->outside;
+
+		if (x && zdpu_shape_equal(&x->result.shape, &shape))
+			continue;
+		if (!w->on_cpu)
+			begin_cpu_subgraph(w);
+		x = x ?: zdpu_xwriter_operand(w, binding->tensor);
+		value->outside = zdpu_xwriter_reshape(w, "", x, shape);
+		hand_name_on(x, value->outside);
+	}
+}
+
+static void put_count(struct zdpu_xdraft_attrs *attrs, const char *name, uint64_t count)
+{
+	Zdpu__Xmodel__Value *value = zdpu_xdraft_value(attrs, name);
+
+	value->has_u64 = true;
+	value->u64 = count;
+}
+
+/* AMD's tracing reads it. A multiply-add counts two. */
+static uint64_t workload(const struct zdpu_node *first)
+{
+	uint64_t operations = 0;
+
+	for (const struct zdpu_node *node = first; node && node->part == first->part;
+	     node = node->next)
+		operations += 2 * (uint64_t)zdpu_node_macs(node);
+	return operations;
+}
+
+/* The part's nodes are numbered from 1, and the first has this @place in the graph. */
+static void put_layers(struct zdpu_xdraft_attrs *attrs, const struct zdpu_blob *layers, int place)
+{
+	size_t count = layers->size / sizeof(int32_t);
+	int64_t *numbers = zdpu_xdraft_alloc(attrs->draft, count, sizeof(*numbers));
+
+	if (!numbers)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		int32_t layer;
+
+		memcpy(&layer, (const char *)layers->data + i * sizeof(layer), sizeof(layer));
+		numbers[i] = zdpu_max(layer - place + 1, 0);
+	}
+	zdpu_xdraft_ints(attrs, ZDPU_XMODEL_LAYERS, count, numbers);
+}
+
+/* Of the ops that a node became, from @first on, marks the one that does the work. */
+static void mark_layer(struct zdpu_xwriter *w, size_t first, int number)
+{
+	struct zdpu_xdraft_op **ops = w->draft.ops.items;
+	size_t main_op = w->draft.ops.count - 1;
+
+	if (w->draft.failed || first > main_op)
+		return;
+	if (main_op > first && !strcmp(ops[main_op - 1]->type, "conv2d-fix"))
+		main_op--;
+	zdpu_xdraft_int(&ops[main_op]->tensor_attrs, ZDPU_XMODEL_LAYER, number);
+}
+
+static int begin_dpu_subgraph(struct zdpu_xwriter *w, const struct zdpu_executable *exe,
+			      const struct zdpu_node *first, int place)
+{
+	const struct zdpu_program *program = &exe->parts.items[first->part].program;
+	struct zdpu_xdraft_attrs *attrs;
 	struct zdpu_target target;
 	const char *name;
 
 	if (check_program(program, w->draft.err) ||
 	    zdpu_target_init(&target, exe->fingerprint, w->draft.err))
-		return zdpu_wrap(w->draft.err, "part %d", part);
+		return zdpu_wrap(w->draft.err, "part %d", first->part);
 	name = zdpu_arena_printf(&w->draft.arena, w->draft.err, "DPUCZDX8G_ISA1_B%d",
-				 2 * target.pp * target.cp * target.cp);
+				 zdpu_target_peak_ops(&target));
 	if (!name)
 		return -ENOMEM;
+	shape_inputs(w, program);
+	attrs = zdpu_xdraft_begin_subgraph(&w->draft, "DPU");
 	w->program = program;
-	fingerprint->has_u64 = true;
-	fingerprint->u64 = exe->fingerprint;
+	w->on_cpu = false;
+	put_count(attrs, "dpu_fingerprint", exe->fingerprint);
+	put_count(attrs, "workload", workload(first));
 	zdpu_xdraft_text(attrs, "dpu_name", name);
 	zdpu_xdraft_bytes(attrs, "mc_code", program->code->data, program->code->size);
 	zdpu_xdraft_bytes(attrs, "mc_code_preload", NULL, 0);
 	set_runners(attrs, "libvart-dpu-runner.so", "libvart-sim-runner.so");
 	zdpu_xdraft_regions(attrs, program);
+	if (program->layers)
+		put_layers(attrs, program->layers, place);
 
 	zdpu_vec_for_each(binding, &program->inputs) {
 		const struct zdpu_tensor *tensor = binding->tensor;
-		struct zdpu_xdraft_op *upload =
-			pass_on(w, "upload",
-				w->values[tensor->id].outside ?: zdpu_xwriter_operand(w, tensor));
+		struct zdpu_xdraft_op *op = pass_on(w, "upload", w->values[tensor->id].outside);
 
-		zdpu_xdraft_locate(upload, binding->region, binding->offset);
-		zdpu_xwriter_define(w, tensor, upload);
+		zdpu_xdraft_locate(op, binding->region, binding->offset);
+		if (!zdpu_shape_equal(&op->result.shape, &tensor->shape))
+			op = zdpu_xwriter_reshape(w, "", op, tensor->shape);
+		zdpu_xwriter_define(w, tensor, op);
 	}
 	return 0;
+}
+
+/* AMD's runner wants an address on every tensor but a download's, even one that has no place. */
+static void locate_the_rest(struct zdpu_xwriter *w)
+{
+	const struct zdpu_xdraft *draft = &w->draft;
+	int region = w->program->outputs.count ? w->program->outputs.items[0].region : 0;
+
+	if (draft->failed)
+		return;
+	for (size_t i = draft->subgraphs.items[draft->subgraphs.count - 1]->first_op;
+	     i < draft->ops.count; i++) {
+		struct zdpu_xdraft_op *op = draft->ops.items[i];
+
+		if (op->located || !strcmp(op->type, "download"))
+			continue;
+		zdpu_xdraft_int(&op->tensor_attrs, "location", 0);
+		zdpu_xdraft_int(&op->tensor_attrs, "reg_id", region);
+		zdpu_xdraft_int(&op->tensor_attrs, "ddr_addr", 0);
+	}
 }
 
 static void end_dpu_subgraph(struct zdpu_xwriter *w)
 {
 	zdpu_vec_for_each(binding, &w->program->outputs) {
 		struct zdpu_xvalue *value = &w->values[binding->tensor->id];
+		struct zdpu_shape shape = port_shape(&binding->tensor->shape);
+		struct zdpu_xdraft_op *y = value->inside;
 
-		zdpu_xdraft_locate(value->inside, binding->region, binding->offset);
-		value->outside = pass_on(w, "download", value->inside);
-		value->outside->tensor_name = value->inside->tensor_name;
-		value->inside->tensor_name = NULL;
+		if (!zdpu_shape_equal(&y->result.shape, &shape))
+			y = zdpu_xwriter_reshape(w, "", y, shape);
+		zdpu_xdraft_locate(y, binding->region, binding->offset);
+		value->outside = pass_on(w, "download", y);
+		hand_name_on(value->inside, value->outside);
 	}
+	locate_the_rest(w);
+}
+
+/* Stands in for the results of a node that cannot be expressed, so that others are found too. */
+static int skip_node(struct zdpu_xwriter *w, const struct zdpu_node *node)
+{
+	if (w->draft.err->code != -ENOTSUP || !w->refused)
+		return w->draft.err->code;
+	if (!w->refusal.code)
+		w->refusal = *w->draft.err;
+	w->refused[node->id] = true;
+	for (int i = 0; i < node->output_count; i++) {
+		const struct zdpu_tensor *y = node->outputs[i];
+
+		w->values[y->id].outside = zdpu_xdraft_op(
+			&w->draft, "data", "", (struct zdpu_type){ y->dtype, y->shape }, 0);
+		zdpu_xwriter_define(w, y, w->values[y->id].outside);
+	}
+	return 0;
 }
 
 static int write_nodes(struct zdpu_xwriter *w, const struct zdpu_executable *exe)
 {
+	int place = 0, part_place = 0;
+
 	zdpu_for_each_node(node, exe->graph) {
 		bool on_dpu = node->part != ZDPU_NO_PART && exe->parts.items[node->part].on_dpu;
+		size_t first_op;
 
 		if (!node->prev || node->prev->part != node->part) {
+			part_place = place;
 			if (!on_dpu)
 				begin_cpu_subgraph(w);
-			else if (begin_dpu_subgraph(w, exe, node->part))
+			else if (begin_dpu_subgraph(w, exe, node, place))
 				return w->draft.err->code;
 		}
-		if (write_node(w, node))
-			return zdpu_wrap(w->draft.err, "node '%s'", node->name);
+		place++;
+		first_op = w->draft.ops.count;
+		if (write_node(w, node) && zdpu_wrap(w->draft.err, "node '%s'", node->name) &&
+		    skip_node(w, node))
+			return w->draft.err->code;
+		if (on_dpu)
+			mark_layer(w, first_op, place - part_place);
 		if (on_dpu && (!node->next || node->next->part != node->part))
 			end_dpu_subgraph(w);
 	}
-	return 0;
+	if (w->refusal.code)
+		*w->draft.err = w->refusal;
+	return w->refusal.code;
 }
 
 static int write_inputs(struct zdpu_xwriter *w, const struct zdpu_graph *graph)
@@ -163,7 +311,9 @@ static void write_outputs(struct zdpu_xwriter *w, const struct zdpu_graph *graph
 		const struct zdpu_tensor *y = port->tensor;
 		struct zdpu_xdraft_op *op = w->values[y->id].outside;
 
-		if (!y->producer || y->output_count > 1 || op->readers) {
+		if (!y->producer || y->output_count > 1 || op->readers ||
+		    op->result.dtype != y->dtype ||
+		    !zdpu_shape_equal(&op->result.shape, &y->shape)) {
 			begin_cpu_subgraph(w);
 			op = zdpu_xwriter_operand(w, y);
 			op = zdpu_xwriter_reshape(w, port->name, op, op->result.shape);
@@ -204,17 +354,22 @@ static int write_file(struct zdpu_xwriter *w, const struct zdpu_executable *exe,
 	return pack_with_metadata(w, exe, file);
 }
 
-int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
-		      struct zdpu_error *err)
+int zdpu_xmodel_try_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
+			  bool *refused, struct zdpu_error *err)
 {
-	struct zdpu_xwriter w = { .draft.err = err };
+	struct zdpu_xwriter w = { .draft.err = err, .refused = refused };
 	int ret = zdpu_executable_verify(exe, err) ?: write_file(&w, exe, file);
 	size_t length = strnlen(err->message, ret ? sizeof(err->message) : 0);
 
 	zdpu_xdraft_fini(&w.draft);
 	if (ret != -ENOTSUP)
 		return ret;
-	zdpu_spell_options(err->message + length, sizeof(err->message) - length,
-			   "; write a .zdpu instead, or end the model earlier with {outputs}");
+	snprintf(err->message + length, sizeof(err->message) - length, "; write a .zdpu instead");
 	return zdpu_wrap(err, "an .xmodel cannot express the model");
+}
+
+int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
+		      struct zdpu_error *err)
+{
+	return zdpu_xmodel_try_write(exe, file, NULL, err);
 }

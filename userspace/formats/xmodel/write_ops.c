@@ -50,20 +50,51 @@ static struct zdpu_xdraft_op *new_constant(struct zdpu_xwriter *w, const struct 
 	return op;
 }
 
+static struct zdpu_xdraft_op *op_on(struct zdpu_xwriter *w, const char *type, const char *name,
+				    struct zdpu_xdraft_op *x, struct zdpu_type result, int position)
+{
+	struct zdpu_xdraft_op *op = zdpu_xdraft_op(&w->draft, type, name, result, position);
+
+	zdpu_xdraft_role(op, "input", 1, &x);
+	return op;
+}
+
+/* For an op that Vitis AI 2.5 lacks, and whose loader then needs the type of the result. */
+static struct zdpu_xdraft_op *loads_as_custom(struct zdpu_xdraft_op *op)
+{
+	zdpu_xdraft_declare(op);
+	return op;
+}
+
+/* Undoes what was done to @tensor to make it a port of AMD's runner. */
+static struct zdpu_xdraft_op *from_port(struct zdpu_xwriter *w, struct zdpu_xdraft_op *op,
+					const struct zdpu_tensor *tensor)
+{
+	const struct zdpu_shape shape = op->result.shape;
+
+	if (op->result.dtype != tensor->dtype) {
+		op = op_on(w, "fix2float", "", op, (struct zdpu_type){ ZDPU_FLOAT32, shape }, 0);
+		zdpu_xdraft_rounding(&op->attrs, 0, ZDPU_ROUND_HALF_UP);
+		op = loads_as_custom(
+			op_on(w, "cast", "", op, (struct zdpu_type){ tensor->dtype, shape }, 0));
+	}
+	if (!zdpu_shape_equal(&shape, &tensor->shape))
+		op = zdpu_xwriter_reshape(w, "", op, tensor->shape);
+	return op;
+}
+
 struct zdpu_xdraft_op *zdpu_xwriter_operand(struct zdpu_xwriter *w,
 					    const struct zdpu_tensor *tensor)
 {
 	struct zdpu_xvalue *value = &w->values[tensor->id];
-
-	if (value->inside && value->subgraph == w->draft.subgraphs.count)
-		return value->inside;
-	if (!tensor->data)
-		return value->outside;
 	/* The format has no scalars. */
-	zdpu_xwriter_define(w, tensor,
-			    new_constant(w, tensor,
-					 tensor->shape.rank ? tensor->shape : ZDPU_SHAPE(1),
-					 tensor->data->data));
+	const struct zdpu_shape shape = tensor->shape.rank ? tensor->shape : ZDPU_SHAPE(1);
+
+	if (!value->inside || value->subgraph != w->draft.subgraphs.count)
+		zdpu_xwriter_define(w, tensor,
+				    tensor->data ?
+					    new_constant(w, tensor, shape, tensor->data->data) :
+					    from_port(w, value->outside, tensor));
 	return value->inside;
 }
 
@@ -86,15 +117,6 @@ static struct zdpu_xdraft_op *plain_weights(struct zdpu_xwriter *w,
 	if (zdpu_shape_equal(&shape, &weights->shape))
 		return zdpu_xwriter_operand(w, weights);
 	return new_constant(w, weights, shape, weights->data->data);
-}
-
-static struct zdpu_xdraft_op *op_on(struct zdpu_xwriter *w, const char *type, const char *name,
-				    struct zdpu_xdraft_op *x, struct zdpu_type result, int position)
-{
-	struct zdpu_xdraft_op *op = zdpu_xdraft_op(&w->draft, type, name, result, position);
-
-	zdpu_xdraft_role(op, "input", 1, &x);
-	return op;
 }
 
 struct zdpu_xdraft_op *zdpu_xwriter_reshape(struct zdpu_xwriter *w, const char *name,
@@ -380,10 +402,12 @@ static struct zdpu_xdraft_op *write_along_axis(const struct form *f)
 
 static struct zdpu_xdraft_op *cast(const struct form *f, struct zdpu_xdraft_op *x)
 {
-	struct zdpu_xdraft_op *op = op_on(f->w, "cast", f->node->name, x, result_type(f), 0);
+	return loads_as_custom(op_on(f->w, "cast", f->node->name, x, result_type(f), 0));
+}
 
-	zdpu_xdraft_text(&op->attrs, "data_type", zdpu_xdraft_type_name(&f->w->draft, f->y->dtype));
-	return op;
+static struct zdpu_xdraft_op *write_mish(const struct form *f)
+{
+	return loads_as_custom(write_plain(f));
 }
 
 static struct zdpu_xdraft_op *write_cast(const struct form *f)
@@ -400,9 +424,20 @@ static struct zdpu_xdraft_op *write_arg_max(const struct form *f)
 	if (f->a->last || f->y->dtype == ZDPU_FIX8)
 		return NULL;
 	kept.shape.dim[f->a->axis] = 1;
-	op = op_on(f->w, "argmax", f->node->name, operand(f, 0), kept, 0);
+	op = loads_as_custom(op_on(f->w, "argmax", f->node->name, operand(f, 0), kept, 0));
 	zdpu_xdraft_int(&op->attrs, "axis", f->a->axis);
 	return cast(f, f->a->keep_dims ? op : zdpu_xwriter_reshape(f->w, "", op, f->y->shape));
+}
+
+/* AMD's runner moves only fixed point, and its samples read a fix point from every port. */
+static struct zdpu_xdraft_op *write_arg_max_on_dpu(const struct form *f)
+{
+	struct zdpu_xdraft_op *op =
+		op_on(f->w, "argmax-fix", f->node->name, zdpu_xwriter_operand(f->w, f->x),
+		      (struct zdpu_type){ ZDPU_FIX8, f->y->shape }, 0);
+
+	zdpu_xdraft_int(&op->attrs, "axis", f->a->axis);
+	return loads_as_custom(op);
 }
 
 static struct zdpu_xdraft_op *write_reduction(const struct form *f)
@@ -594,7 +629,7 @@ static const struct {
 	[ZDPU_OP_SILU] = { NULL, write_plain },
 	[ZDPU_OP_TANH] = { NULL, write_plain },
 	[ZDPU_OP_GELU] = { NULL, write_plain },
-	[ZDPU_OP_MISH] = { NULL, write_plain },
+	[ZDPU_OP_MISH] = { NULL, write_mish },
 	[ZDPU_OP_EXP] = { NULL, write_plain },
 	[ZDPU_OP_NEG] = { NULL, write_plain },
 	[ZDPU_OP_REDUCE_SUM] = { NULL, write_reduction },
@@ -643,6 +678,8 @@ static struct zdpu_xdraft_op *write_known(struct form *f)
 	struct zdpu_xdraft_op *result = NULL;
 	bool fixed = f->x->dtype == ZDPU_FIX8;
 
+	if (f->w->program && op == ZDPU_OP_ARG_MAX)
+		return write_arg_max_on_dpu(f);
 	f->fix = fixed && f->y->dtype == ZDPU_FIX8;
 	if (f->fix && writers[op].fix)
 		result = writers[op].fix(f);

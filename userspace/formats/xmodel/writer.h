@@ -7,7 +7,7 @@
 
 /* The ops that stand for a tensor. */
 struct zdpu_xvalue {
-	struct zdpu_xdraft_op *outside; /* for other subgraphs */
+	struct zdpu_xdraft_op *outside; /* for other subgraphs; may have the type of a port */
 	struct zdpu_xdraft_op *inside;	/* for subgraph number @subgraph */
 	size_t subgraph;
 };
@@ -16,6 +16,11 @@ struct zdpu_xwriter {
 	struct zdpu_xdraft draft;
 	struct zdpu_xvalue *values;	    /* by tensor id */
 	const struct zdpu_program *program; /* of the current subgraph, or NULL */
+	bool on_cpu;			    /* the current subgraph is the CPU's */
+
+	/* By node id, or NULL. With it, writing goes on past a node that cannot be expressed. */
+	bool *refused;
+	struct zdpu_error refusal; /* of the first such node */
 };
 
 void zdpu_xwriter_define(struct zdpu_xwriter *w, const struct zdpu_tensor *tensor,

@@ -30,5 +30,8 @@ struct zdpu_graph *zdpu_xmodel_import(struct zdpu_blob *file, struct zdpu_error 
  */
 int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
 		      struct zdpu_error *err);
+/* The same, and it sets a flag in @refused, by node id, for every node that it cannot express. */
+int zdpu_xmodel_try_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
+			  bool *refused, struct zdpu_error *err);
 
 #endif
