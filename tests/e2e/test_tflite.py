@@ -496,8 +496,10 @@ def test_unknown_operators_are_listed_at_once_unless_cut_off(zdpu):
     n = TfliteNet()
     kept = n.op("ABS", n.x(2, 3), results=[n.tensor(F32, name="kept")])
     path = n.save(zdpu.folder / "net.tflite", n.op("MyOwn", n.op("RFFT2D", n.op("UNIQUE", kept))))
-    message = zdpu.refuses("inspect", path)
+    message = zdpu.refuses("compile", path, "-o", "net.zdpu")
     assert all(name in message for name in ("net.tflite", "MyOwn", "RFFT2D", "UNIQUE"))
+    assert message.endswith("--outputs kept\n")
+    assert "ABS" in zdpu("inspect", path, status=1).stdout
     assert_close(run_float(zdpu, path, n.feed, "--outputs", "kept"), {"kept": np.abs(n.feed["t0"])})
 
 

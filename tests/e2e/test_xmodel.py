@@ -150,7 +150,7 @@ def test_compiled_files_run_whole(zdpu, name):
     np.testing.assert_array_equal(y, run_graph(zdpu, shared(name), x))
 
 
-@pytest.mark.parametrize("kind", ["eltwise-fix", "cost_volume-fix"])
+@pytest.mark.parametrize("kind", ["eltwise-fix", "novel-fix"])
 def test_ops_that_we_lack_still_run_on_amds_instructions(zdpu, tmp_path, kind):
     x = np.int8(noise(1, 2, 2, 4))
     net = XNet()

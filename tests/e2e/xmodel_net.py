@@ -6,6 +6,7 @@ import struct
 import numpy as np
 
 B4096 = 0x0101000056010407
+ISA0 = 0x01000020F6014407
 END = struct.pack("<I", 0x72200000)
 
 
@@ -140,3 +141,25 @@ class Message:
         """For each name, the number of the Value's member and its raw contents."""
         pairs = [(pair.text(1), pair.messages(2)[0].fields) for pair in self.messages(number)]
         return {name: next((k, v[0]) for k, v in value.items()) for name, value in pairs}
+
+    def replacing(self, number, values):
+        """The bytes of this message with other values in one field. All must be of wire type 2."""
+        fields = self.fields | {number: values}
+        return b"".join(field(key, value) for key, items in fields.items() for value in items)
+
+
+def relabel(source, path, fingerprint, name):
+    """Copies a compiled file as if it were for another DPU, whose instructions mean nothing."""
+    labels = {"dpu_fingerprint": np.uint64(fingerprint), "dpu_name": name, "mc_code": b"\xff" * 64}
+
+    def relabelled(subgraph):
+        if "dpu_fingerprint" not in subgraph.attributes(5):
+            return subgraph.data
+        others = [pair.data for pair in subgraph.messages(5) if pair.text(1) not in labels]
+        return subgraph.replacing(5, others) + attributes(5, labels)
+
+    graph = Message(source.read_bytes())
+    (root,) = graph.messages(10)
+    children = [relabelled(child) for child in root.messages(10)]
+    path.write_bytes(graph.replacing(10, [root.replacing(10, children)]))
+    return path

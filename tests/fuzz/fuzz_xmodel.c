@@ -11,5 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		import_and_run(data, size);
 	else
 		load_and_run(data, size);
+	/* Only the compiler reads a file for another instruction set. */
+	zdpu_network_del(open_network(data, size));
 	return 0;
 }

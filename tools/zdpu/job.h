@@ -22,6 +22,7 @@ struct job {
 	struct zdpu_device *device;
 	struct zdpu_model *model;
 
+	uint32_t network_flags;
 	struct zdpu_network *network;
 	struct zdpu_compile_options compile; /* all that the options say, ready for the library */
 	struct zdpu_spec *spec;

@@ -68,6 +68,7 @@ static int read_network(struct job *job, struct zdpu_error *err)
 	struct zdpu_named_shape *shapes = xcalloc(options->shape_count, sizeof(*shapes));
 	const struct zdpu_network_options settings = {
 		.size = sizeof(settings),
+		.flags = job->network_flags,
 		.shapes = shapes,
 		.shape_count = options->shape_count,
 		.outputs = options->outputs.items,

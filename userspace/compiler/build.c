@@ -196,6 +196,24 @@ static int make_image(const struct zdpu_context *ctx, struct zdpu_build *build)
 	return network->compiled ? check_against_original(ctx, build->exe) : 0;
 }
 
+/* The file is written first, as a plugin may supply them by the time that it runs. */
+static int warn_of_missing_ops(const struct zdpu_context *ctx, struct zdpu_build *build)
+{
+	const struct zdpu_suppliers suppliers = { zdpu_registry_find, ctx->network->registry,
+						  keeps_code(ctx) };
+	struct zdpu_error why;
+	size_t size;
+
+	if (!zdpu_check_supplied(ctx->network->graph, &suppliers, &why))
+		return 0;
+	if (why.code != -ENOTSUP)
+		return zdpu_no_memory(ctx->err);
+	if (!zdpu_build_bytes(build, &size, ctx->err))
+		return ctx->err->code;
+	return zdpu_graph_warn(build->exe->graph, ctx->err, "unknown-operator",
+			       "It cannot run by itself, as %s", why.message);
+}
+
 struct zdpu_build *zdpu_compile(const struct zdpu_network *network,
 				const struct zdpu_compile_options *options, struct zdpu_error *err)
 {
@@ -212,7 +230,8 @@ struct zdpu_build *zdpu_compile(const struct zdpu_network *network,
 		    (zdpu_context_has(&ctx, ZDPU_COMPILE_REQUIRE_DPU) &&
 		     require_dpu(build->exe, err)) ||
 		    (build->format == ZDPU_BUILD_XMODEL && !build->unchanged &&
-		     zdpu_export_xmodel(&ctx, build->exe, &build->file))) {
+		     zdpu_export_xmodel(&ctx, build->exe, &build->file)) ||
+		    warn_of_missing_ops(&ctx, build)) {
 			zdpu_network_blame(network, err);
 			zdpu_build_del(build);
 			build = NULL;

@@ -91,6 +91,19 @@ static int check_shapes(const struct zdpu_graph *graph, const struct zdpu_import
 	return 0;
 }
 
+/* There is no code to keep or to check against, so it is as a network that was just quantized. */
+static int recover(struct zdpu_network *network, struct zdpu_blob *file, bool cut,
+		   struct zdpu_error *err)
+{
+	network->graph = zdpu_xmodel_recover(file, err);
+	if (!network->graph)
+		return err->code;
+	network->quantized = true;
+	if (cut)
+		zdpu_forget_placement(network->graph);
+	return 0;
+}
+
 static int read_compiled(struct zdpu_network *network, struct zdpu_blob *file, bool cut,
 			 struct zdpu_error *err)
 {
@@ -98,7 +111,8 @@ static int read_compiled(struct zdpu_network *network, struct zdpu_blob *file, b
 	struct zdpu_graph **graph;
 
 	if (!exe)
-		return err->code;
+		return err->code == ZDPU_ERROR_MISMATCH ? recover(network, file, cut, err) :
+							  err->code;
 	graph = exe->source ? &exe->source : &exe->graph;
 	network->graph = *graph;
 	network->metadata = exe->metadata;
@@ -130,6 +144,41 @@ static int read_graph(struct zdpu_network *network, struct zdpu_blob *file,
 		return err->code;
 	return check_shapes(network->graph, options, err) ?:
 		       zdpu_import_cut(network->graph, options, err);
+}
+
+static bool any_custom_op(void *registry, const char *type)
+{
+	return true;
+}
+
+/*
+ * Unknown operators become custom ones if the file declares the shapes of their results. If not,
+ * the graph ends at @cut, which is before them.
+ */
+static int read_despite_unknown(struct zdpu_network *network, struct zdpu_blob *file,
+				struct zdpu_import_options options, const struct zdpu_cut *cut,
+				struct zdpu_error *err)
+{
+	const struct zdpu_error why = *err;
+
+	options.cut = NULL;
+	options.custom_known = any_custom_op;
+	zdpu_metadata_fini(&network->metadata);
+	if (!read_graph(network, file, &options, err))
+		return 0;
+	if (err->code == -ENOMEM)
+		return -ENOMEM;
+	*err = why;
+	if (!cut->names.count)
+		return err->code;
+	options.custom_known = custom_known;
+	options.outputs = cut->names.items;
+	options.output_count = cut->names.count;
+	zdpu_metadata_fini(&network->metadata);
+	if (read_graph(network, file, &options, err))
+		return err->code;
+	return zdpu_graph_warn(network->graph, err, "unknown-operator",
+			       "This is only what comes before the %s", why.message);
 }
 
 static void show_metadata(struct zdpu_network *network)
@@ -185,11 +234,12 @@ static int load(struct zdpu_network *network, struct zdpu_blob *file,
 	struct zdpu_network_options options;
 	struct zdpu_import_options import;
 	struct zdpu_input_shape *shapes;
+	struct zdpu_cut cut = { 0 };
 	int ret;
 
 	if (zdpu_sized_copy(&options, sizeof(options), given, "zdpu_network_options", err))
 		return err->code;
-	if (options.flags)
+	if (options.flags & ~ZDPU_NETWORK_ALLOW_UNKNOWN_OPS)
 		return zdpu_fail(err, -EINVAL, "unknown flags 0x%x", options.flags);
 	if (options.signature && network->format != ZDPU_FORMAT_TFLITE)
 		return zdpu_fail(err, -EINVAL, "{signature} is for TFLite models, and this is %s",
@@ -206,11 +256,15 @@ static int load(struct zdpu_network *network, struct zdpu_blob *file,
 		.outputs = options.outputs,
 		.signature = options.signature,
 		.metadata = &network->metadata,
+		.cut = &cut,
 		.custom_known = custom_known,
 		.custom_infer = custom_infer,
 		.custom_context = options.registry,
 	};
 	ret = convert_shapes(&options, shapes, err) ?: read_graph(network, file, &import, err);
+	if (ret == -ENOTSUP && !network->graph && (options.flags & ZDPU_NETWORK_ALLOW_UNKNOWN_OPS))
+		ret = read_despite_unknown(network, file, import, &cut, err);
+	zdpu_cut_fini(&cut);
 	free(shapes);
 	return ret ?: describe(network, err);
 }

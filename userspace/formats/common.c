@@ -51,12 +51,11 @@ int zdpu_unknown_ops_report(const struct zdpu_unknown_ops *unknown, struct zdpu_
 		zdpu_buffer_printf(&list, " and perhaps others");
 	ret = zdpu_buffer_status(&list, err);
 	if (!ret)
-		ret = zdpu_fail(
-			err, -ENOTSUP,
-			"unknown operator%s %s; supply %s with {plugins}, or end the graph earlier with {outputs}",
-			several ? "s" : "", list.data, several ? "them" : "it");
+		ret = zdpu_fail(err, -ENOTSUP, "unknown operator%s %s; supply %s with {plugins}%s",
+				several ? "s" : "", list.data, several ? "them" : "it",
+				unknown->cut ? "" : ", or end the model earlier");
 	zdpu_buffer_fini(&list);
-	return ret;
+	return ret == -ENOTSUP && unknown->cut ? zdpu_cut_advise(unknown->cut, err) : ret;
 }
 
 struct zdpu_node *zdpu_import_custom(const struct zdpu_custom_draft *draft,

@@ -13,6 +13,7 @@ struct zdpu_unknown_ops {
 		char type[64], first_node[64];
 		size_t uses;
 	} ops[32];
+	const struct zdpu_cut *cut; /* the outputs that avoid them, if the importer found those */
 };
 
 bool zdpu_import_is_custom(const struct zdpu_import_options *options, const char *type);

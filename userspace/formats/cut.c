@@ -44,10 +44,9 @@ static int keep_tensor(struct zdpu_cut *cut, enum zdpu_origin *origins,
 		origins[tensor->id] = ZDPU_ORIGIN_KEPT;
 		tensor = tensor->producer->inputs[0];
 	}
-	return zdpu_cut_keep(cut, &origins[tensor->id],
-			     *tensor->name || !tensor->producer ? tensor->name :
-								  tensor->producer->name,
-			     err);
+	return zdpu_cut_keep(
+		cut, &origins[tensor->id],
+		*tensor->name || !tensor->producer ? tensor->name : tensor->producer->name, err);
 }
 
 int zdpu_cut_graph(struct zdpu_cut *cut, const struct zdpu_graph *graph, zdpu_avoid_fn *avoid,

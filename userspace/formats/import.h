@@ -8,6 +8,7 @@
 #define ZDPU_FORMATS_IMPORT_H
 
 #include "container/metadata.h"
+#include "formats/cut.h"
 #include "ir/infer.h"
 
 /* Protocol Buffers and FlatBuffers both end here; larger ONNX models keep their weights outside. */
@@ -39,6 +40,8 @@ struct zdpu_import_options {
 	const char *signature; /* of a TFLite model */
 	/* Receives what the file says of its preprocessing and classes. */
 	struct zdpu_metadata *metadata;
+	/* If operators are unknown, receives the outputs that avoid them; or NULL. */
+	struct zdpu_cut *cut;
 
 	/* Whether the caller has an operator that the importer does not. */
 	bool (*custom_known)(void *context, const char *type);

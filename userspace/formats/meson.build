@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 
 # A board runs AMD's compiled files too, so both libraries read those.
-core_sources += files('compiled.c', 'cut.c')
+core_sources += files('compiled.c', 'cut.c', 'volume.c')
 subdir('xmodel')
 
 if get_option('compiler')
@@ -12,7 +12,6 @@ if get_option('compiler')
     'import.c',
     'recurrent.c',
     'ultralytics.c',
-    'volume.c',
   )
   subdir('onnx')
   subdir('tflite')

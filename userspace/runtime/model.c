@@ -12,41 +12,13 @@
 
 #define MODEL_FLAGS (ZDPU_MODEL_COMPATIBLE_TARGET | ZDPU_MODEL_ALLOW_UNKNOWN_OPS)
 
-/* Quoted names for a message, without repeats, cut short when there is no more room. */
-struct name_list {
-	char text[1024];
-};
-
-static void list_name(struct name_list *list, const char *name)
-{
-	size_t length = strlen(list->text);
-	char quoted[256];
-
-	snprintf(quoted, sizeof(quoted), "'%.250s'", name);
-	if (!strstr(list->text, quoted))
-		snprintf(list->text + length, sizeof(list->text) - length, "%s%s",
-			 length ? ", " : "", quoted);
-}
-
 static int check_custom_ops(const struct zdpu_model *model, struct zdpu_error *err)
 {
 	const struct zdpu_executable *exe = model->exe;
-	struct name_list missing = { "" };
+	const struct zdpu_suppliers suppliers = { zdpu_registry_find, model->registry,
+						  model->device->backend && !exe->source };
 
-	zdpu_for_each_node(node, exe->graph) {
-		bool on_device = model->device->backend && node->part != ZDPU_NO_PART &&
-				 exe->parts.items[node->part].on_dpu;
-
-		if (node->op == ZDPU_OP_CUSTOM && !on_device &&
-		    !zdpu_registry_find(model->registry, node->attrs.text))
-			list_name(&missing, node->attrs.text);
-	}
-	if (*missing.text)
-		return zdpu_fail(
-			err, -ENOTSUP,
-			"the model has custom operators that nothing supplies: %s; register them, or load a plugin ({plugins} FILE.so)",
-			missing.text);
-	return 0;
+	return zdpu_check_supplied(exe->source ?: exe->graph, &suppliers, err);
 }
 
 static int check_target(struct zdpu_model *model, uint32_t flags, struct zdpu_error *err)
@@ -306,13 +278,13 @@ const struct zdpu_port_info *zdpu_model_part_output(const struct zdpu_model *mod
 static int find_port(const struct zdpu_ports *ports, const char *what, const char *name,
 		     struct zdpu_error *err)
 {
-	struct name_list names = { "" };
+	struct zdpu_name_list names = { "" };
 
 	for (size_t i = 0; i < ports->count; i++)
 		if (!strcmp(ports->infos[i].name, name))
 			return (int)i;
 	for (size_t i = 0; i < ports->count; i++)
-		list_name(&names, ports->infos[i].name);
+		zdpu_list_name(&names, ports->infos[i].name);
 	return zdpu_fail(err, -ENOENT, "the model has no %s '%.250s'; it has %s", what, name,
 			 ports->count ? names.text : "none");
 }

@@ -341,23 +341,39 @@ static int inspect_all(struct job *job, bool must_be_on_dpu, struct zdpu_error *
 	return ret;
 }
 
+/* A model with unknown operators is still refused, but only after a report on the rest of it. */
+static int open_what_is_known(struct job *job, struct zdpu_error *refusal, struct zdpu_error *err)
+{
+	if (!job_open_network(job, err))
+		return 0;
+	if (job->network || err->code != -ENOTSUP || given(job->options, OPT(CALIB)))
+		return err->code;
+	*refusal = *err;
+	job->network_flags = ZDPU_NETWORK_ALLOW_UNKNOWN_OPS;
+	return job_open_network(job, err);
+}
+
 static int inspect_main(const struct options *options, struct zdpu_error *err)
 {
 	bool must_be_on_dpu = given(options, OPT(REQUIRE_DPU));
 	struct options rest = *options;
 	struct job job = { .options = &rest };
+	struct zdpu_error refusal = { 0 };
 	int ret;
 
 	/* The compiler would stop at a fallback, and the report on it is what the user is after. */
 	rest.given &= ~OPT(REQUIRE_DPU);
-	if (wants_all_targets(options)) {
+	if (wants_all_targets(options))
 		rest.target = NULL;
+	ret = open_what_is_known(&job, &refusal, err);
+	if (!ret && wants_all_targets(options))
 		ret = inspect_all(&job, must_be_on_dpu, err);
-	} else {
+	else if (!ret)
 		ret = inspect_one(&job, must_be_on_dpu, err);
-	}
 	job_fini(&job);
-	return ret;
+	if (refusal.code)
+		*err = refusal;
+	return refusal.code ?: ret;
 }
 
 const struct command inspect_command = {

@@ -14,6 +14,7 @@ struct onnx_symbol {
 	const Zdpu__Onnx__ValueInfo *declared; /* or NULL */
 	struct onnx_value value;	       /* once it is known */
 	bool needed;
+	enum zdpu_origin origin; /* only while looking for a way round unknown operators */
 };
 
 struct onnx_scope {

@@ -8,7 +8,8 @@
 struct onnx_function {
 	const char *domain, *name, *overload;
 	const Zdpu__Onnx__Function *proto;
-	size_t size; /* in nodes, with its own calls inlined; 0 until it has been surveyed */
+	size_t size;  /* in nodes, with its own calls inlined; 0 until it has been surveyed */
+	bool unknown; /* its body has an unknown operator */
 };
 
 /* A node's name in the file, to find those that share one. */
@@ -84,6 +85,16 @@ static int too_many_nodes(struct zdpu_error *err)
 			 ZDPU_MAX_NODES);
 }
 
+/* For a function, only once it has been surveyed. */
+static bool is_unknown(const struct onnx_reader *r, const Zdpu__Onnx__Node *node)
+{
+	const struct onnx_function *function = function_of(r, node);
+
+	if (function)
+		return function->unknown;
+	return !op_of(node) && !is_if(node) && !zdpu_import_is_custom(r->options, type_of(node));
+}
+
 /* Gathers unknown operators, and adds to @size the nodes that inlining will give. */
 static int survey(struct onnx_reader *r, Zdpu__Onnx__Node *const *nodes, size_t count, int depth,
 		  struct zdpu_unknown_ops *unknown, size_t *size)
@@ -99,13 +110,67 @@ static int survey(struct onnx_reader *r, Zdpu__Onnx__Node *const *nodes, size_t 
 				   unknown, &body))
 				return r->b.err->code;
 			function->size = body;
+			for (size_t j = 0; j < function->proto->n_node; j++)
+				function->unknown |= is_unknown(r, function->proto->node[j]);
 		}
 		*size += function ? function->size : 1;
 		if (*size > ZDPU_MAX_NODES)
 			return too_many_nodes(r->b.err);
-		if (!function && !op_of(nodes[i]) && !is_if(nodes[i]) &&
-		    !zdpu_import_is_custom(r->options, type_of(nodes[i])))
+		if (!function && is_unknown(r, nodes[i]))
 			zdpu_unknown_ops_add(unknown, type_of(nodes[i]), onnx_node_name(nodes[i]));
+	}
+	return 0;
+}
+
+static int trace_origin(const struct onnx_scope *scope, const Zdpu__Onnx__Node *node,
+			struct zdpu_cut *cut)
+{
+	enum zdpu_origin origin =
+		is_unknown(scope->reader, node) ? ZDPU_ORIGIN_AVOIDED : ZDPU_ORIGIN_CONSTANT;
+	struct onnx_symbol *symbol;
+
+	for (size_t i = 0; i < node->n_input; i++) {
+		symbol = onnx_scope_find(scope, node->input[i]);
+		if (symbol)
+			origin = zdpu_origin_join(origin, symbol->origin);
+	}
+	/* Sizes are fixed, so what is computed from them alone is constant. */
+	if (origin != ZDPU_ORIGIN_AVOIDED && !strcmp(type_of(node), "Shape"))
+		origin = ZDPU_ORIGIN_CONSTANT;
+	for (size_t i = 0; origin == ZDPU_ORIGIN_AVOIDED && i < node->n_input; i++) {
+		symbol = onnx_scope_find(scope, node->input[i]);
+		if (symbol &&
+		    zdpu_cut_keep(cut, &symbol->origin, symbol->name, scope->reader->b.err))
+			return -ENOMEM;
+	}
+	for (size_t i = 0; i < node->n_output; i++) {
+		symbol = onnx_scope_find(scope, node->output[i]);
+		if (symbol)
+			symbol->origin = origin;
+	}
+	return 0;
+}
+
+/* Finds where to end the main graph so that no unknown operator is needed. */
+static int find_cut(const struct onnx_scope *scope, struct zdpu_cut *cut)
+{
+	const struct zdpu_import_options *options = scope->reader->options;
+	const Zdpu__Onnx__Graph *graph = scope->reader->model->graph;
+
+	zdpu_vec_for_each(symbol, &scope->symbols)
+		if (!symbol->node && !symbol->initializer)
+			symbol->origin = ZDPU_ORIGIN_INPUT;
+	zdpu_vec_for_each(node, &scope->order)
+		if (trace_origin(scope, *node, cut))
+			return -ENOMEM;
+	for (size_t i = 0; i < (options->output_count ?: graph->n_output); i++) {
+		struct onnx_symbol *symbol =
+			onnx_scope_find(scope, options->output_count ? options->outputs[i] :
+								       graph->output[i]->name);
+
+		if (symbol &&
+		    zdpu_cut_keep(cut, &symbol->origin, symbol->name, scope->reader->b.err))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -121,6 +186,10 @@ static int check_operators(const struct onnx_scope *scope)
 		return err->code;
 	ret = survey(scope->reader, scope->order.items, scope->order.count, scope->depth, unknown,
 		     &size);
+	if (!ret && unknown->count && !scope->depth && scope->reader->options->cut) {
+		unknown->cut = scope->reader->options->cut;
+		ret = find_cut(scope, scope->reader->options->cut);
+	}
 	if (!ret)
 		ret = zdpu_unknown_ops_report(unknown, err);
 	free(unknown);

@@ -170,21 +170,74 @@ static const char *operation_name(struct zdpu_tflite *t, const struct operation 
 				   op->type;
 }
 
+static bool is_unknown(const struct zdpu_tflite *t, const struct operation *op)
+{
+	return op->needed && !op->rule && !zdpu_import_is_custom(t->options, op->type);
+}
+
+/* @origins is by tensor. */
+static int trace_origin(struct zdpu_tflite *t, const struct operation *op,
+			enum zdpu_origin *origins)
+{
+	enum zdpu_origin origin = is_unknown(t, op) ? ZDPU_ORIGIN_AVOIDED : ZDPU_ORIGIN_CONSTANT;
+
+	for (size_t i = 0; i < op->inputs.count; i++)
+		if (zdpu_fb_integer_at(op->inputs, i) != LEFT_OUT)
+			origin = zdpu_origin_join(origin,
+						  origins[zdpu_fb_integer_at(op->inputs, i)]);
+	for (size_t i = 0; origin == ZDPU_ORIGIN_AVOIDED && i < op->inputs.count; i++) {
+		int64_t index = zdpu_fb_integer_at(op->inputs, i);
+		const char *name;
+
+		if (index == LEFT_OUT)
+			continue;
+		name = zdpu_tflite_name(t, index);
+		if (!name || zdpu_cut_keep(t->options->cut, &origins[index], name, t->b.err))
+			return -ENOMEM;
+	}
+	for (size_t i = 0; i < op->outputs.count; i++)
+		origins[zdpu_fb_integer_at(op->outputs, i)] = origin;
+	return 0;
+}
+
+/* Finds where to end the model so that no unknown operator is needed. */
+static int find_cut(struct walk *w)
+{
+	struct zdpu_tflite *t = w->t;
+	enum zdpu_origin *origins =
+		zdpu_arena_alloc(&t->arena, t->tensors.count, sizeof(*origins), t->b.err);
+
+	if (!origins)
+		return -ENOMEM;
+	for (size_t i = 0; i < t->inputs.count; i++)
+		origins[zdpu_fb_integer_at(t->inputs, i)] = ZDPU_ORIGIN_INPUT;
+	for (struct operation *op = w->operations; op < w->operations + t->operators.count; op++)
+		if (op->needed && trace_origin(t, op, origins))
+			return -ENOMEM;
+	for (size_t i = 0; i < w->ends.count; i++)
+		if (zdpu_cut_keep(t->options->cut, &origins[w->ends.items[i].tensor],
+				  w->ends.items[i].name, t->b.err))
+			return -ENOMEM;
+	return 0;
+}
+
 static int refuse_unknown(struct walk *w)
 {
 	struct zdpu_tflite *t = w->t;
-	struct zdpu_unknown_ops unknown = { 0 };
+	struct zdpu_unknown_ops unknown = { .cut = t->options->cut };
 
 	for (struct operation *op = w->operations; op < w->operations + t->operators.count; op++) {
 		const char *name;
 
-		if (!op->needed || op->rule || zdpu_import_is_custom(t->options, op->type))
+		if (!is_unknown(t, op))
 			continue;
 		name = operation_name(t, op);
 		if (!name)
 			return -ENOMEM;
 		zdpu_unknown_ops_add(&unknown, op->type, name);
 	}
+	if (unknown.count && unknown.cut && find_cut(w))
+		return -ENOMEM;
 	return zdpu_unknown_ops_report(&unknown, t->b.err);
 }
 

@@ -107,6 +107,9 @@ float zdpu_xattr_float(struct zdpu_xattrs attrs, const char *name, float fallbac
 
 	if (value->has_f64)
 		return (float)value->f64;
+	/* Python writes a whole number as an integer. */
+	if (value->has_i32)
+		return (float)value->i32;
 	return value->has_f32 ? value->f32 : fallback;
 }
 

@@ -207,8 +207,14 @@ static struct zdpu_tensor *conv_bias(struct zdpu_xreader *r, int product_positio
 {
 	struct zdpu_tensor *bias = zdpu_xreader_operand(r, "bias", 0);
 
-	if (!bias || !zdpu_xop_operand(&r->file, r->op, "bias", 0)->from_blob ||
-	    bias->position <= product_position + 1)
+	if (!bias || bias->position <= product_position + 1)
+		return bias;
+	if (r->program && r->storage == ZDPU_XSTORAGE_IN_OPS)
+		return zdpu_xreader_fail(
+			r, -EINVAL,
+			"its bias is finer than its products, and the file does not say whether the compiler for %s shifted it",
+			zdpu_xfile_target(&r->file).text);
+	if (!zdpu_xop_operand(&r->file, r->op, "bias", 0)->from_blob)
 		return bias;
 	return zdpu_with_position(zdpu_xreader_constant(r, bias, bias->shape, bias->data),
 				  product_position + 1);
@@ -305,6 +311,35 @@ struct zdpu_tensor *zdpu_xmodel_matmul(struct zdpu_xreader *r, enum zdpu_op op)
 	}
 	y = ZDPU_EMIT(&r->b, op, NULL, in[0], transposed ? swap_last_axes(r, in[1]) : in[1]);
 	return biased ? ZDPU_EMIT(&r->b, ZDPU_OP_ADD, NULL, zdpu_xreader_place(r, y), in[2]) : y;
+}
+
+/* Caffe's dense layer, which flattens its input from "axis" on. */
+struct zdpu_tensor *zdpu_xmodel_inner_product(struct zdpu_xreader *r, enum zdpu_op op)
+{
+	struct zdpu_tensor *in[3] = { zdpu_xreader_operand(r, "input", 0),
+				      zdpu_xreader_operand(r, "weights", 0) };
+	bool biased = zdpu_xop_operand(&r->file, r->op, "bias", 0);
+	int axis = zdpu_xattr_int(r->op->attrs, "axis", 1);
+	const struct zdpu_rearrangement unchanged = { 0 };
+	struct zdpu_shape rows;
+	int64_t length;
+
+	if (biased)
+		in[2] = zdpu_xreader_operand(r, "bias", 0);
+	if (!in[0] || !in[1])
+		return NULL;
+	rows = in[0]->shape;
+	axis += axis < 0 ? rows.rank : 0;
+	length = axis >= 0 && axis < rows.rank ? zdpu_shape_product(&rows, axis, rows.rank) : 0;
+	if (!length || zdpu_tensor_elements(in[1]) % length)
+		return zdpu_xreader_fail(r, -EINVAL, "its weights do not fit its input");
+	rows.dim[axis] = length;
+	rows.rank = axis + 1;
+	in[0] = zdpu_emit_reshape(&r->b, in[0], rows);
+	in[1] = rearrange(r, in[1], &unchanged,
+			  ZDPU_SHAPE(zdpu_tensor_elements(in[1]) / length, length));
+	return zdpu_emit_reshape(
+		&r->b, zdpu_xreader_place(r, zdpu_emit(&r->b, op, NULL, 2 + biased, in)), r->shape);
 }
 
 void zdpu_xmodel_reciprocal(int height, int width, int *factor, int *shift)

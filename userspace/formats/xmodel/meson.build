@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: MIT
 core_sources += protobuf_c.process('xmodel.proto')
 core_sources += files(
+  'catalogue.c',
   'draft.c',
   'file.c',
+  'foreign.c',
   'layers.c',
   'ops.c',
   'read.c',
+  'torch.c',
   'write.c',
   'write_ops.c',
 )

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "formats/xmodel/functions.h"
 #include "ir/custom.h"
 #include "ir/infer.h"
 #include "ir/text.h"
@@ -97,9 +98,9 @@ bool zdpu_xreader_activation(const struct zdpu_xreader *r, enum zdpu_activation 
 }
 
 /* An axis outside the shape stays outside it, for inference to refuse. */
-static int read_axis(const struct zdpu_xreader *r, size_t index, int rank)
+static int read_axis(const struct zdpu_xreader *r, int rank)
 {
-	int axis = zdpu_xattr_item(r->op->attrs, "axis", index, -1);
+	int axis = zdpu_xattr_item(r->op->attrs, "axis", 0, -1);
 
 	return axis < 0 ? axis + rank : axis;
 }
@@ -135,7 +136,9 @@ static struct zdpu_tensor *read_const(struct zdpu_xreader *r, enum zdpu_op op)
 	struct zdpu_tensor *constant;
 	struct zdpu_blob *data;
 
-	r->op->from_blob = r->program && !bytes.len && zdpu_shape_elements(&r->shape);
+	/* Old compilers keep a copy, but only the parameters are known to follow our rules. */
+	r->op->from_blob = r->program && zdpu_shape_elements(&r->shape) &&
+			   (!bytes.len || r->storage == ZDPU_XSTORAGE_IN_PARAMETERS);
 	data = r->op->from_blob ? slice_parameters(r) :
 				  zdpu_blob_copy(bytes.data, bytes.len, r->b.err);
 	if (!data)
@@ -340,7 +343,7 @@ static struct zdpu_tensor *read_scale(struct zdpu_xreader *r, enum zdpu_op op)
 
 	if (zdpu_xop_operand(&r->file, r->op, "bias", 0))
 		in[count++] = zdpu_xreader_operand(r, "bias", 0);
-	return zdpu_emit(&r->b, op, ZDPU_ATTRS(.axis = read_axis(r, 0, r->shape.rank)), count, in);
+	return zdpu_emit(&r->b, op, ZDPU_ATTRS(.axis = read_axis(r, r->shape.rank)), count, in);
 }
 
 /* Softmax, the arg reductions and concat. */
@@ -353,8 +356,8 @@ static struct zdpu_tensor *read_along_axis(struct zdpu_xreader *r, enum zdpu_op 
 	in = some_operands(r, &count);
 	if (!in)
 		return NULL;
-	attrs.axis = read_axis(r, 0, in[0]->shape.rank);
-	if (op != ZDPU_OP_ARG_MAX)
+	attrs.axis = read_axis(r, in[0]->shape.rank);
+	if (op != ZDPU_OP_ARG_MAX && op != ZDPU_OP_ARG_MIN)
 		return zdpu_emit(&r->b, op, &attrs, count, in);
 
 	attrs.keep_dims = r->shape.rank == in[0]->shape.rank;
@@ -365,7 +368,7 @@ static struct zdpu_tensor *read_along_axis(struct zdpu_xreader *r, enum zdpu_op 
 
 static struct zdpu_tensor *read_stack(struct zdpu_xreader *r, enum zdpu_op op)
 {
-	int axis = read_axis(r, 0, r->shape.rank), count;
+	int axis = read_axis(r, r->shape.rank), count;
 	struct zdpu_tensor **in = some_operands(r, &count);
 	struct zdpu_shape piece = r->shape;
 
@@ -385,11 +388,7 @@ static struct zdpu_tensor *read_reduction(struct zdpu_xreader *r, enum zdpu_op o
 
 	if (!x)
 		return NULL;
-	for (size_t i = 0; zdpu_xattr_item(r->op->attrs, "axis", i, INT_MIN) != INT_MIN; i++) {
-		int axis = read_axis(r, i, x->shape.rank);
-
-		attrs.axes |= 1U << (axis >= 0 && axis < ZDPU_MAX_RANK ? axis : ZDPU_MAX_RANK);
-	}
+	attrs.axes = zdpu_xreader_axes(r, "axis", x->shape.rank);
 	attrs.keep_dims = zdpu_xattr_int(r->op->attrs, "keep_dims", 0);
 	y = zdpu_xreader_place(r, ZDPU_EMIT(&r->b, op, &attrs, x));
 	/* The format has no scalars. */
@@ -662,11 +661,7 @@ static struct zdpu_tensor *read_custom(struct zdpu_xreader *r, enum zdpu_op op)
 	return y && zdpu_custom_emit(&draft, 1, &y) ? y : NULL;
 }
 
-static const struct handler {
-	const char *type;
-	zdpu_xop_fn *read;
-	enum zdpu_op op;
-} handlers[] = {
+static const struct zdpu_xhandler handlers[] = {
 	{ "const", read_const },
 	{ "data", read_data },
 	{ "fix", read_fix, ZDPU_OP_FAKE_QUANT },
@@ -681,6 +676,7 @@ static const struct handler {
 	{ "transposed-conv2d", zdpu_xmodel_conv, ZDPU_OP_CONV_TRANSPOSE },
 	{ "transposed-depthwise-conv2d", zdpu_xmodel_conv, ZDPU_OP_CONV_TRANSPOSE },
 	{ "matmul", zdpu_xmodel_matmul, ZDPU_OP_MATMUL },
+	{ "inner-product", zdpu_xmodel_inner_product, ZDPU_OP_DENSE },
 	{ "scale", read_scale, ZDPU_OP_AFFINE },
 	{ "pool", zdpu_xmodel_pool, ZDPU_OP_MAX_POOL },
 	{ "maxpool2d", zdpu_xmodel_pool, ZDPU_OP_MAX_POOL },
@@ -717,6 +713,7 @@ static const struct handler {
 	{ "reduction_sum", read_reduction, ZDPU_OP_REDUCE_SUM },
 	{ "reduction_product", read_reduction, ZDPU_OP_REDUCE_PROD },
 	{ "argmax", read_along_axis, ZDPU_OP_ARG_MAX },
+	{ "argmin", read_along_axis, ZDPU_OP_ARG_MIN },
 	{ "softmax", read_along_axis, ZDPU_OP_SOFTMAX },
 
 	{ "concat", read_along_axis, ZDPU_OP_CONCAT },
@@ -725,11 +722,13 @@ static const struct handler {
 	{ "flatten", read_reshape, ZDPU_OP_RESHAPE },
 	{ "squeeze", read_reshape, ZDPU_OP_RESHAPE },
 	{ "identity", read_reshape, ZDPU_OP_RESHAPE },
+	{ "placeholder", read_reshape, ZDPU_OP_RESHAPE },
 	{ "transpose", read_transpose, ZDPU_OP_TRANSPOSE },
 	{ "resize", read_resize, ZDPU_OP_RESIZE },
 	{ "upsample", read_resize, ZDPU_OP_RESIZE },
 	{ "downsample", read_downsample, ZDPU_OP_SLICE },
 	{ "tile", read_tile, ZDPU_OP_SPACE_TO_DEPTH },
+	{ "gstiling", read_tile, ZDPU_OP_SPACE_TO_DEPTH },
 	{ "pixel-shuffle", read_pixel_shuffle, ZDPU_OP_DEPTH_TO_SPACE },
 	{ "strided_slice", read_strided_slice, ZDPU_OP_SLICE },
 	{ "pad", read_pad, ZDPU_OP_PAD },
@@ -743,14 +742,62 @@ const char *zdpu_xmodel_type(enum zdpu_op op)
 	return NULL;
 }
 
-static struct handler find_handler(const struct zdpu_xop *op)
+static struct zdpu_tensor *read_known(struct zdpu_xreader *r, const struct zdpu_xhandler *handler)
 {
+	struct zdpu_tensor *y = handler->read(r, handler->op);
+
+	if (y && y->dtype == ZDPU_FLOAT32 && r->dtype == ZDPU_FIX8)
+		y = ZDPU_EMIT(&r->b, ZDPU_OP_CONVERT, ZDPU_ATTRS(.dtype = ZDPU_FIX8), y);
+	if (y && (y->dtype != r->dtype || !zdpu_shape_equal(&y->shape, &r->shape)))
+		return zdpu_xreader_fail(r, -EINVAL, "it gives %s %s, but the file says %s %s",
+					 zdpu_dtype_name(y->dtype), zdpu_shape_text(&y->shape).text,
+					 zdpu_dtype_name(r->dtype),
+					 zdpu_shape_text(&r->shape).text);
+	return y;
+}
+
+/* A form that we do not understand is for AMD's instructions, or for a plugin. */
+static struct zdpu_tensor *read_as_custom(struct zdpu_xreader *r)
+{
+	bool has_code = r->program && r->storage == ZDPU_XSTORAGE_NATIVE;
+	const struct zdpu_error why = *r->b.err;
+
+	if (zdpu_graph_note(r->b.graph, r->b.err, has_code ? "vendor-only" : "plugin-only",
+			    "Only %s can run '%s': %s.",
+			    has_code ? "AMD's instructions" : "a plugin", r->op->name, why.message))
+		return NULL;
+	return read_custom(r, ZDPU_OP_CUSTOM);
+}
+
+static const struct zdpu_xhandler *find_handler(const struct zdpu_xop *op)
+{
+	static const struct zdpu_xhandler own = { .read = read_own };
+
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
 		if (zdpu_xop_is(op, handlers[i].type))
-			return handlers[i];
-	if (!strncmp(op->type, ZDPU_XMODEL_OWN_TYPE, strlen(ZDPU_XMODEL_OWN_TYPE)))
-		return (struct handler){ .read = read_own };
-	return (struct handler){ .read = read_custom };
+			return &handlers[i];
+	return strncmp(op->type, ZDPU_XMODEL_OWN_TYPE, strlen(ZDPU_XMODEL_OWN_TYPE)) ? NULL : &own;
+}
+
+static struct zdpu_tensor *read_any(struct zdpu_xreader *r)
+{
+	const struct zdpu_xhandler *basic = find_handler(r->op);
+	const struct zdpu_xhandler *other =
+		zdpu_xmodel_catalogue_op(r->op) ?: zdpu_xmodel_torch_op(r->op);
+	struct zdpu_tensor *y;
+
+	if (!basic && !other)
+		return read_custom(r, ZDPU_OP_CUSTOM);
+	y = read_known(r, basic ?: other);
+	if (y || r->b.err->code == -ENOMEM)
+		return y;
+	/*
+	 * For the rarer ops, shapes that do not fit may only mean that we misread them. For the
+	 * others they mean damage, and a quantized file that rounds to 4 bits is better refused.
+	 */
+	if (!basic || (r->b.err->code == -ENOTSUP && r->op->subgraph))
+		return read_as_custom(r);
+	return NULL;
 }
 
 static int read_declaration(struct zdpu_xreader *r, struct zdpu_xop *op)
@@ -771,25 +818,14 @@ static int read_declaration(struct zdpu_xreader *r, struct zdpu_xop *op)
 
 int zdpu_xmodel_translate(struct zdpu_xreader *r, struct zdpu_xop *op)
 {
-	struct handler handler = find_handler(op);
 	size_t old_tensors = r->b.graph->tensor_ids;
 	struct zdpu_tensor *y;
 
 	if (read_declaration(r, op))
 		return r->b.err->code;
-	y = handler.read(r, handler.op);
-	/* AMD's instructions can run a form that we do not understand. */
-	if (!y && r->program && r->b.err->code == -ENOTSUP &&
-	    !zdpu_graph_note(r->b.graph, r->b.err, "vendor-only",
-			     "Only AMD's instructions can run '%s': %s.", op->name,
-			     r->b.err->message))
-		y = read_custom(r, ZDPU_OP_CUSTOM);
+	y = read_any(r);
 	if (!y)
 		return r->b.err->code;
-	if (y->dtype != r->dtype || !zdpu_shape_equal(&y->shape, &r->shape))
-		return zdpu_fail(r->b.err, -EINVAL, "it gives %s %s, but the file says %s %s",
-				 zdpu_dtype_name(y->dtype), zdpu_shape_text(&y->shape).text,
-				 zdpu_dtype_name(r->dtype), zdpu_shape_text(&r->shape).text);
 	if (y->id >= old_tensors)
 		zdpu_xreader_place(r, y);
 	op->tensor = y;

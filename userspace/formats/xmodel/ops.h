@@ -4,7 +4,7 @@
 #define ZDPU_FORMATS_XMODEL_OPS_H
 
 #include "container/program.h"
-#include "formats/xmodel/file.h"
+#include "formats/xmodel/foreign.h"
 #include "ir/builder.h"
 
 /* A node of ours that AMD has no op for: the type's prefix, and the attribute with its text. */
@@ -12,8 +12,8 @@
 #define ZDPU_XMODEL_OWN_ATTRIBUTE "zdpu_node"
 
 /*
- * Which layer each of our instructions works for. The DPU subgraph has a list with a number for each
- * instruction, or 0 for none, and the tensor of each layer's op has that layer's number.
+ * Which layer each of our instructions works for. The DPU subgraph has a list with a number for
+ * each instruction, or 0 for none, and the tensor of each layer's op has that layer's number.
  */
 #define ZDPU_XMODEL_LAYERS "zdpu_layers"
 #define ZDPU_XMODEL_LAYER "zdpu_layer"
@@ -26,6 +26,7 @@ struct zdpu_xreader {
 	struct zdpu_xfile file;
 	struct zdpu_builder b;
 	struct zdpu_program *program; /* of the current subgraph, or NULL */
+	enum zdpu_xstorage storage;
 
 	/* The current op, and what it declares of its result. */
 	struct zdpu_xop *op;
@@ -39,7 +40,13 @@ struct zdpu_xreader {
 /* Like the builder's functions, all of these give NULL once the error is set. */
 typedef struct zdpu_tensor *zdpu_xop_fn(struct zdpu_xreader *r, enum zdpu_op op);
 
-zdpu_xop_fn zdpu_xmodel_conv, zdpu_xmodel_matmul, zdpu_xmodel_pool;
+struct zdpu_xhandler {
+	const char *type;
+	zdpu_xop_fn *read;
+	enum zdpu_op op;
+};
+
+zdpu_xop_fn zdpu_xmodel_conv, zdpu_xmodel_inner_product, zdpu_xmodel_matmul, zdpu_xmodel_pool;
 
 struct zdpu_tensor *zdpu_xreader_operand(struct zdpu_xreader *r, const char *role, size_t index);
 /* A constant with the name, type and position of @like. A NULL @data gives zeroes to fill in. */

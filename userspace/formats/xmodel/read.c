@@ -2,10 +2,12 @@
 /* From an .xmodel to a graph, and for a compiled one to AMD's parts and programs as well. */
 #include <string.h>
 
+#include <zdpu/zdpu.h>
+
+#include "formats/xmodel/foreign.h"
 #include "formats/xmodel/ops.h"
 #include "formats/xmodel/xmodel.h"
 #include "ir/infer.h"
-#include "isa/target.h"
 
 /* The number in a key such as "REG_3". */
 static int region_of(const char *key, struct zdpu_error *err)
@@ -74,10 +76,7 @@ static int read_program(struct zdpu_executable *exe, struct zdpu_program *progra
 {
 	ProtobufCBinaryData code = zdpu_xattr_bytes(attrs, "mc_code");
 	uint64_t fingerprint = zdpu_xattr(attrs, "dpu_fingerprint")->u64;
-	struct zdpu_target target;
 
-	if (zdpu_target_init(&target, fingerprint, err))
-		return zdpu_wrap(err, "compiled for '%s'", zdpu_xattr_text(attrs, "dpu_name"));
 	if (exe->fingerprint && exe->fingerprint != fingerprint)
 		return zdpu_fail(err, -ENOTSUP,
 				 "it is for another target than the subgraph before");
@@ -106,6 +105,9 @@ static int make_binding(struct zdpu_xreader *r, const struct zdpu_xop *placed,
 	int region = zdpu_xattr_int(placed->tensor_attrs, "reg_id", -1);
 	int offset = zdpu_xattr_int(placed->tensor_attrs, "ddr_addr", -1);
 
+	*binding = (struct zdpu_binding){ tensor, region, offset };
+	if (r->storage != ZDPU_XSTORAGE_NATIVE)
+		return 0;
 	if (region < 0 || region >= ZDPU_PROGRAM_REGIONS || offset < 0)
 		return zdpu_fail(r->b.err, -EINVAL, "tensor '%s' has no address",
 				 placed->tensor_name);
@@ -115,7 +117,6 @@ static int make_binding(struct zdpu_xreader *r, const struct zdpu_xop *placed,
 				 placed->tensor_name);
 	if (r->program->regions[region].kind == ZDPU_REGION_WORKSPACE)
 		r->program->regions[region].kind = ZDPU_REGION_INTERFACE;
-	*binding = (struct zdpu_binding){ tensor, region, offset };
 	return 0;
 }
 
@@ -227,7 +228,8 @@ static int read_subgraph(struct zdpu_xreader *r, struct zdpu_executable *exe,
 		return -ENOMEM;
 	if (part.on_dpu) {
 		r->program = &exe->parts.items[r->b.part].program;
-		if (read_program(exe, r->program, subgraph->attrs, r->b.err))
+		if (r->storage != ZDPU_XSTORAGE_IN_OPS &&
+		    read_program(exe, r->program, subgraph->attrs, r->b.err))
 			return zdpu_wrap(r->b.err, "subgraph '%s'", subgraph->message->name);
 	}
 	for (struct zdpu_xop *op = subgraph->first; op; op = op->next)
@@ -275,8 +277,8 @@ static int read_layers(struct zdpu_xreader *r, const struct zdpu_xsubgraph *subg
 	for (const struct zdpu_xop *op = subgraph->first; op; op = op->next)
 		ops++;
 	by_number = zdpu_arena_alloc(&r->b.graph->arena, ops + 1, sizeof(*by_number), r->b.err);
-	program->layers = by_number ? zdpu_blob_new(numbers->n_values * sizeof(*layers), r->b.err) :
-				      NULL;
+	program->layers =
+		by_number ? zdpu_blob_new(numbers->n_values * sizeof(*layers), r->b.err) : NULL;
 	if (!program->layers)
 		return -ENOMEM;
 	for (const struct zdpu_xop *op = subgraph->first; op; op = op->next) {
@@ -287,7 +289,8 @@ static int read_layers(struct zdpu_xreader *r, const struct zdpu_xsubgraph *subg
 	}
 	layers = program->layers->data;
 	for (size_t i = 0; i < numbers->n_values; i++)
-		layers[i] = by_number[(size_t)numbers->values[i] <= ops ? numbers->values[i] : 0] - 1;
+		layers[i] =
+			by_number[(size_t)numbers->values[i] <= ops ? numbers->values[i] : 0] - 1;
 	return 0;
 }
 
@@ -322,20 +325,39 @@ static int read_metadata(struct zdpu_xreader *r, struct zdpu_metadata *metadata)
 	return zdpu_metadata_parse(metadata, text, strlen(text), r->b.graph, r->b.err);
 }
 
-static int read_compiled(struct zdpu_xreader *r, struct zdpu_executable *exe,
-			 const struct zdpu_blob *file)
+static int read_subgraphs(struct zdpu_xreader *r, struct zdpu_executable *exe)
 {
-	if (zdpu_xfile_parse(&r->file, file, true, r->b.err))
-		return r->b.err->code;
 	for (size_t i = 0; i < r->file.subgraph_count; i++)
 		if (read_subgraph(r, exe, &r->file.subgraphs[i]))
 			return r->b.err->code;
-	if (read_ports(r) || read_metadata(r, &exe->metadata))
+	return read_ports(r);
+}
+
+static int read_with_code(struct zdpu_xreader *r, struct zdpu_executable *exe)
+{
+	if (r->storage != ZDPU_XSTORAGE_NATIVE)
+		return zdpu_fail(r->b.err, ZDPU_ERROR_MISMATCH,
+				 "it is compiled for %s, whose instructions zdpu cannot run",
+				 zdpu_xfile_target(&r->file).text);
+	if (read_subgraphs(r, exe) || read_metadata(r, &exe->metadata))
 		return r->b.err->code;
 	return read_all_layers(r, exe) ?: zdpu_executable_verify(exe, r->b.err);
 }
 
-struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_error *err)
+static int read_without_code(struct zdpu_xreader *r, struct zdpu_executable *exe)
+{
+	if (read_subgraphs(r, exe) || zdpu_graph_verify(exe->graph, r->b.err))
+		return r->b.err->code;
+	return zdpu_graph_note(
+		exe->graph, r->b.err, "unchecked-recompilation",
+		"The file was compiled for %s. Its graph and weights were compiled again, and the result could not be checked against the old code.",
+		zdpu_xfile_target(&r->file).text);
+}
+
+typedef int read_fn(struct zdpu_xreader *r, struct zdpu_executable *exe);
+
+static struct zdpu_executable *read_compiled(struct zdpu_blob *file, read_fn *read,
+					     struct zdpu_error *err)
 {
 	struct zdpu_executable *exe = zdpu_executable_new(err);
 	struct zdpu_xreader r = { 0 };
@@ -344,7 +366,8 @@ struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_err
 		return NULL;
 	exe->graph = zdpu_graph_new(err);
 	r.b = zdpu_builder_append(exe->graph, err);
-	if (!exe->graph || read_compiled(&r, exe, file)) {
+	if (!exe->graph || zdpu_xfile_parse(&r.file, file, true, err) ||
+	    zdpu_xfile_storage(&r.file, &r.storage, err) || read(&r, exe)) {
 		zdpu_executable_del(exe);
 		exe = NULL;
 	}
@@ -352,9 +375,28 @@ struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_err
 	return exe;
 }
 
+struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_error *err)
+{
+	return read_compiled(file, read_with_code, err);
+}
+
+struct zdpu_graph *zdpu_xmodel_recover(struct zdpu_blob *file, struct zdpu_error *err)
+{
+	struct zdpu_executable *exe = read_compiled(file, read_without_code, err);
+	struct zdpu_graph *graph;
+
+	if (!exe)
+		return NULL;
+	graph = exe->graph;
+	exe->graph = NULL;
+	zdpu_executable_del(exe);
+	return graph;
+}
+
 static int read_quantized(struct zdpu_xreader *r, const struct zdpu_blob *file)
 {
-	if (zdpu_xfile_parse(&r->file, file, false, r->b.err))
+	if (zdpu_xfile_parse(&r->file, file, false, r->b.err) ||
+	    zdpu_xfile_refuse_recurrent(&r->file, r->b.err))
 		return r->b.err->code;
 	for (size_t i = 0; i < r->file.op_count; i++)
 		if (read_op(r, &r->file.ops[i]))

@@ -18,8 +18,12 @@ enum zdpu_xmodel_kind zdpu_xmodel_kind(const struct zdpu_blob *file);
 /*
  * A compiled file: a fix8 graph with AMD's cuts as its parts, and AMD's programs. The ports of
  * the graph and of each program are sorted by name, as in AMD's runtime.
+ *
+ * For another instruction set it fails with ZDPU_ERROR_MISMATCH if zdpu_xmodel_recover() can give
+ * the graph alone, with AMD's cuts. Otherwise the message says what the file is for.
  */
 struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_error *err);
+struct zdpu_graph *zdpu_xmodel_recover(struct zdpu_blob *file, struct zdpu_error *err);
 
 /* A quantized file: a float graph with FAKE_QUANT nodes. */
 struct zdpu_graph *zdpu_xmodel_import(struct zdpu_blob *file, struct zdpu_error *err);

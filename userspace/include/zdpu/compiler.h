@@ -44,10 +44,17 @@ struct zdpu_named_shape {
 	int64_t shape[ZDPU_MAX_RANK];
 };
 
+/*
+ * Read as much as possible of a model with unknown operators, to report on it. They become custom
+ * operators if the file gives the shapes of their results, and otherwise the network ends before
+ * them. Its builds carry a warning with the code "unknown-operator".
+ */
+#define ZDPU_NETWORK_ALLOW_UNKNOWN_OPS (1u << 0)
+
 /**
  * struct zdpu_network_options - for zdpu_network_open()
  * @size: sizeof(struct zdpu_network_options)
- * @flags: none yet: must be zero
+ * @flags: ZDPU_NETWORK_*
  * @shapes: for inputs with symbolic sizes; a symbolic batch is 1 without
  * @shape_count: the length of @shapes
  * @outputs: the names of tensors to end the model at, in place of its own outputs
