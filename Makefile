@@ -74,7 +74,13 @@ test-neon: build-arm64/build.ninja
 	ninja -C build-arm64 $(NEON_TESTS:%=tests/unit/test_%)
 	meson test -C build-arm64 --no-rebuild --verbose $(NEON_TESTS)
 
-test-e2e: all venv
+# The plug-ins are built only where their headers are, so this gets those and looks again.
+.PHONY: test-plugins-build
+test-plugins-build: build/build.ninja venv
+	meson setup --reconfigure build -Donnxruntime_headers="$$(tools/dev/onnxruntime-headers)" >/dev/null
+	@ninja -C build
+
+test-e2e: test-plugins-build
 	$(VENV)/bin/pytest --numprocesses auto --dist worksteal tests/e2e
 
 .PHONY: test-python test-wheel

@@ -52,6 +52,7 @@ command = executable('zdpu', tool_sources, c_args: tool_args, dependencies: tool
   install: true, install_rpath: command_rpath,
   # The usual relative path needs /proc, which a plain chroot lacks.
   build_rpath: meson.project_build_root() / 'userspace')
+subdir('userspace/plugins')
 if get_option('python') != 'none'
   subdir('userspace/python')
 endif

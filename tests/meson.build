@@ -9,3 +9,6 @@ validator_dep = declare_dependency(
 subdir('unit')
 subdir('compat')
 subdir('fuzz')
+if vart_found
+  subdir('vart')
+endif
