@@ -15,13 +15,16 @@ zdpu-y := \
 	zdpu_device.o \
 	zdpu_dispatch.o \
 	zdpu_drv.o \
+	zdpu_fence.o \
 	zdpu_gem.o \
 	zdpu_job.o \
 	zdpu_layout_per_core.o \
 	zdpu_layout_shared.o \
 	zdpu_memory.o \
+	zdpu_node.o \
 	zdpu_prime.o \
 	zdpu_program.o \
+	zdpu_sched.o \
 	zdpu_submit.o \
 	zdpu_validate.o \
 	zdpu_wipe.o

@@ -3,18 +3,22 @@
  * Open files.
  *
  * Jobs go on after their file is closed, and their fences can be kept for ever, in a sync file or
- * on a dma-buf. Fences point to the scheduler and into this module, so all of those hang on the
- * client's reference count.
+ * on a dma-buf. Fences point to the device and into this module, so both hang on the client's
+ * reference count.
  */
 
 #include <drm/drm_drv.h>
-#include <drm/drm_print.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
 #include "zdpu_client.h"
+#include "zdpu_compat.h"
 #include "zdpu_device.h"
+#include "zdpu_dispatch.h"
 #include "zdpu_drv.h"
+
+/* How long the jobs of a process that is exiting have to start. */
+#define ZDPU_EXIT_GRACE HZ
 
 /* The module's exit waits for the workqueue, so this may drop the last reference to it. */
 static void zdpu_client_release_work(struct work_struct *work)
@@ -22,8 +26,7 @@ static void zdpu_client_release_work(struct work_struct *work)
 	struct zdpu_client *client = container_of(work, struct zdpu_client, release);
 
 	drm_dev_put(&client->zdev->drm);
-	mutex_destroy(&client->push_lock);
-	kfree_rcu(client, rcu);
+	kfree(client);
 	module_put(THIS_MODULE);
 }
 
@@ -37,56 +40,24 @@ void zdpu_client_put(struct zdpu_client *client)
 	kref_put(&client->refcount, zdpu_client_release);
 }
 
-/**
- * zdpu_client_pick_lane() - choose where a new job queues
- * @client: the submitter
- *
- * Return: the lane with the fewest jobs. Any lane would be correct, so races do not matter.
- */
-struct zdpu_lane *zdpu_client_pick_lane(struct zdpu_client *client)
-{
-	struct zdpu_lane *best = client->lanes;
-
-	for (unsigned int i = 1; i < client->zdev->info.core_count; i++) {
-		if (atomic_read(&client->lanes[i].load) < atomic_read(&best->load))
-			best = &client->lanes[i];
-	}
-	return best;
-}
-
-static void zdpu_client_destroy_lanes(struct zdpu_client *client, unsigned int count)
-{
-	for (unsigned int i = 0; i < count; i++) {
-		drm_sched_entity_destroy(&client->lanes[i].entity);
-		dma_fence_put(client->lanes[i].running);
-	}
-}
-
 int zdpu_client_open(struct drm_device *drm, struct drm_file *file)
 {
-	struct zdpu_device *zdev = to_zdpu_device(drm);
-	struct drm_gpu_scheduler *sched = &zdev->sched;
 	struct zdpu_client *client;
+
+	/* A render node comes with a primary one, which has other permissions and global names. */
+	if (drm_is_primary_client(file))
+		return -EACCES;
 
 	client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	if (!client)
 		return -ENOMEM;
 
-	for (unsigned int i = 0; i < zdev->info.core_count; i++) {
-		int ret = drm_sched_entity_init(&client->lanes[i].entity, DRM_SCHED_PRIORITY_NORMAL,
-						&sched, 1, NULL);
-
-		if (ret) {
-			zdpu_client_destroy_lanes(client, i);
-			kfree(client);
-			return ret;
-		}
-	}
-
 	kref_init(&client->refcount);
-	client->zdev = zdev;
-	client->id = file->client_id;
-	mutex_init(&client->push_lock);
+	client->zdev = to_zdpu_device(drm);
+	client->id = zdpu_compat_client_id(file);
+	INIT_LIST_HEAD(&client->queue);
+	INIT_LIST_HEAD(&client->turn);
+	init_waitqueue_head(&client->all_started);
 	INIT_WORK(&client->release, zdpu_client_release_work);
 	drm_dev_get(drm);
 	__module_get(THIS_MODULE);
@@ -95,22 +66,31 @@ int zdpu_client_open(struct drm_device *drm, struct drm_file *file)
 	return 0;
 }
 
+/* Others may be waiting for the client's jobs, so those get their chance to start. */
 void zdpu_client_close(struct drm_device *drm, struct drm_file *file)
 {
 	struct zdpu_client *client = file->driver_priv;
 
-	zdpu_client_destroy_lanes(client, client->zdev->info.core_count);
+	/* A process that is exiting can no longer be killed. */
+	if (current->flags & PF_EXITING)
+		wait_event_timeout(client->all_started, !atomic_read(&client->unstarted),
+				   ZDPU_EXIT_GRACE);
+	else
+		wait_event_killable(client->all_started, !atomic_read(&client->unstarted));
+
+	zdpu_dispatch_close(client);
 	zdpu_client_put(client);
 }
 
-void zdpu_client_show_fdinfo(struct drm_printer *p, struct drm_file *file)
+void zdpu_client_show_fdinfo(struct seq_file *m, struct file *filp)
 {
+	struct drm_file *file = filp->private_data;
 	struct zdpu_client *client = file->driver_priv;
 	const struct drm_zdpu_device_info *info = &client->zdev->info;
 
-	drm_printf(p, "drm-engine-dpu:\t%lld ns\n", atomic64_read(&client->busy_ns));
-	drm_printf(p, "drm-engine-capacity-dpu:\t%u\n", info->core_count);
-	drm_printf(p, "drm-cycles-dpu:\t%lld\n", atomic64_read(&client->cycles));
-	drm_printf(p, "drm-maxfreq-dpu:\t%u MHz\n", info->clock_mhz);
-	drm_show_memory_stats(p, file);
+	zdpu_compat_show_fdinfo(m, filp, client->id);
+	seq_printf(m, "drm-engine-dpu:\t%lld ns\n", atomic64_read(&client->busy_ns));
+	seq_printf(m, "drm-engine-capacity-dpu:\t%u\n", info->core_count);
+	seq_printf(m, "drm-cycles-dpu:\t%lld\n", atomic64_read(&client->cycles));
+	seq_printf(m, "drm-maxfreq-dpu:\t%u MHz\n", info->clock_mhz);
 }

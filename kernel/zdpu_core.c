@@ -7,6 +7,7 @@
  *   RUNNING or WIPING ---> HUNG            no progress, or out of time
  *   any but a working one ---> PROVING     its block was reset
  *   PROVING ---> IDLE or RETIRED           the wipe ended, or did not
+ *   RETIRED ---> PROVING                   its last run has ended after all
  *
  * The fence of a hung job is signalled on leaving PROVING, so that whoever waited for it may reuse
  * the buffers. Only for a retired core does that not hold: it keeps them from being freed instead.
@@ -21,6 +22,7 @@
 #include "zdpu_drv.h"
 #include "zdpu_gem.h"
 #include "zdpu_job.h"
+#include "zdpu_sched.h"
 #include "zdpu_trace.h"
 #include "zdpu_wipe.h"
 
@@ -43,10 +45,9 @@ const char *zdpu_core_state_name(const struct zdpu_core *core)
  */
 void zdpu_launch_init(struct zdpu_launch *launch, struct zdpu_device *zdev, struct zdpu_bo *program)
 {
-	launch->code = program->dma.dma_addr;
-	launch->scratch = zdev->scratch->dma.dma_addr;
+	launch->code = program->dma_addr;
 	for (int region = 0; region < ZDPU_REGIONS; region++)
-		launch->bases[region] = launch->scratch;
+		launch->bases[region] = zdev->scratch->dma_addr;
 }
 
 /**
@@ -86,7 +87,7 @@ static void zdpu_core_launch(struct zdpu_core *core, enum zdpu_core_state state,
 {
 	zdpu_core_set_state(core, state);
 	core->counters = (struct zdpu_counters){};
-	core->block->layout->start(core->block, core->slot, launch);
+	core->block->layout->start(core->block, core->slot, launch, !core->zdev->polling);
 	core->launched = ktime_get();
 	core->sampled = core->launched;
 	core->progressed = core->launched;
@@ -97,11 +98,21 @@ static void zdpu_core_wipe(struct zdpu_core *core, enum zdpu_core_state state)
 	struct zdpu_launch launch;
 
 	zdpu_launch_init(&launch, core->zdev, core->zdev->wipe);
-	launch.bases[ZDPU_WIPE_ZEROES_REGION] = core->zdev->zeroes->dma.dma_addr;
+	launch.bases[ZDPU_WIPE_ZEROES_REGION] = core->zdev->zeroes->dma_addr;
 
 	core->owner = ZDPU_OWNER_UNKNOWN;
 	core->wipes++;
 	zdpu_core_launch(core, state, &launch);
+}
+
+/* Root may turn wipes off, to get further on a board where they do not work. */
+static bool zdpu_core_may_wipe(struct zdpu_core *core)
+{
+	if (READ_ONCE(zdpu_wipe))
+		return true;
+
+	dev_warn_once(core->block->dev, "wipes are off: clients can read each other's data\n");
+	return false;
 }
 
 /**
@@ -112,19 +123,18 @@ static void zdpu_core_wipe(struct zdpu_core *core, enum zdpu_core_state state)
 void zdpu_core_assign(struct zdpu_core *core, struct zdpu_job *job)
 {
 	u64 client = job->fence->client->id;
+	bool dirty = core->owner != client && core->owner != ZDPU_OWNER_NONE;
 
 	core->job = job;
-	if (core->owner != client && core->owner != ZDPU_OWNER_NONE) {
+	if (dirty && zdpu_core_may_wipe(core)) {
 		zdpu_core_wipe(core, ZDPU_CORE_WIPING);
 		return;
 	}
 
-	core->owner = client;
+	core->owner = dirty ? ZDPU_OWNER_UNKNOWN : client;
 	core->jobs++;
 	zdpu_core_launch(core, ZDPU_CORE_RUNNING, &job->launch);
-	job->fence->core = core->index;
-	job->fence->start = core->launched;
-	trace_zdpu_job_start(job);
+	zdpu_job_start(job, core->index, core->launched);
 }
 
 /* Takes the job of a running core from it, with the counters as last read. */
@@ -141,7 +151,7 @@ static struct zdpu_job *zdpu_core_take_job(struct zdpu_core *core)
 /* The job of a wiping core has not started, so any core may have it. */
 static void zdpu_core_return_job(struct zdpu_core *core)
 {
-	list_add(&core->job->link, &core->zdev->ready);
+	zdpu_sched_requeue(core->job);
 	core->job = NULL;
 }
 
@@ -151,9 +161,18 @@ static void zdpu_core_report_failure(struct zdpu_core *core)
 		zdpu_job_finish(core->failed, -ETIMEDOUT);
 }
 
+/* The core is known to have stopped, so the job that it hung on may let its buffers go. */
+static void zdpu_core_release_failure(struct zdpu_core *core)
+{
+	zdpu_core_report_failure(core);
+	if (core->failed)
+		zdpu_job_put(core->failed);
+	core->failed = NULL;
+}
+
 /**
  * zdpu_core_collect() - see whether a run has ended, and act on it
- * @core: an active core
+ * @core: an active or retired core
  *
  * Return: true if it has.
  */
@@ -175,16 +194,19 @@ bool zdpu_core_collect(struct zdpu_core *core)
 		break;
 	case ZDPU_CORE_PROVING:
 		core->owner = ZDPU_OWNER_NONE;
-		zdpu_core_report_failure(core);
-		if (core->failed)
-			zdpu_job_put(core->failed);
-		core->failed = NULL;
+		zdpu_core_release_failure(core);
 		break;
+	case ZDPU_CORE_RETIRED:
+		drm_info(&core->zdev->drm, "core %u has ended its run: taking it back\n",
+			 core->index);
+		zdpu_core_prove(core);
+		return true;
 	default:
 		/* Too late: the job has been judged, and the reset goes ahead. */
 		return true;
 	}
 
+	core->zdev->has_run = true;
 	zdpu_core_set_state(core, ZDPU_CORE_IDLE);
 	return true;
 }
@@ -204,7 +226,23 @@ void zdpu_core_retire(struct zdpu_core *core)
  */
 void zdpu_core_prove(struct zdpu_core *core)
 {
-	zdpu_core_wipe(core, ZDPU_CORE_PROVING);
+	if (zdpu_core_may_wipe(core)) {
+		zdpu_core_wipe(core, ZDPU_CORE_PROVING);
+		return;
+	}
+
+	core->owner = ZDPU_OWNER_UNKNOWN;
+	zdpu_core_release_failure(core);
+	zdpu_core_set_state(core, ZDPU_CORE_IDLE);
+}
+
+static void zdpu_core_report_hung_wipe(struct zdpu_core *core, const char *reason)
+{
+	struct drm_device *drm = &core->zdev->drm;
+
+	drm_err_ratelimited(drm, "core %u: the wipe of its banks %s\n", core->index, reason);
+	if (!core->zdev->has_run)
+		drm_err_ratelimited(drm, "no job can run before a wipe, unless zdpu.wipe=0\n");
 }
 
 static void zdpu_core_hang(struct zdpu_core *core, const char *reason)
@@ -220,10 +258,11 @@ static void zdpu_core_hang(struct zdpu_core *core, const char *reason)
 		core->failed = zdpu_job_get(zdpu_core_take_job(core));
 		break;
 	case ZDPU_CORE_WIPING:
-		drm_err_ratelimited(&core->zdev->drm, "core %u: wipe %s\n", core->index, reason);
+		zdpu_core_report_hung_wipe(core, reason);
 		zdpu_core_return_job(core);
 		break;
 	default:
+		zdpu_core_report_hung_wipe(core, reason);
 		zdpu_core_retire(core);
 		return;
 	}

@@ -17,7 +17,7 @@
 static void zdpu_coredump_print_insn(struct drm_printer *p, const struct zdpu_bo *program,
 				     enum zdpu_engine engine, u32 finished)
 {
-	const __le32 *words = program->dma.vaddr;
+	const __le32 *words = program->vaddr;
 	u32 count = program->code_size / sizeof(*words);
 
 	for (u32 i = 0, length; i < count; i += length) {
@@ -61,7 +61,7 @@ static void zdpu_coredump_print(struct drm_printer *p, const struct zdpu_coredum
 		   ktime_ms_delta(core->sampled, core->launched));
 	drm_printf(p, "cycles: %llu\n", core->counters.cycles);
 	drm_printf(p, "bus status: %#010x\n", core->counters.bus_status);
-	drm_printf(p, "program: %u bytes at %pad\n", program->code_size, &program->dma.dma_addr);
+	drm_printf(p, "program: %u bytes at %pad\n", program->code_size, &program->dma_addr);
 
 	for (int engine = 0; engine < ZDPU_ENGINES; engine++) {
 		drm_printf(p, "%s: started %u, finished %u", engines[engine],
@@ -92,8 +92,9 @@ static void zdpu_coredump_work(struct work_struct *work)
 
 	if (dump->job)
 		zdpu_job_put(dump->job);
-	scoped_guard(mutex, &zdev->lock)
-		dump->reason = NULL;
+	mutex_lock(&zdev->lock);
+	dump->reason = NULL;
+	mutex_unlock(&zdev->lock);
 }
 
 void zdpu_coredump_init(struct zdpu_device *zdev)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Files under /sys/kernel/debug/accel. There is no register dump: on the per-core layout, reading
+ * Files in the node's folder of debugfs. There is no register dump: on the per-core layout, reading
  * the control register would steal the end of a run.
  */
 
@@ -8,18 +8,17 @@
 #include <linux/debugfs.h>
 #include <linux/seq_file.h>
 
+#include "zdpu_compat.h"
 #include "zdpu_debugfs.h"
 #include "zdpu_device.h"
 #include "zdpu_dispatch.h"
-#include "zdpu_gem.h"
 
 static int zdpu_cores_show(struct seq_file *m, void *unused)
 {
 	struct zdpu_device *zdev = m->private;
 	struct zdpu_core *core;
 
-	guard(mutex)(&zdev->lock);
-
+	mutex_lock(&zdev->lock);
 	seq_puts(m, "core state          jobs      wipes  hangs banks\n");
 	list_for_each_entry(core, &zdev->cores, link) {
 		seq_printf(m, "%4u %-8s %10llu %10llu %6llu ", core->index,
@@ -31,23 +30,10 @@ static int zdpu_cores_show(struct seq_file *m, void *unused)
 		else
 			seq_printf(m, "client %llu\n", core->owner);
 	}
+	mutex_unlock(&zdev->lock);
 	return 0;
 }
 DEFINE_SHOW_ATTRIBUTE(zdpu_cores);
-
-/* The driver's own programs write only zeroes to it, so anything else is profiling data. */
-static int zdpu_scratch_used_get(void *data, u64 *value)
-{
-	const struct zdpu_device *zdev = data;
-	const u32 *words = zdev->scratch->dma.vaddr;
-	size_t count = zdev->scratch->dma.base.size / sizeof(*words);
-
-	while (count && !READ_ONCE(words[count - 1]))
-		count--;
-	*value = count * sizeof(*words);
-	return 0;
-}
-DEFINE_DEBUGFS_ATTRIBUTE(zdpu_scratch_used_fops, zdpu_scratch_used_get, NULL, "%llu\n");
 
 static int zdpu_reset_set(void *zdev, u64 value)
 {
@@ -58,9 +44,8 @@ DEFINE_DEBUGFS_ATTRIBUTE(zdpu_reset_fops, NULL, zdpu_reset_set, "%llu\n");
 /* Unregistering the device removes the files, and waits for those who are using them. */
 void zdpu_debugfs_init(struct zdpu_device *zdev)
 {
-	struct dentry *root = zdev->drm.accel->debugfs_root;
+	struct dentry *root = zdev->drm.ZDPU_NODE_MINOR->debugfs_root;
 
 	debugfs_create_file("cores", 0444, root, zdev, &zdpu_cores_fops);
-	debugfs_create_file_unsafe("scratch_used", 0444, root, zdev, &zdpu_scratch_used_fops);
 	debugfs_create_file_unsafe("reset", 0200, root, zdev, &zdpu_reset_fops);
 }

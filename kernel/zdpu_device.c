@@ -1,33 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The DRM device: putting it together from its blocks, and taking it apart. */
 
-#include <drm/drm_accel.h>
 #include <drm/drm_drv.h>
-#include <drm/drm_gem.h>
-#include <drm/drm_ioctl.h>
 #include <drm/drm_managed.h>
 #include <drm/drm_print.h>
 #include <linux/kmemleak.h>
-#include <linux/sizes.h>
 #include <linux/slab.h>
-#include <linux/uaccess.h>
 
 #include "zdpu_client.h"
-#include "zdpu_compat.h"
 #include "zdpu_debugfs.h"
 #include "zdpu_device.h"
 #include "zdpu_dispatch.h"
-#include "zdpu_drv.h"
 #include "zdpu_gem.h"
-#include "zdpu_job.h"
 #include "zdpu_memory.h"
-#include "zdpu_prime.h"
+#include "zdpu_node.h"
 #include "zdpu_program.h"
-#include "zdpu_submit.h"
 #include "zdpu_wipe.h"
-
-/* How much a core writes when profiling, if anything, is not known. */
-#define ZDPU_SCRATCH_SIZE SZ_64K
 
 /**
  * zdpu_device_core_mask() - find the cores that are in service
@@ -46,63 +34,6 @@ u32 zdpu_device_core_mask(struct zdpu_device *zdev)
 	}
 	return mask;
 }
-
-static int zdpu_ioctl_query(struct drm_device *drm, void *data, struct drm_file *file)
-{
-	struct zdpu_device *zdev = to_zdpu_device(drm);
-	struct drm_zdpu_device_info info = zdev->info;
-	struct drm_zdpu_query *args = data;
-	void __user *answer = u64_to_user_ptr(args->pointer);
-	size_t size = min_t(size_t, args->size, sizeof(info));
-
-	if (args->type != DRM_ZDPU_QUERY_DEVICE)
-		return -EINVAL;
-
-	info.flags = READ_ONCE(zdev->polling) ? DRM_ZDPU_DEVICE_POLLING : 0;
-	info.core_mask = zdpu_device_core_mask(zdev);
-	info.timeout_ms = READ_ONCE(zdpu_timeout_ms);
-	info.stall_ms = READ_ONCE(zdpu_stall_ms);
-
-	if (copy_to_user(answer, &info, size) || clear_user(answer + size, args->size - size))
-		return -EFAULT;
-	args->size = sizeof(info);
-	return 0;
-}
-
-static const struct drm_ioctl_desc zdpu_ioctls[] = {
-	DRM_IOCTL_DEF_DRV(ZDPU_QUERY, zdpu_ioctl_query, 0),
-	DRM_IOCTL_DEF_DRV(ZDPU_CREATE_BO, zdpu_ioctl_create_bo, 0),
-	DRM_IOCTL_DEF_DRV(ZDPU_MMAP_OFFSET, zdpu_ioctl_mmap_offset, 0),
-	DRM_IOCTL_DEF_DRV(ZDPU_SYNC_BO, zdpu_ioctl_sync_bo, 0),
-	DRM_IOCTL_DEF_DRV(ZDPU_CREATE_PROGRAM, zdpu_ioctl_create_program, 0),
-	DRM_IOCTL_DEF_DRV(ZDPU_SUBMIT, zdpu_ioctl_submit, 0),
-	DRM_IOCTL_DEF_DRV(ZDPU_WAIT, zdpu_ioctl_wait, 0),
-};
-
-/* DEFINE_DRM_ACCEL_FOPS() leaves no room for fdinfo. */
-static const struct file_operations zdpu_fops = {
-	.owner = THIS_MODULE,
-	DRM_ACCEL_FOPS,
-	.show_fdinfo = drm_show_fdinfo,
-};
-
-static const struct drm_driver zdpu_drm_driver = {
-	.driver_features =
-		DRIVER_COMPUTE_ACCEL | DRIVER_GEM | DRIVER_SYNCOBJ | DRIVER_SYNCOBJ_TIMELINE,
-	.open = zdpu_client_open,
-	.postclose = zdpu_client_close,
-	.show_fdinfo = zdpu_client_show_fdinfo,
-	.gem_create_object = zdpu_gem_create_object,
-	.gem_prime_import = zdpu_prime_import,
-	.gem_prime_import_sg_table = zdpu_prime_import_sg_table,
-	.ioctls = zdpu_ioctls,
-	.num_ioctls = ARRAY_SIZE(zdpu_ioctls),
-	.fops = &zdpu_fops,
-	.name = "zdpu",
-	.desc = "AMD DPUCZDX8G",
-	.major = 1,
-	ZDPU_DRIVER_DATE,
-};
 
 static int zdpu_block_bind(struct device *dev, struct device *leader, void *data)
 {
@@ -176,7 +107,7 @@ static int zdpu_device_create_buffers(struct zdpu_device *zdev)
 	if (ret)
 		return ret;
 
-	zdev->scratch = zdpu_bo_create(zdev, ZDPU_SCRATCH_SIZE, ZDPU_BO_UNCACHED);
+	zdev->scratch = zdpu_bo_create(zdev, PAGE_SIZE, ZDPU_BO_UNCACHED);
 	ret = zdpu_device_adopt_bo(zdev, zdev->scratch);
 	if (ret)
 		return ret;
@@ -228,10 +159,6 @@ static int zdpu_device_init(struct zdpu_device *zdev)
 		return ret;
 
 	ret = zdpu_device_create_buffers(zdev);
-	if (ret)
-		return ret;
-
-	ret = zdpu_sched_init(zdev);
 	if (ret)
 		return ret;
 

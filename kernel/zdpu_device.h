@@ -3,7 +3,6 @@
 #define ZDPU_DEVICE_H
 
 #include <drm/drm_device.h>
-#include <drm/gpu_scheduler.h>
 #include <linux/component.h>
 #include <linux/mutex.h>
 #include <linux/pm_runtime.h>
@@ -14,23 +13,25 @@
 struct zdpu_bo;
 
 /**
- * struct zdpu_device - one to four cores, as one accel device
+ * struct zdpu_device - one to four cores, as one DRM device
  * @drm: the DRM device, whose parent is the leading block
  * @info: what the query reports, as far as it never changes
  * @target: the decoded fingerprint
  * @has_pages: buffers have struct pages, as caching and exporting need. A "no-map" region has none.
- * @sched: resolves dependencies, and passes jobs to the dispatcher
+ * @last_job_id: numbers the jobs
  * @wipe: the program that clears the banks
  * @zeroes: what it loads
- * @scratch: for whatever a core writes that nobody wants
+ * @scratch: where the bases of unused regions point
  * @lock: protects all registers, the cores and the members below. Fences are signalled under it,
  *	so nothing may allocate while holding it.
  * @cores: fixed once bound. Their blocks must not be touched once @gone is set and @busy is clear.
  * @core_storage: where they are
- * @ready: jobs that wait for nothing but a core, oldest first
- * @monitor: watches the cores while @busy
+ * @turns: the clients with a job that waits for nothing but a core, in the order of their turns
+ * @monitor: watches the cores that are active or retired
  * @idle: woken when @busy is cleared
- * @busy: a core is active, and a runtime PM reference is held for it
+ * @busy: a core is active
+ * @powered: a runtime PM reference is held, for an active core or a retired one
+ * @has_run: some run has ended, so the cores are known to work
  * @polling: @monitor looks for the end of runs as fast as interrupts would report it
  * @paused: for system sleep: no job may start
  * @gone: the device is being unbound, or has been
@@ -43,7 +44,7 @@ struct zdpu_device {
 	struct drm_zdpu_device_info info;
 	struct zdpu_target target;
 	bool has_pages;
-	struct drm_gpu_scheduler sched;
+	atomic64_t last_job_id;
 	struct zdpu_bo *wipe;
 	struct zdpu_bo *zeroes;
 	struct zdpu_bo *scratch;
@@ -51,10 +52,12 @@ struct zdpu_device {
 	struct mutex lock; /* see above */
 	struct list_head cores;
 	struct zdpu_core core_storage[ZDPU_MAX_CORES];
-	struct list_head ready;
+	struct list_head turns;
 	struct delayed_work monitor;
 	wait_queue_head_t idle;
 	bool busy;
+	bool powered;
+	bool has_run;
 	bool polling;
 	bool paused;
 	bool gone;

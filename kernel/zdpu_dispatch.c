@@ -6,7 +6,6 @@
  * does whatever has become possible. Nothing waits while holding the lock, bar a reset.
  */
 
-#include <drm/drm_managed.h>
 #include <drm/drm_print.h>
 #include <linux/delay.h>
 #include <linux/interrupt.h>
@@ -17,6 +16,7 @@
 #include "zdpu_dispatch.h"
 #include "zdpu_drv.h"
 #include "zdpu_job.h"
+#include "zdpu_sched.h"
 #include "zdpu_trace.h"
 
 #define ZDPU_POLL_US 200
@@ -92,45 +92,70 @@ static struct zdpu_core *zdpu_dispatch_pick_core(struct zdpu_device *zdev, u64 c
 	return clean ?: oldest;
 }
 
-static void zdpu_dispatch_ready_jobs(struct zdpu_device *zdev)
+/* Returns why no job of @client can start any more, or 0. */
+static int zdpu_dispatch_refusal(struct zdpu_client *client)
 {
-	struct zdpu_job *job, *next;
-	struct zdpu_core *core;
+	if (client->closed)
+		return -ESRCH;
+	if (client->zdev->gone)
+		return -ENODEV;
+	return zdpu_device_core_mask(client->zdev) ? 0 : -EIO;
+}
 
-	list_for_each_entry_safe(job, next, &zdev->ready, link) {
-		if (zdev->gone || !zdpu_device_core_mask(zdev)) {
-			list_del(&job->link);
-			zdpu_job_finish(job, zdev->gone ? -ENODEV : -EIO);
-			continue;
-		}
+static void zdpu_dispatch_fail_jobs(struct zdpu_device *zdev)
+{
+	struct zdpu_client *client, *next;
 
-		core = zdpu_dispatch_pick_core(zdev, job->fence->client->id);
-		if (!core || zdev->paused)
-			return;
-		list_del(&job->link);
-		zdpu_core_assign(core, job);
+	list_for_each_entry_safe(client, next, &zdev->turns, turn) {
+		int error = zdpu_dispatch_refusal(client);
+
+		if (error)
+			zdpu_sched_fail_queue(client, error);
 	}
+}
+
+static void zdpu_dispatch_start_jobs(struct zdpu_device *zdev)
+{
+	struct zdpu_client *client;
+
+	while (!zdev->paused && (client = zdpu_sched_next_client(zdev))) {
+		struct zdpu_core *core = zdpu_dispatch_pick_core(zdev, client->id);
+
+		if (!core)
+			return;
+		zdpu_core_assign(core, zdpu_sched_dequeue(client));
+	}
+}
+
+/* A retired core may still be running, so it stays clocked, and is watched for the end. */
+static bool zdpu_dispatch_awaits_retired(struct zdpu_device *zdev)
+{
+	return !zdev->gone && hweight32(zdpu_device_core_mask(zdev)) < zdev->info.core_count;
 }
 
 /* Whoever made a core active has the clocks running: a job, or the caller of a reset. */
 static void zdpu_dispatch_update_busy(struct zdpu_device *zdev)
 {
 	struct zdpu_core *core;
-	bool busy = false;
+	bool busy = false, powered;
 
 	list_for_each_entry(core, &zdev->cores, link)
 		busy |= zdpu_core_is_active(core);
+	powered = busy || zdpu_dispatch_awaits_retired(zdev);
 
-	if (busy && !zdev->busy)
+	if (powered && !zdev->powered)
 		pm_runtime_get_noresume(zdev->drm.dev);
-	else if (!busy && zdev->busy)
+	else if (!powered && zdev->powered)
 		zdpu_device_power_put(zdev);
+	zdev->powered = powered;
 	WRITE_ONCE(zdev->busy, busy);
 
-	if (busy)
-		queue_delayed_work(zdpu_monitor_wq, &zdev->monitor,
-				   zdev->polling ? 0 : msecs_to_jiffies(ZDPU_WATCHDOG_MS));
-	else
+	if (busy && zdev->polling)
+		mod_delayed_work(zdpu_signal_wq, &zdev->monitor, 0);
+	else if (busy || (powered && !zdev->paused))
+		queue_delayed_work(zdpu_signal_wq, &zdev->monitor,
+				   msecs_to_jiffies(ZDPU_WATCHDOG_MS));
+	if (!busy)
 		wake_up_all(&zdev->idle);
 }
 
@@ -142,26 +167,44 @@ static void zdpu_dispatch(struct zdpu_device *zdev)
 
 	list_for_each_entry(core, &zdev->cores, link)
 		zdpu_dispatch_recover(core->block);
-	zdpu_dispatch_ready_jobs(zdev);
+	zdpu_dispatch_fail_jobs(zdev);
+	zdpu_dispatch_start_jobs(zdev);
 	zdpu_dispatch_update_busy(zdev);
 }
 
 /**
- * zdpu_dispatch_job() - run a job as soon as a core is free
- * @zdev: the device, which may have been unbound
- * @job: a job whose dependencies are met. zdpu_job_finish() will be called for it.
+ * zdpu_dispatch_job() - run a job as soon as a core is free and its client has the turn
+ * @job: a job whose dependencies are met, on a device that may have been unbound.
+ *	zdpu_job_finish() will be called for it.
  */
-void zdpu_dispatch_job(struct zdpu_device *zdev, struct zdpu_job *job)
+void zdpu_dispatch_job(struct zdpu_job *job)
 {
+	struct zdpu_device *zdev = job->fence->client->zdev;
 	bool cookie = zdpu_dispatch_lock(zdev);
+	int error = zdpu_dispatch_refusal(job->fence->client);
 
-	if (zdev->gone) {
-		zdpu_job_finish(job, -ENODEV);
+	if (error) {
+		zdpu_job_finish(job, error);
 	} else {
-		list_add_tail(&job->link, &zdev->ready);
+		zdpu_sched_enqueue(job);
 		zdpu_dispatch(zdev);
 	}
 	zdpu_dispatch_unlock(zdev, cookie);
+}
+
+/**
+ * zdpu_dispatch_close() - fail the jobs of a client that have not started
+ * @client: the client, whose device may have been unbound
+ *
+ * Those that wait for a dependency or a wipe fail when that has ended.
+ */
+void zdpu_dispatch_close(struct zdpu_client *client)
+{
+	bool cookie = zdpu_dispatch_lock(client->zdev);
+
+	client->closed = true;
+	zdpu_dispatch_fail_jobs(client->zdev);
+	zdpu_dispatch_unlock(client->zdev, cookie);
 }
 
 static irqreturn_t zdpu_dispatch_irq(int irq, void *data)
@@ -193,6 +236,12 @@ static void zdpu_dispatch_check_core(struct zdpu_core *core)
 	}
 }
 
+static bool zdpu_dispatch_may_take_back(struct zdpu_core *core)
+{
+	return core->state == ZDPU_CORE_RETIRED && !core->block->reset_wanted &&
+	       !core->zdev->paused && !core->zdev->gone;
+}
+
 static void zdpu_dispatch_monitor(struct work_struct *work)
 {
 	struct zdpu_device *zdev = container_of(work, struct zdpu_device, monitor.work);
@@ -204,10 +253,12 @@ static void zdpu_dispatch_monitor(struct work_struct *work)
 		usleep_range(ZDPU_POLL_US, 2 * ZDPU_POLL_US);
 
 	cookie = zdpu_dispatch_lock(zdev);
-	if (zdev->busy) {
+	if (zdev->powered) {
 		list_for_each_entry(core, &zdev->cores, link) {
 			if (zdpu_core_is_working(core))
 				zdpu_dispatch_check_core(core);
+			else if (zdpu_dispatch_may_take_back(core))
+				zdpu_core_collect(core);
 		}
 		zdpu_dispatch(zdev);
 	}
@@ -227,8 +278,9 @@ static void zdpu_dispatch_drain(struct zdpu_device *zdev)
  */
 void zdpu_dispatch_pause(struct zdpu_device *zdev)
 {
-	scoped_guard(mutex, &zdev->lock)
-		zdev->paused = true;
+	mutex_lock(&zdev->lock);
+	zdev->paused = true;
+	mutex_unlock(&zdev->lock);
 	zdpu_dispatch_drain(zdev);
 }
 
@@ -310,7 +362,7 @@ static int zdpu_dispatch_request_irq(struct zdpu_core *core)
 {
 	struct device *dev = core->block->dev;
 	int irq = core->block->irqs[core->slot];
-	unsigned long flags = IRQF_ONESHOT;
+	unsigned long flags = IRQF_ONESHOT | IRQF_PROBE_SHARED;
 	int ret;
 
 	if (zdpu_poll || !irq) {
@@ -321,6 +373,12 @@ static int zdpu_dispatch_request_irq(struct zdpu_core *core)
 	if (core->state == ZDPU_CORE_RETIRED)
 		flags |= IRQF_NO_AUTOEN;
 	ret = request_threaded_irq(irq, NULL, zdpu_dispatch_irq, flags, dev_name(dev), core);
+	if (ret == -EBUSY) {
+		/* XRT's zocl takes the interrupts of every block in a bitstream. */
+		dev_info(dev, "another driver holds interrupt %d: polling instead\n", irq);
+		core->zdev->polling = true;
+		return 0;
+	}
 	if (ret)
 		return dev_err_probe(dev, ret, "cannot request interrupt %d\n", irq);
 
@@ -334,8 +392,7 @@ static void zdpu_dispatch_init_cores(struct zdpu_device *zdev)
 	struct zdpu_core *core;
 	unsigned long stuck = 0;
 
-	guard(mutex)(&zdev->lock);
-
+	mutex_lock(&zdev->lock);
 	list_for_each_entry(core, &zdev->cores, link) {
 		if (!core->slot)
 			stuck = core->block->layout->init(core->block);
@@ -349,6 +406,7 @@ static void zdpu_dispatch_init_cores(struct zdpu_device *zdev)
 	/* Nothing has been learnt, and a later reset may yet bring a core back. */
 	if (!zdpu_device_core_mask(zdev))
 		*alignment = SZ_4K;
+	mutex_unlock(&zdev->lock);
 }
 
 /**
@@ -362,10 +420,8 @@ int zdpu_dispatch_start(struct zdpu_device *zdev)
 	struct zdpu_core *core;
 	int ret;
 
-	ret = drmm_mutex_init(&zdev->drm, &zdev->lock);
-	if (ret)
-		return ret;
-	INIT_LIST_HEAD(&zdev->ready);
+	mutex_init(&zdev->lock);
+	INIT_LIST_HEAD(&zdev->turns);
 	INIT_DELAYED_WORK(&zdev->monitor, zdpu_dispatch_monitor);
 	init_waitqueue_head(&zdev->idle);
 
@@ -378,5 +434,9 @@ int zdpu_dispatch_start(struct zdpu_device *zdev)
 			return ret;
 		}
 	}
+
+	mutex_lock(&zdev->lock);
+	zdpu_dispatch_update_busy(zdev);
+	mutex_unlock(&zdev->lock);
 	return 0;
 }

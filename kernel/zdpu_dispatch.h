@@ -2,6 +2,7 @@
 #ifndef ZDPU_DISPATCH_H
 #define ZDPU_DISPATCH_H
 
+struct zdpu_client;
 struct zdpu_device;
 struct zdpu_job;
 
@@ -10,6 +11,7 @@ void zdpu_dispatch_stop(struct zdpu_device *zdev);
 void zdpu_dispatch_pause(struct zdpu_device *zdev);
 void zdpu_dispatch_resume(struct zdpu_device *zdev);
 int zdpu_dispatch_reset(struct zdpu_device *zdev);
-void zdpu_dispatch_job(struct zdpu_device *zdev, struct zdpu_job *job);
+void zdpu_dispatch_job(struct zdpu_job *job);
+void zdpu_dispatch_close(struct zdpu_client *client);
 
 #endif

@@ -3,16 +3,18 @@
  * The platform driver: one block for each device tree node, with its clocks and power.
  *
  * A node of the shared layout is a device by itself. All nodes of the per-core layout make up one
- * device. Either way the first node leads: it is the master of the component framework, the parent
- * of the DRM device and the device for DMA.
+ * device. Either way the node with the lowest address leads: it is the master of the component
+ * framework, the parent of the DRM device and the device for DMA.
  */
 
 #include <linux/clk.h>
 #include <linux/component.h>
 #include <linux/module.h>
 #include <linux/of.h>
+#include <linux/of_address.h>
 #include <linux/platform_device.h>
 #include <linux/pm_runtime.h>
+#include <linux/sort.h>
 #include <linux/workqueue.h>
 
 #include "zdpu_compat.h"
@@ -37,7 +39,11 @@ bool zdpu_poll;
 module_param_named(poll, zdpu_poll, bool, 0444);
 MODULE_PARM_DESC(poll, "Poll for the end of jobs, and request no interrupts (default: false)");
 
-struct workqueue_struct *zdpu_monitor_wq;
+bool zdpu_wipe = true;
+module_param_named(wipe, zdpu_wipe, bool, 0644);
+MODULE_PARM_DESC(wipe, "Clear a core between clients, as isolation requires (default: true)");
+
+struct workqueue_struct *zdpu_signal_wq;
 struct workqueue_struct *zdpu_cleanup_wq;
 
 static bool zdpu_block_leads(struct zdpu_block *block)
@@ -171,33 +177,65 @@ static int zdpu_block_power_on(struct zdpu_block *block)
 	return devm_add_action_or_reset(block->dev, zdpu_block_power_off, block->dev);
 }
 
-/* Leaves @match NULL unless @block is the leader. */
-static int zdpu_block_match_peers(struct zdpu_block *block, struct component_match **match)
+static u64 zdpu_node_address(struct device_node *node)
 {
-	struct device *dev = block->dev;
+	struct resource window;
+
+	return of_address_to_resource(node, 0, &window) ? U64_MAX : window.start;
+}
+
+static int zdpu_compare_nodes(const void *a, const void *b)
+{
+	u64 first = zdpu_node_address(*(struct device_node *const *)a);
+	u64 second = zdpu_node_address(*(struct device_node *const *)b);
+
+	return (first > second) - (first < second);
+}
+
+/* Gives the number of nodes in the block's device, and references to as many as fit. */
+static unsigned int zdpu_block_find_peers(struct zdpu_block *block,
+					  struct device_node *peers[ZDPU_MAX_CORES])
+{
 	struct device_node *node;
 	unsigned int count = 0;
-	bool leads = false;
 
 	if (block->layout == &zdpu_layout_shared) {
-		component_match_add(dev, match, component_compare_dev, dev);
-		return PTR_ERR_OR_ZERO(*match);
+		peers[0] = of_node_get(block->dev->of_node);
+		return 1;
 	}
 
 	for_each_compatible_node(node, NULL, ZDPU_PER_CORE_COMPATIBLE) {
-		if (!of_device_is_available(node))
-			continue;
-		if (!count++)
-			leads = node == dev->of_node;
-		if (leads)
-			component_match_add_release(dev, match, component_release_of,
-						    component_compare_of, of_node_get(node));
+		if (of_device_is_available(node) && count++ < ZDPU_MAX_CORES)
+			peers[count - 1] = of_node_get(node);
+	}
+	return count;
+}
+
+/* Leaves @match NULL unless @block is the leader. */
+static int zdpu_block_match_peers(struct zdpu_block *block, struct component_match **match)
+{
+	struct device_node *peers[ZDPU_MAX_CORES] = {};
+	unsigned int count = zdpu_block_find_peers(block, peers);
+	struct device *dev = block->dev;
+	int ret;
+
+	if (count > ZDPU_MAX_CORES) {
+		ret = dev_err_probe(dev, -EINVAL, "there are %u cores, and %u at most can be\n",
+				    count, ZDPU_MAX_CORES);
+		goto put_peers;
 	}
 
-	if (count > ZDPU_MAX_CORES)
-		return dev_err_probe(dev, -EINVAL, "there are %u cores, and %u at most can be\n",
-				     count, ZDPU_MAX_CORES);
-	return PTR_ERR_OR_ZERO(*match);
+	/* The order of the tree means nothing: an overlay's nodes come out reversed. */
+	sort(peers, count, sizeof(*peers), zdpu_compare_nodes, NULL);
+	for (unsigned int i = 0; i < count && peers[0] == dev->of_node; i++)
+		component_match_add_release(dev, match, component_release_of, component_compare_of,
+					    of_node_get(peers[i]));
+	ret = PTR_ERR_OR_ZERO(*match);
+
+put_peers:
+	for (unsigned int i = 0; i < ZDPU_MAX_CORES; i++)
+		of_node_put(peers[i]);
+	return ret;
 }
 
 static int zdpu_block_join(struct zdpu_block *block)
@@ -257,12 +295,14 @@ static int zdpu_probe(struct platform_device *pdev)
 	return zdpu_block_join(block);
 }
 
-static void zdpu_remove(struct platform_device *pdev)
+static void zdpu_block_leave(struct device *dev)
 {
 	/* The first call does nothing unless the block leads. */
-	component_master_del(&pdev->dev, &zdpu_device_master_ops);
-	component_del(&pdev->dev, &zdpu_block_component_ops);
+	component_master_del(dev, &zdpu_device_master_ops);
+	component_del(dev, &zdpu_block_component_ops);
 }
+
+ZDPU_DEFINE_REMOVE(zdpu_remove, zdpu_block_leave);
 
 /* The next kernel must not find a core writing to memory. */
 static void zdpu_shutdown(struct platform_device *pdev)
@@ -284,7 +324,7 @@ MODULE_DEVICE_TABLE(of, zdpu_of_match);
 
 static struct platform_driver zdpu_platform_driver = {
 	.probe = zdpu_probe,
-	.ZDPU_PLATFORM_REMOVE = zdpu_remove,
+	.remove = zdpu_remove,
 	.shutdown = zdpu_shutdown,
 	.driver.name = "zdpu",
 	.driver.of_match_table = zdpu_of_match,
@@ -295,14 +335,14 @@ static int __init zdpu_init(void)
 {
 	int ret = -ENOMEM;
 
-	zdpu_monitor_wq =
-		alloc_workqueue("zdpu-monitor", WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_HIGHPRI, 0);
-	if (!zdpu_monitor_wq)
+	zdpu_signal_wq =
+		alloc_workqueue("zdpu-signal", WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_HIGHPRI, 0);
+	if (!zdpu_signal_wq)
 		return ret;
 
 	zdpu_cleanup_wq = alloc_workqueue("zdpu-cleanup", WQ_UNBOUND, 0);
 	if (!zdpu_cleanup_wq)
-		goto destroy_monitor_wq;
+		goto destroy_signal_wq;
 
 	ret = platform_driver_register(&zdpu_platform_driver);
 	if (ret)
@@ -311,8 +351,8 @@ static int __init zdpu_init(void)
 
 destroy_cleanup_wq:
 	destroy_workqueue(zdpu_cleanup_wq);
-destroy_monitor_wq:
-	destroy_workqueue(zdpu_monitor_wq);
+destroy_signal_wq:
+	destroy_workqueue(zdpu_signal_wq);
 	return ret;
 }
 module_init(zdpu_init);
@@ -321,7 +361,7 @@ static void __exit zdpu_exit(void)
 {
 	platform_driver_unregister(&zdpu_platform_driver);
 	destroy_workqueue(zdpu_cleanup_wq);
-	destroy_workqueue(zdpu_monitor_wq);
+	destroy_workqueue(zdpu_signal_wq);
 }
 module_exit(zdpu_exit);
 

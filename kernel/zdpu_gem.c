@@ -13,6 +13,9 @@
  *  - An import is its exporter's business.
  *
  * A client that breaks the rules reads old or new contents of its own buffer, and nothing else.
+ *
+ * The GEM DMA helper is not used. Its cached buffers are only for devices that never write to them,
+ * and a kernel has it only if some other driver selects it.
  */
 
 #include <drm/drm_drv.h>
@@ -22,6 +25,7 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "zdpu_compat.h"
 #include "zdpu_device.h"
 #include "zdpu_gem.h"
 #include "zdpu_prime.h"
@@ -36,15 +40,24 @@ static void zdpu_gem_free(struct drm_gem_object *obj)
 	if (bo->payer)
 		zdpu_program_refund(bo->payer, obj->size);
 
-	if (bo->kind == ZDPU_BO_CACHED && bo->dma.vaddr) {
-		dma_free_noncoherent(obj->dev->dev, obj->size, bo->dma.vaddr, bo->dma.dma_addr,
+	if (obj->import_attach)
+		drm_prime_gem_destroy(obj, bo->sgt);
+	else if (bo->vaddr && bo->kind == ZDPU_BO_CACHED)
+		dma_free_noncoherent(obj->dev->dev, obj->size, bo->vaddr, bo->dma_addr,
 				     DMA_BIDIRECTIONAL);
-		bo->dma.vaddr = NULL;
-	}
-	drm_gem_dma_free(&bo->dma);
+	else if (bo->vaddr)
+		dma_free_wc(obj->dev->dev, obj->size, bo->vaddr, bo->dma_addr);
+
+	drm_gem_object_release(obj);
+	kfree(bo);
 }
 
-/* Offsets can be guessed, so it is here that programs and imports are kept from being mapped. */
+/* A mapping is whole from the start and is never revoked, so there are no faults to handle. */
+static const struct vm_operations_struct zdpu_gem_vm_ops = {
+	.open = drm_gem_vm_open,
+	.close = drm_gem_vm_close,
+};
+
 static int zdpu_gem_mmap(struct drm_gem_object *obj, struct vm_area_struct *vma)
 {
 	struct zdpu_bo *bo = to_zdpu_bo(obj);
@@ -55,38 +68,48 @@ static int zdpu_gem_mmap(struct drm_gem_object *obj, struct vm_area_struct *vma)
 		return -EINVAL;
 
 	vma->vm_pgoff -= drm_vma_node_start(&obj->vma_node);
+	vma->vm_ops = &zdpu_gem_vm_ops;
 	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
 
 	if (bo->kind == ZDPU_BO_CACHED)
-		return dma_mmap_pages(obj->dev->dev, vma, obj->size, virt_to_page(bo->dma.vaddr));
-	return dma_mmap_wc(obj->dev->dev, vma, bo->dma.vaddr, bo->dma.dma_addr, obj->size);
+		return dma_mmap_pages(obj->dev->dev, vma, obj->size, virt_to_page(bo->vaddr));
+	return dma_mmap_wc(obj->dev->dev, vma, bo->vaddr, bo->dma_addr, obj->size);
 }
 
-static enum drm_gem_object_status zdpu_gem_status(struct drm_gem_object *obj)
+static struct sg_table *zdpu_gem_get_sg_table(struct drm_gem_object *obj)
 {
-	return DRM_GEM_OBJECT_RESIDENT;
+	struct sg_table *sgt = kzalloc(sizeof(*sgt), GFP_KERNEL);
+	struct zdpu_bo *bo = to_zdpu_bo(obj);
+	int ret;
+
+	if (!sgt)
+		return ERR_PTR(-ENOMEM);
+
+	ret = dma_get_sgtable(obj->dev->dev, sgt, bo->vaddr, bo->dma_addr, obj->size);
+	if (ret) {
+		kfree(sgt);
+		return ERR_PTR(ret);
+	}
+	return sgt;
 }
+
+static void *zdpu_gem_vaddr(struct drm_gem_object *obj)
+{
+	return to_zdpu_bo(obj)->vaddr;
+}
+
+ZDPU_DEFINE_VMAP(zdpu_gem_vmap, zdpu_gem_vaddr);
 
 static const struct drm_gem_object_funcs zdpu_gem_funcs = {
 	.free = zdpu_gem_free,
-	.print_info = drm_gem_dma_object_print_info,
 	.export = zdpu_prime_export,
-	.get_sg_table = drm_gem_dma_object_get_sg_table,
-	.vmap = drm_gem_dma_object_vmap,
+	.get_sg_table = zdpu_gem_get_sg_table,
+	.vmap = zdpu_gem_vmap,
 	.mmap = zdpu_gem_mmap,
-	.status = zdpu_gem_status,
-	.vm_ops = &drm_gem_dma_vm_ops,
+	/* clang-format off */
+	ZDPU_GEM_ALWAYS_RESIDENT
+	/* clang-format on */
 };
-
-struct drm_gem_object *zdpu_gem_create_object(struct drm_device *drm, size_t size)
-{
-	struct zdpu_bo *bo = kzalloc(sizeof(*bo), GFP_KERNEL_ACCOUNT);
-
-	if (!bo)
-		return ERR_PTR(-ENOMEM);
-	bo->dma.base.funcs = &zdpu_gem_funcs;
-	return &bo->dma.base;
-}
 
 /**
  * zdpu_bo_create_empty() - create an object whose memory the caller supplies
@@ -98,36 +121,37 @@ struct drm_gem_object *zdpu_gem_create_object(struct drm_device *drm, size_t siz
  */
 struct zdpu_bo *zdpu_bo_create_empty(struct drm_device *drm, size_t size, enum zdpu_bo_kind kind)
 {
-	struct drm_gem_object *obj = zdpu_gem_create_object(drm, size);
+	struct zdpu_bo *bo = kzalloc(sizeof(*bo), GFP_KERNEL_ACCOUNT);
 
-	if (IS_ERR(obj))
-		return ERR_CAST(obj);
-	drm_gem_private_object_init(drm, obj, size);
-	to_zdpu_bo(obj)->kind = kind;
-	return to_zdpu_bo(obj);
+	if (!bo)
+		return ERR_PTR(-ENOMEM);
+
+	bo->base.funcs = &zdpu_gem_funcs;
+	drm_gem_private_object_init(drm, &bo->base, size);
+	bo->kind = kind;
+	return bo;
 }
 
-/* The DMA helper has cached buffers too, but only for devices that never write to them. */
-static struct zdpu_bo *zdpu_bo_create_cached(struct drm_device *drm, size_t size)
+static int zdpu_bo_alloc_memory(struct zdpu_bo *bo)
 {
-	struct zdpu_bo *bo = zdpu_bo_create_empty(drm, size, ZDPU_BO_CACHED);
+	const gfp_t flags = GFP_KERNEL | __GFP_NOWARN;
+	struct device *dev = bo->base.dev->dev;
+	size_t size = bo->base.size;
 
-	if (IS_ERR(bo))
-		return bo;
-
-	bo->dma.vaddr = dma_alloc_noncoherent(drm->dev, size, &bo->dma.dma_addr, DMA_BIDIRECTIONAL,
-					      GFP_KERNEL | __GFP_NOWARN);
-	if (!bo->dma.vaddr || drm_gem_create_mmap_offset(&bo->dma.base)) {
-		zdpu_bo_put(bo);
-		return ERR_PTR(-ENOMEM);
-	}
+	if (bo->kind == ZDPU_BO_CACHED)
+		bo->vaddr =
+			dma_alloc_noncoherent(dev, size, &bo->dma_addr, DMA_BIDIRECTIONAL, flags);
+	else
+		bo->vaddr = dma_alloc_wc(dev, size, &bo->dma_addr, flags);
+	if (!bo->vaddr)
+		return -ENOMEM;
 
 	/*
 	 * So far the zeroes may be in the cache only. A job, or a sync that invalidates them, would
 	 * find what the previous owner of the pages left.
 	 */
 	zdpu_bo_sync_for_device(bo, 0, size);
-	return bo;
+	return 0;
 }
 
 /**
@@ -140,16 +164,24 @@ static struct zdpu_bo *zdpu_bo_create_cached(struct drm_device *drm, size_t size
  */
 struct zdpu_bo *zdpu_bo_create(struct zdpu_device *zdev, size_t size, enum zdpu_bo_kind kind)
 {
-	struct drm_gem_dma_object *dma;
+	struct zdpu_bo *bo;
+	int ret;
 
-	if (kind == ZDPU_BO_CACHED && zdev->has_pages)
-		return zdpu_bo_create_cached(&zdev->drm, PAGE_ALIGN(size));
+	if (kind == ZDPU_BO_CACHED && !zdev->has_pages)
+		kind = ZDPU_BO_UNCACHED;
 
-	dma = drm_gem_dma_create(&zdev->drm, size);
-	if (IS_ERR(dma))
-		return ERR_CAST(dma);
-	to_zdpu_bo(&dma->base)->kind = kind == ZDPU_BO_PROGRAM ? kind : ZDPU_BO_UNCACHED;
-	return to_zdpu_bo(&dma->base);
+	bo = zdpu_bo_create_empty(&zdev->drm, PAGE_ALIGN(size), kind);
+	if (IS_ERR(bo))
+		return bo;
+
+	ret = zdpu_bo_alloc_memory(bo);
+	if (!ret && kind != ZDPU_BO_PROGRAM)
+		ret = drm_gem_create_mmap_offset(&bo->base);
+	if (ret) {
+		zdpu_bo_put(bo);
+		return ERR_PTR(ret);
+	}
+	return bo;
 }
 
 /**
@@ -177,14 +209,14 @@ struct zdpu_bo *zdpu_bo_lookup(struct drm_file *file, u32 handle, unsigned long 
 void zdpu_bo_sync_for_device(struct zdpu_bo *bo, size_t offset, size_t size)
 {
 	if (bo->kind == ZDPU_BO_CACHED && size)
-		dma_sync_single_range_for_device(bo->dma.base.dev->dev, bo->dma.dma_addr, offset,
-						 size, DMA_BIDIRECTIONAL);
+		dma_sync_single_range_for_device(bo->base.dev->dev, bo->dma_addr, offset, size,
+						 DMA_BIDIRECTIONAL);
 }
 
 void zdpu_bo_sync_for_cpu(struct zdpu_bo *bo, size_t offset, size_t size)
 {
 	if (bo->kind == ZDPU_BO_CACHED && size)
-		dma_sync_single_range_for_cpu(bo->dma.base.dev->dev, bo->dma.dma_addr, offset, size,
+		dma_sync_single_range_for_cpu(bo->base.dev->dev, bo->dma_addr, offset, size,
 					      DMA_BIDIRECTIONAL);
 }
 
@@ -208,8 +240,8 @@ int zdpu_ioctl_create_bo(struct drm_device *drm, void *data, struct drm_file *fi
 	if (IS_ERR(bo))
 		return PTR_ERR(bo);
 
-	args->size = bo->dma.base.size;
-	ret = drm_gem_handle_create(file, &bo->dma.base, &args->handle);
+	args->size = bo->base.size;
+	ret = drm_gem_handle_create(file, &bo->base, &args->handle);
 	zdpu_bo_put(bo);
 	return ret;
 }
@@ -226,7 +258,7 @@ int zdpu_ioctl_mmap_offset(struct drm_device *drm, void *data, struct drm_file *
 	if (IS_ERR(bo))
 		return PTR_ERR(bo);
 
-	args->offset = drm_vma_node_offset_addr(&bo->dma.base.vma_node);
+	args->offset = drm_vma_node_offset_addr(&bo->base.vma_node);
 	zdpu_bo_put(bo);
 	return 0;
 }
@@ -242,7 +274,7 @@ int zdpu_ioctl_sync_bo(struct drm_device *drm, void *data, struct drm_file *file
 	if (IS_ERR(bo))
 		return PTR_ERR(bo);
 
-	if (check_add_overflow(args->offset, args->size, &end) || end > bo->dma.base.size)
+	if (check_add_overflow(args->offset, args->size, &end) || end > bo->base.size)
 		ret = -ERANGE;
 	else if (args->direction == DRM_ZDPU_SYNC_FOR_DEVICE)
 		zdpu_bo_sync_for_device(bo, args->offset, args->size);

@@ -2,7 +2,8 @@
 #ifndef ZDPU_GEM_H
 #define ZDPU_GEM_H
 
-#include <drm/drm_gem_dma_helper.h>
+#include <drm/drm_gem.h>
+#include <linux/fs.h>
 
 #include "zdpu_validate.h"
 
@@ -25,7 +26,10 @@ enum zdpu_bo_kind {
 
 /**
  * struct zdpu_bo - a GEM object; none of it changes once it has a handle
- * @dma: its memory, which is contiguous on the bus
+ * @base: the object
+ * @dma_addr: of its memory, which is contiguous on the bus
+ * @vaddr: the same for the kernel, unless it is imported
+ * @sgt: the mapping of another exporter's dma-buf
  * @kind: what it is
  * @read_only: it was imported from a dma-buf that is not open for writing
  * @code_size: of a program, in bytes and without padding
@@ -33,7 +37,10 @@ enum zdpu_bo_kind {
  * @payer: the client whose budget a program counts against, if any
  */
 struct zdpu_bo {
-	struct drm_gem_dma_object dma;
+	struct drm_gem_object base;
+	dma_addr_t dma_addr;
+	void *vaddr;
+	struct sg_table *sgt;
 	enum zdpu_bo_kind kind;
 	bool read_only;
 
@@ -44,17 +51,25 @@ struct zdpu_bo {
 
 static inline struct zdpu_bo *to_zdpu_bo(struct drm_gem_object *obj)
 {
-	return container_of(obj, struct zdpu_bo, dma.base);
+	return container_of(obj, struct zdpu_bo, base);
 }
 
 /* Accepts NULL. */
 static inline void zdpu_bo_put(struct zdpu_bo *bo)
 {
 	if (bo)
-		drm_gem_object_put(&bo->dma.base);
+		drm_gem_object_put(&bo->base);
 }
 
-struct drm_gem_object *zdpu_gem_create_object(struct drm_device *drm, size_t size);
+/*
+ * DRM revokes the mappings in its own address space when a device is unplugged. Buffers are plain
+ * memory that lasts as long as a mapping does, so files that map them use their inode's instead.
+ */
+static inline void zdpu_gem_keep_mappings(struct file *filp)
+{
+	filp->f_mapping = file_inode(filp)->i_mapping;
+}
+
 struct zdpu_bo *zdpu_bo_create_empty(struct drm_device *drm, size_t size, enum zdpu_bo_kind kind);
 struct zdpu_bo *zdpu_bo_create(struct zdpu_device *zdev, size_t size, enum zdpu_bo_kind kind);
 struct zdpu_bo *zdpu_bo_lookup(struct drm_file *file, u32 handle, unsigned long kinds);

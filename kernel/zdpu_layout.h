@@ -26,12 +26,10 @@ struct zdpu_device;
  * struct zdpu_launch - the addresses that make up a run
  * @code: the first instruction, on a 4 KiB boundary
  * @bases: of all regions, so that none keeps the value of an earlier run
- * @scratch: memory that the core may overwrite with profiling data
  */
 struct zdpu_launch {
 	dma_addr_t code;
 	dma_addr_t bases[ZDPU_REGIONS];
-	dma_addr_t scratch;
 };
 
 /**
@@ -95,7 +93,7 @@ struct zdpu_block {
  * @reset: returns a mask of the cores that cannot be shown to have stopped
  * @enable: restores what may have been lost while the clocks were off
  * @first_base: the register with the low word of base 0 of the core in @slot
- * @start: starts a run on an idle core
+ * @start: starts a run on an idle core. Unless @interrupt is set, its end need not raise one.
  * @acknowledge: lowers the core's interrupt. Returns true, once, when a run has ended.
  * @read_counters: works while the core runs, and after
  *
@@ -111,8 +109,8 @@ struct zdpu_layout {
 	void (*enable)(struct zdpu_block *block);
 
 	void __iomem *(*first_base)(struct zdpu_block *block, unsigned int slot);
-	void (*start)(struct zdpu_block *block, unsigned int slot,
-		      const struct zdpu_launch *launch);
+	void (*start)(struct zdpu_block *block, unsigned int slot, const struct zdpu_launch *launch,
+		      bool interrupt);
 	bool (*acknowledge)(struct zdpu_block *block, unsigned int slot);
 	void (*read_counters)(struct zdpu_block *block, unsigned int slot,
 			      struct zdpu_counters *counters);

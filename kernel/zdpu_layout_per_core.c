@@ -63,7 +63,6 @@ static void zdpu_per_core_enable(struct zdpu_block *block)
 		return;
 
 	zdpu_per_core_clear_irq(block);
-	writel(IRQ_DONE, block->regs + REG_IRQ_ENABLE);
 	writel(1, block->regs + REG_GLOBAL_IRQ_ENABLE);
 }
 
@@ -101,12 +100,17 @@ static void __iomem *zdpu_per_core_first_base(struct zdpu_block *block, unsigned
 }
 
 static void zdpu_per_core_start(struct zdpu_block *block, unsigned int slot,
-				const struct zdpu_launch *launch)
+				const struct zdpu_launch *launch, bool interrupt)
 {
+	/* If the line is zocl's, its handler would read the control register and take the flag. */
+	writel(interrupt ? IRQ_DONE : 0, block->regs + REG_IRQ_ENABLE);
 	writel(1, block->regs + REG_DONE_CLEAR);
 
-	/* The counters may need profiling, and profiling may write to its address. */
-	zdpu_write_pair(launch->scratch, block->regs + REG_PROFILE);
+	/*
+	 * As AMD's runtime has it: profiling on, which the counters may need, and no address.
+	 * Nothing would bound what a core wrote to one.
+	 */
+	zdpu_write_pair(0, block->regs + REG_PROFILE);
 	writel(1, block->regs + REG_PROFILE_ENABLE);
 
 	writel(ZDPU_BUS_CONTROL, block->regs + REG_BUS_CONTROL);

@@ -113,7 +113,7 @@ static void __iomem *zdpu_shared_first_base(struct zdpu_block *block, unsigned i
 }
 
 static void zdpu_shared_start(struct zdpu_block *block, unsigned int slot,
-			      const struct zdpu_launch *launch)
+			      const struct zdpu_launch *launch, bool interrupt)
 {
 	void __iomem *core = block->regs + REG_CORE(slot);
 

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Where buffers come from: the DMA masks, and the node's memory-region. */
+/* Where buffers come from: the DMA masks, and the memory-region. */
 
 #include <drm/drm_managed.h>
-#include <linux/cleanup.h>
 #include <linux/dma-mapping.h>
 #include <linux/of.h>
 #include <linux/of_reserved_mem.h>
@@ -29,12 +28,13 @@ struct zdpu_claim {
 static LIST_HEAD(zdpu_claims);
 static DEFINE_MUTEX(zdpu_claims_lock);
 
-static struct zdpu_claim *zdpu_claim_get(struct device *dev)
+/* Returns a claim on the memory-region of @node for @dev, or an error pointer. */
+static struct zdpu_claim *zdpu_claim_get(struct device *dev, struct device_node *node)
 {
 	struct zdpu_claim *claim;
 	int ret;
 
-	guard(mutex)(&zdpu_claims_lock);
+	lockdep_assert_held(&zdpu_claims_lock);
 
 	list_for_each_entry(claim, &zdpu_claims, link) {
 		if (claim->dev == dev) {
@@ -47,7 +47,7 @@ static struct zdpu_claim *zdpu_claim_get(struct device *dev)
 	if (!claim)
 		return ERR_PTR(-ENOMEM);
 
-	ret = of_reserved_mem_device_init_by_idx(dev, dev->of_node, 0);
+	ret = of_reserved_mem_device_init_by_idx(dev, node, 0);
 	if (ret) {
 		kfree(claim);
 		return ERR_PTR(ret);
@@ -63,13 +63,36 @@ static void zdpu_claim_put(struct drm_device *drm, void *data)
 {
 	struct zdpu_claim *claim = data;
 
-	guard(mutex)(&zdpu_claims_lock);
+	mutex_lock(&zdpu_claims_lock);
+	if (!--claim->users) {
+		of_reserved_mem_device_release(claim->dev);
+		list_del(&claim->link);
+		kfree(claim);
+	}
+	mutex_unlock(&zdpu_claims_lock);
+}
 
-	if (--claim->users)
-		return;
-	of_reserved_mem_device_release(claim->dev);
-	list_del(&claim->link);
-	kfree(claim);
+/* Makes buffers come from @region, which @node names. */
+static int zdpu_memory_use_region(struct zdpu_device *zdev, struct device_node *node,
+				  struct device_node *region)
+{
+	const struct reserved_mem *memory = of_reserved_mem_lookup(region);
+	struct device *dev = zdev->drm.dev;
+	struct zdpu_claim *claim;
+
+	/* The DMA layer allocates from a "no-map" region without looking at the mask. */
+	if (memory && memory->base + memory->size - 1 > DMA_BIT_MASK(zdev->info.address_bits))
+		return dev_err_probe(dev, -ERANGE, "%pOF lies beyond an xlnx,addrwidth of %u\n",
+				     region, zdev->info.address_bits);
+
+	mutex_lock(&zdpu_claims_lock);
+	claim = zdpu_claim_get(dev, node);
+	mutex_unlock(&zdpu_claims_lock);
+	if (IS_ERR(claim))
+		return dev_err_probe(dev, PTR_ERR(claim), "cannot use the memory-region\n");
+
+	zdev->has_pages = of_property_read_bool(region, "reusable");
+	return drmm_add_action_or_reset(&zdev->drm, zdpu_claim_put, claim);
 }
 
 /**
@@ -81,8 +104,7 @@ static void zdpu_claim_put(struct drm_device *drm, void *data)
 int zdpu_memory_init(struct zdpu_device *zdev)
 {
 	struct device *dev = zdev->drm.dev;
-	struct device_node *region;
-	struct zdpu_claim *claim;
+	struct zdpu_core *core;
 	int ret;
 
 	/*
@@ -96,14 +118,17 @@ int zdpu_memory_init(struct zdpu_device *zdev)
 		return dev_err_probe(dev, ret, "cannot set the DMA masks\n");
 	dma_set_max_seg_size(dev, UINT_MAX);
 
-	region = of_parse_phandle(dev->of_node, "memory-region", 0);
-	zdev->has_pages = !region || of_property_read_bool(region, "reusable");
-	if (!region)
-		return 0;
-	of_node_put(region);
+	list_for_each_entry(core, &zdev->cores, link) {
+		struct device_node *node = core->block->dev->of_node;
+		struct device_node *region = of_parse_phandle(node, "memory-region", 0);
 
-	claim = zdpu_claim_get(dev);
-	if (IS_ERR(claim))
-		return dev_err_probe(dev, PTR_ERR(claim), "cannot use the memory-region\n");
-	return drmm_add_action_or_reset(&zdev->drm, zdpu_claim_put, claim);
+		if (region) {
+			ret = zdpu_memory_use_region(zdev, node, region);
+			of_node_put(region);
+			return ret;
+		}
+	}
+
+	zdev->has_pages = true;
+	return 0;
 }

@@ -24,6 +24,11 @@ static int zdpu_dmabuf_end_cpu_access(struct dma_buf *dmabuf, enum dma_data_dire
 	return 0;
 }
 
+static int zdpu_dmabuf_mmap(struct dma_buf *dmabuf, struct vm_area_struct *vma)
+{
+	return drm_gem_prime_mmap(dmabuf->priv, vma);
+}
+
 static const struct dma_buf_ops zdpu_dmabuf_ops = {
 	.attach = drm_gem_map_attach,
 	.detach = drm_gem_map_detach,
@@ -32,7 +37,7 @@ static const struct dma_buf_ops zdpu_dmabuf_ops = {
 	.release = drm_gem_dmabuf_release,
 	.begin_cpu_access = zdpu_dmabuf_begin_cpu_access,
 	.end_cpu_access = zdpu_dmabuf_end_cpu_access,
-	.mmap = drm_gem_dmabuf_mmap,
+	.mmap = zdpu_dmabuf_mmap,
 	.vmap = drm_gem_dmabuf_vmap,
 	.vunmap = drm_gem_dmabuf_vunmap,
 };
@@ -40,6 +45,7 @@ static const struct dma_buf_ops zdpu_dmabuf_ops = {
 struct dma_buf *zdpu_prime_export(struct drm_gem_object *obj, int flags)
 {
 	DEFINE_DMA_BUF_EXPORT_INFO(info);
+	struct dma_buf *dmabuf;
 
 	if (!(BIT(to_zdpu_bo(obj)->kind) & ZDPU_BO_NATIVE))
 		return ERR_PTR(-EINVAL);
@@ -51,7 +57,10 @@ struct dma_buf *zdpu_prime_export(struct drm_gem_object *obj, int flags)
 	info.flags = flags;
 	info.resv = obj->resv;
 	info.priv = obj;
-	return drm_gem_dmabuf_export(obj->dev, &info);
+	dmabuf = drm_gem_dmabuf_export(obj->dev, &info);
+	if (!IS_ERR(dmabuf))
+		zdpu_gem_keep_mappings(dmabuf->file);
+	return dmabuf;
 }
 
 static bool zdpu_dmabuf_is_read_only(struct dma_buf *dmabuf)
@@ -64,7 +73,7 @@ struct drm_gem_object *zdpu_prime_import_sg_table(struct drm_device *drm,
 						  struct sg_table *sgt)
 {
 	u64 limit = DMA_BIT_MASK(to_zdpu_device(drm)->info.address_bits);
-	struct drm_gem_object *obj;
+	struct zdpu_bo *bo;
 
 	if (!PAGE_ALIGNED(attach->dmabuf->size | sg_dma_address(sgt->sgl))) {
 		drm_dbg(drm, "the dma-buf is not made of whole pages\n");
@@ -74,14 +83,19 @@ struct drm_gem_object *zdpu_prime_import_sg_table(struct drm_device *drm,
 		drm_dbg(drm, "the dma-buf lies beyond the cores' reach\n");
 		return ERR_PTR(-ERANGE);
 	}
+	if (drm_prime_get_contiguous_size(sgt) < attach->dmabuf->size) {
+		drm_dbg(drm, "the dma-buf is not contiguous\n");
+		return ERR_PTR(-EINVAL);
+	}
 
-	obj = drm_gem_dma_prime_import_sg_table(drm, attach, sgt);
-	if (IS_ERR(obj))
-		return obj;
+	bo = zdpu_bo_create_empty(drm, attach->dmabuf->size, ZDPU_BO_IMPORTED);
+	if (IS_ERR(bo))
+		return ERR_CAST(bo);
 
-	to_zdpu_bo(obj)->kind = ZDPU_BO_IMPORTED;
-	to_zdpu_bo(obj)->read_only = zdpu_dmabuf_is_read_only(attach->dmabuf);
-	return obj;
+	bo->dma_addr = sg_dma_address(sgt->sgl);
+	bo->sgt = sgt;
+	bo->read_only = zdpu_dmabuf_is_read_only(attach->dmabuf);
+	return &bo->base;
 }
 
 /*
@@ -105,10 +119,10 @@ static struct drm_gem_object *zdpu_prime_import_view(struct drm_device *drm, str
 
 	get_dma_buf(dmabuf);
 	view->read_only = true;
-	view->dma.dma_addr = to_zdpu_bo(dmabuf->priv)->dma.dma_addr;
-	view->dma.base.import_attach = attach;
-	view->dma.base.resv = dmabuf->resv;
-	return &view->dma.base;
+	view->dma_addr = to_zdpu_bo(dmabuf->priv)->dma_addr;
+	view->base.import_attach = attach;
+	view->base.resv = dmabuf->resv;
+	return &view->base;
 }
 
 struct drm_gem_object *zdpu_prime_import(struct drm_device *drm, struct dma_buf *dmabuf)

@@ -24,7 +24,7 @@ static struct zdpu_bo *zdpu_program_alloc(struct zdpu_device *zdev, size_t size)
 	struct zdpu_bo *first = zdpu_bo_create(zdev, size, ZDPU_BO_PROGRAM);
 	struct zdpu_bo *second;
 
-	if (IS_ERR(first) || first->dma.dma_addr)
+	if (IS_ERR(first) || first->dma_addr)
 		return first;
 
 	/* Instructions must not lie in the first page of the bus. */
@@ -51,8 +51,8 @@ struct zdpu_bo *zdpu_program_create(struct zdpu_device *zdev, const void *code, 
 	if (IS_ERR(program))
 		return program;
 
-	words = memcpy(program->dma.vaddr, code, size);
-	for (size_t i = size / sizeof(*words); i < program->dma.base.size / sizeof(*words); i++)
+	words = memcpy(program->vaddr, code, size);
+	for (size_t i = size / sizeof(*words); i < program->base.size / sizeof(*words); i++)
 		words[i] = cpu_to_le32(ZDPU_WORD_END);
 
 	program->code_size = size;
@@ -139,7 +139,7 @@ int zdpu_ioctl_create_program(struct drm_device *drm, void *data, struct drm_fil
 	}
 	program->payer = client;
 
-	ret = drm_gem_handle_create(file, &program->dma.base, &args->handle);
+	ret = drm_gem_handle_create(file, &program->base, &args->handle);
 	zdpu_bo_put(program);
 	return ret;
 }

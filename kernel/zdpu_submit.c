@@ -9,9 +9,11 @@
 #include <linux/uaccess.h>
 
 #include "zdpu_client.h"
+#include "zdpu_compat.h"
 #include "zdpu_device.h"
 #include "zdpu_gem.h"
 #include "zdpu_job.h"
+#include "zdpu_sched.h"
 #include "zdpu_submit.h"
 
 static_assert(DRM_ZDPU_MAX_REGIONS == ZDPU_REGIONS);
@@ -70,13 +72,13 @@ static int zdpu_submit_check_region(struct zdpu_submit *submit, unsigned int ind
 	const struct zdpu_extent *extent = &submit->job->program->extents[index];
 	struct drm_device *drm = &submit->zdev->drm;
 
-	if (!zdpu_extent_fits(extent, offset, bo->dma.base.size)) {
+	if (!zdpu_extent_fits(extent, offset, bo->base.size)) {
 		drm_dbg(drm, "region %u: bytes %u to %u at offset %lld are not within %zu\n", index,
-			extent->start, extent->end, offset, bo->dma.base.size);
+			extent->start, extent->end, offset, bo->base.size);
 		return -ERANGE;
 	}
 	/* Nothing says that a core's address arithmetic wraps as ours does. */
-	if ((s64)bo->dma.dma_addr + offset < 0) {
+	if ((s64)bo->dma_addr + offset < 0) {
 		drm_dbg(drm, "region %u: offset %lld leads off the bus\n", index, offset);
 		return -ERANGE;
 	}
@@ -132,8 +134,8 @@ static int zdpu_submit_bind_region(struct zdpu_submit *submit, unsigned int inde
 	if (ret)
 		return ret;
 
-	job->launch.bases[index] = bo->dma.dma_addr + region->offset;
-	zdpu_submit_add_object(submit, &bo->dma.base, extent->written);
+	job->launch.bases[index] = bo->dma_addr + region->offset;
+	zdpu_submit_add_object(submit, &bo->base, extent->written);
 	return 0;
 }
 
@@ -171,11 +173,12 @@ static int zdpu_submit_add_wait(struct zdpu_submit *submit, const struct drm_zdp
 	struct dma_fence *fence;
 	int ret;
 
-	/* drm_sched_job_add_syncobj_dependency() would cut the point to 32 bits. */
 	ret = drm_syncobj_find_fence(submit->file, sync->handle, sync->point, 0, &fence);
 	if (ret)
 		return ret;
-	return drm_sched_job_add_dependency(&submit->job->base, fence);
+	ret = zdpu_sched_add_dependency(submit->job, fence);
+	dma_fence_put(fence);
+	return ret;
 }
 
 static int zdpu_submit_add_signal(struct zdpu_submit *submit, const struct drm_zdpu_syncobj *sync)
@@ -223,10 +226,13 @@ static int zdpu_submit_bind_syncobjs(struct zdpu_submit *submit)
 	return 0;
 }
 
+static int zdpu_submit_add_implicit_fence(void *job, struct dma_fence *fence)
+{
+	return zdpu_sched_add_dependency(job, fence);
+}
+
 static int zdpu_submit_add_implicit_fences(struct zdpu_submit *submit)
 {
-	struct drm_sched_job *job = &submit->job->base;
-
 	for (unsigned int i = 0; i < submit->object_count; i++) {
 		struct drm_gem_object *obj = submit->objects[i];
 		int ret;
@@ -235,7 +241,8 @@ static int zdpu_submit_add_implicit_fences(struct zdpu_submit *submit)
 		if (ret)
 			return ret;
 
-		ret = drm_sched_job_add_implicit_dependencies(job, obj, submit->written[i]);
+		ret = zdpu_compat_resv_visit(obj->resv, submit->written[i],
+					     zdpu_submit_add_implicit_fence, submit->job);
 		if (ret)
 			return ret;
 	}
@@ -245,8 +252,7 @@ static int zdpu_submit_add_implicit_fences(struct zdpu_submit *submit)
 static void zdpu_submit_publish(struct zdpu_submit *submit, struct dma_fence *fence)
 {
 	for (unsigned int i = 0; i < submit->object_count; i++)
-		dma_resv_add_fence(submit->objects[i]->resv, fence,
-				   submit->written[i] ? DMA_RESV_USAGE_WRITE : DMA_RESV_USAGE_READ);
+		zdpu_compat_resv_add(submit->objects[i]->resv, fence, submit->written[i]);
 
 	for (unsigned int i = 0; i < submit->signal_count; i++) {
 		struct zdpu_signal *signal = &submit->signals[i];
@@ -263,8 +269,6 @@ static void zdpu_submit_publish(struct zdpu_submit *submit, struct dma_fence *fe
 static int zdpu_submit_push(struct zdpu_submit *submit)
 {
 	struct ww_acquire_ctx context;
-	struct zdpu_job *job = submit->job;
-	struct dma_fence *fence;
 	int ret;
 
 	ret = drm_gem_lock_reservations(submit->objects, submit->object_count, &context);
@@ -272,18 +276,15 @@ static int zdpu_submit_push(struct zdpu_submit *submit)
 		return ret;
 
 	ret = zdpu_submit_add_implicit_fences(submit);
-	if (ret) {
-		drm_gem_unlock_reservations(submit->objects, submit->object_count, &context);
-		return ret;
+	if (!ret) {
+		zdpu_sched_arm(submit->job);
+		zdpu_submit_publish(submit, &submit->job->fence->base);
 	}
-
-	/* The job may end at once, and its buffers must last until they are unlocked. */
-	fence = zdpu_job_push(zdpu_job_get(job));
-	zdpu_submit_publish(submit, fence);
 	drm_gem_unlock_reservations(submit->objects, submit->object_count, &context);
-	dma_fence_put(fence);
-	zdpu_job_put(job);
-	return 0;
+
+	if (!ret)
+		zdpu_sched_push(submit->job);
+	return ret;
 }
 
 int zdpu_ioctl_submit(struct drm_device *drm, void *data, struct drm_file *file)

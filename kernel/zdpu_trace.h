@@ -13,22 +13,27 @@
 
 /* clang-format off */
 
-/* A job is known by the context of its hardware fence, as in the dma_fence events. */
+/* The context and sequence number are the job's fence, as in the dma_fence events. */
 TRACE_EVENT(zdpu_job_submit,
 	    TP_PROTO(const struct zdpu_job *job),
 	    TP_ARGS(job),
 	    TP_STRUCT__entry(__field(u64, job)
-			     __field(u64, client)),
-	    TP_fast_assign(__entry->job = job->fence->base.context;
-			   __entry->client = job->fence->client->id;),
-	    TP_printk("job=%llu client=%llu", __entry->job, __entry->client));
+			     __field(u64, client)
+			     __field(u64, context)
+			     __field(u64, seqno)),
+	    TP_fast_assign(__entry->job = job->id;
+			   __entry->client = job->fence->client->id;
+			   __entry->context = job->fence->base.context;
+			   __entry->seqno = job->fence->base.seqno;),
+	    TP_printk("job=%llu client=%llu context=%llu seqno=%llu",
+		      __entry->job, __entry->client, __entry->context, __entry->seqno));
 
 TRACE_EVENT(zdpu_job_start,
 	    TP_PROTO(const struct zdpu_job *job),
 	    TP_ARGS(job),
 	    TP_STRUCT__entry(__field(u64, job)
 			     __field(unsigned int, core)),
-	    TP_fast_assign(__entry->job = job->fence->base.context;
+	    TP_fast_assign(__entry->job = job->id;
 			   __entry->core = job->fence->core;),
 	    TP_printk("job=%llu core=%u", __entry->job, __entry->core));
 
@@ -38,7 +43,7 @@ TRACE_EVENT(zdpu_job_finish,
 	    TP_STRUCT__entry(__field(u64, job)
 			     __field(u64, cycles)
 			     __field(int, error)),
-	    TP_fast_assign(__entry->job = job->fence->base.context;
+	    TP_fast_assign(__entry->job = job->id;
 			   __entry->cycles = job->fence->counters.cycles;
 			   __entry->error = error;),
 	    TP_printk("job=%llu cycles=%llu error=%d",

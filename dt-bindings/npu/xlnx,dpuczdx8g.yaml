@@ -47,6 +47,8 @@ properties:
       pattern: "^(dpu[0-3]|sfm)_interrupt$"
 
   clocks:
+    description:
+      May be left out if whatever loads the bitstream keeps them running.
     minItems: 1
     maxItems: 3
 
@@ -57,7 +59,7 @@ properties:
   memory-region:
     description:
       A shared-dma-pool for the accelerator's buffers. In the per-core layout
-      that of the first node serves all cores.
+      it serves all cores, and that of the node with the lowest address counts.
     maxItems: 1
 
   xlnx,addrwidth:
@@ -91,8 +93,6 @@ allOf:
           items:
             - const: aclk
             - const: ap_clk_2
-      required:
-        - clocks
     else:
       properties:
         clock-names:

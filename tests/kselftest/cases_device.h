@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The query, and fdinfo. */
+/* The query, callers of other ages, and fdinfo. */
 
 TEST_F(zdpu, query_describes_the_device)
 {
@@ -46,6 +46,21 @@ TEST_F(zdpu, query_bad_pointer)
 	struct drm_zdpu_query args = { .size = sizeof(self->info), .pointer = BAD_POINTER };
 
 	EXPECT_EQ(-EFAULT, call(self->fd, DRM_IOCTL_ZDPU_QUERY, &args));
+}
+
+TEST_F(zdpu, unknown_members_must_be_zero)
+{
+	struct {
+		struct drm_zdpu_create_bo known;
+		__u64 unknown;
+	} newer = { { .size = PAGE } };
+	unsigned long request = DRM_IOWR(_IOC_NR(DRM_IOCTL_ZDPU_CREATE_BO), newer);
+
+	ASSERT_EQ(0, call(self->fd, request, &newer));
+	EXPECT_NE(0, newer.known.handle);
+
+	newer.unknown = 1ull << 63;
+	EXPECT_EQ(-E2BIG, call(self->fd, request, &newer));
 }
 
 /* The number after @key in the fdinfo of @fd, or -1. */

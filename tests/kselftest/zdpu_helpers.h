@@ -21,6 +21,7 @@
 #include <zdpu_stream.h>
 
 #define MAX_MINORS 64
+#define FIRST_RENDER_MINOR 128
 #define BAD_HANDLE 0x7fffffff
 #define BAD_POINTER 8
 #define PAGE ((size_t)sysconf(_SC_PAGESIZE))
@@ -49,17 +50,21 @@ static inline int call(int fd, unsigned long request, void *argument)
 	return or_errno(TEMP_FAILURE_RETRY(ioctl(fd, request, argument)));
 }
 
-/* Opens the first DPU. Gives -ENODEV if there is none. */
+/* Opens the first DPU, which is an accel node or a render node. Gives -ENODEV if there is none. */
 static inline int open_dpu(void)
 {
 	int ret = -ENODEV;
 
-	for (int minor = 0; minor < MAX_MINORS; minor++) {
+	for (int i = 0; i < 2 * MAX_MINORS; i++) {
 		char path[32], name[16] = "";
 		struct drm_version version = { .name = name, .name_len = sizeof(name) - 1 };
 		int fd;
 
-		snprintf(path, sizeof(path), "/dev/accel/accel%d", minor);
+		if (i % 2)
+			snprintf(path, sizeof(path), "/dev/dri/renderD%d",
+				 FIRST_RENDER_MINOR + i / 2);
+		else
+			snprintf(path, sizeof(path), "/dev/accel/accel%d", i / 2);
 		fd = or_errno(open(path, O_RDWR | O_CLOEXEC));
 		if (fd < 0) {
 			ret = fd == -ENOENT ? ret : fd;

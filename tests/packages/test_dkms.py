@@ -6,7 +6,7 @@ import subprocess
 
 from system import ROOT, assert_arm64, rig, run
 
-REQUIRED = ["CONFIG_DRM_ACCEL", "CONFIG_DRM_SCHED", "CONFIG_DRM_GEM_DMA_HELPER"]
+REQUIRED = ["CONFIG_DRM", "CONFIG_OF"]
 BUILD = "dkms build zdpu/$(ls /var/lib/dkms/zdpu | head -n 1) --arch aarch64"
 EXCLUDED = 77
 
@@ -52,7 +52,7 @@ def test_newest_kernel(new_system):
     (module,) = system.folder.glob(f"usr/lib/modules/{release}/updates/dkms/zdpu.ko*")
     info = system(f"modinfo /{module.relative_to(system.folder)}")
     assert re.search(rf"vermagic: +{re.escape(release)} .*aarch64", info)
-    assert "gpu-sched" in info and "drm_dma_helper" in info
+    assert re.search(r"^depends: *(drm)?$", info, re.M)
 
     system("apt-get -qq purge zdpu-dkms")
     assert not module.exists()
@@ -62,6 +62,6 @@ def test_kbuild_names_missing_options(tmp_path):
     """For make module and Yocto, which do without dkms.conf."""
     build = [ROOT / "tools/rig/build-module", rig("build-kernel", "stable", "headers"), tmp_path]
     build += ["ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-"]
-    result = subprocess.run([*build, "CONFIG_DRM_SCHED="], capture_output=True, text=True)
-    assert result.returncode and named_options(result.stderr) == ["CONFIG_DRM_SCHED"]
+    result = subprocess.run([*build, "CONFIG_DRM="], capture_output=True, text=True)
+    assert result.returncode and named_options(result.stderr) == ["CONFIG_DRM"]
     run(*build, "clean")

@@ -8,10 +8,25 @@
 #include <unistd.h>
 #include <xf86drm.h>
 
+/* On a kernel without the accel subsystem, a DPU is a render node. */
 #define ACCEL_MAJOR 261
+#define DRM_NODE_MAJOR 226
+#define FIRST_RENDER_MINOR 128
 
 #ifdef HAVE_UDEV
 #include <libudev.h>
+
+/* What the udev rule calls a render node. If there are several DPUs, one of them gets the name. */
+#define RENDER_ALIAS "/dev/accel/accel0"
+
+static const char *node_path(struct udev_device *node)
+{
+	struct stat alias;
+
+	if (!stat(RENDER_ALIAS, &alias) && alias.st_rdev == udev_device_get_devnum(node))
+		return RENDER_ALIAS;
+	return udev_device_get_devnode(node);
+}
 
 static int add_node(struct zdpu_drm_nodes *nodes, struct udev *udev, const char *syspath,
 		    struct zdpu_error *err)
@@ -29,7 +44,7 @@ static int add_node(struct zdpu_drm_nodes *nodes, struct udev *udev, const char 
 	errno = 0;
 	parent = udev_device_get_parent(node);
 	driver = parent ? udev_device_get_driver(parent) : NULL;
-	path = driver ? udev_device_get_devnode(node) : NULL;
+	path = driver ? node_path(node) : NULL;
 	if (path && !strcmp(driver, ZDPU_DRIVER_NAME)) {
 		copy = zdpu_strdup(path, err);
 		if (!copy || zdpu_vec_push(&nodes->paths, copy, err)) {
@@ -48,6 +63,19 @@ static int compare_paths(const void *a, const void *b)
 	return strverscmp(*(char *const *)a, *(char *const *)b);
 }
 
+static int scan_nodes(struct udev_enumerate *search)
+{
+	int ret = udev_enumerate_add_match_subsystem(search, "accel");
+
+	if (ret >= 0)
+		ret = udev_enumerate_add_match_subsystem(search, "drm");
+	if (ret >= 0)
+		ret = udev_enumerate_add_match_sysname(search, "accel*");
+	if (ret >= 0)
+		ret = udev_enumerate_add_match_sysname(search, "renderD*");
+	return ret < 0 ? ret : udev_enumerate_scan_devices(search);
+}
+
 /* libdrm's own discovery does not know accel nodes. */
 int zdpu_drm_find(struct zdpu_drm_nodes *nodes, struct zdpu_error *err)
 {
@@ -56,16 +84,13 @@ int zdpu_drm_find(struct zdpu_drm_nodes *nodes, struct zdpu_error *err)
 	struct udev *udev;
 	int ret;
 
-	/* Spares the hosts that have no accelerator, or no sysfs, a search of every bus. */
-	if (access("/sys/class/accel", F_OK))
+	/* Spares the hosts that lack the driver, or sysfs, a search of every bus. */
+	if (access("/sys/bus/platform/drivers/" ZDPU_DRIVER_NAME, F_OK))
 		return 0;
 
 	udev = udev_new();
 	search = udev ? udev_enumerate_new(udev) : NULL;
-	ret = search ? udev_enumerate_add_match_subsystem(search, "accel") : -ENOMEM;
-	if (ret >= 0)
-		ret = udev_enumerate_scan_devices(search);
-
+	ret = search ? scan_nodes(search) : -ENOMEM;
 	if (ret < 0) {
 		errno = -ret;
 		ret = zdpu_fail_errno(err, "cannot list the accel devices");
@@ -127,6 +152,12 @@ static int fail_to_open(const char *path, struct zdpu_error *err)
 			 strerror(-code));
 }
 
+static bool may_be_dpu(dev_t node)
+{
+	return major(node) == ACCEL_MAJOR ||
+	       (major(node) == DRM_NODE_MAJOR && minor(node) >= FIRST_RENDER_MINOR);
+}
+
 int zdpu_drm_open(const char *path, struct drm_zdpu_device_info *info, struct zdpu_error *err)
 {
 	struct stat status;
@@ -135,7 +166,7 @@ int zdpu_drm_open(const char *path, struct drm_zdpu_device_info *info, struct zd
 	/* Merely opening some other device could have effects, or block. */
 	if (stat(path, &status))
 		return fail_to_open(path, err);
-	if (!S_ISCHR(status.st_mode) || major(status.st_rdev) != ACCEL_MAJOR)
+	if (!S_ISCHR(status.st_mode) || !may_be_dpu(status.st_rdev))
 		return zdpu_fail(err, -ENODEV,
 				 "%s is not an accel device; 'zdpu query' lists those", path);
 
