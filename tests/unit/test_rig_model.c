@@ -286,18 +286,14 @@ static void reset_switches(int on)
 
 static void profile_switches(int on)
 {
-	begin(&per_core_layout, setting("profile-writes", on));
+	/* AMD's runtime gives profiling no address. */
+	begin(&per_core_layout, setting("counters-need-profile", on));
 	put(0x44, 1);
-	put_address(0x58, PROFILE);
+	if (on)
+		put_address(0x58, PROFILE);
 	run();
-	assert_int_equal(!!model->ram[PROFILE], on);
-	power_off(NULL);
-
-	/* As AMD's runtime does it, with no address. */
-	begin(&per_core_layout, setting("profile-writes", on));
-	put(0x44, 1);
-	run();
-	power_off(on ? "profiling outside RAM" : NULL);
+	assert_int_equal(get(0x180), 1);
+	power_off(on ? "profiling data without bound" : NULL);
 
 	begin(&per_core_layout, setting("counters-need-profile", on));
 	run();

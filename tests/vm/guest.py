@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
 """The boards that the tests run on, and a guest as they see it."""
 
+import os
 import re
 import shlex
 import time
 
-from vm import Board
+import pytest
+from vm import FIRST_SPI, STOCK_KERNELS, Board
 
 # RAM goes on for 768 MiB beyond 4 GiB. KASAN's shadow takes most, and new pages come from the rest.
 HIGH_MEMORY = "3840M"
@@ -13,9 +15,7 @@ HIGH_MEMORY = "3840M"
 BOARDS = {
     "shared": Board("shared", 3),
     # The less convenient answer to each question that does not make the DPU useless.
-    "per_core": Board(
-        "per-core", 3, ["profile-writes=1", "counters-need-profile=1", "prefetch=4096"]
-    ),
+    "per_core": Board("per-core", 3, ["counters-need-profile=1", "prefetch=4096"]),
     "high_pool": Board(
         "shared",
         4,
@@ -36,15 +36,50 @@ BOARDS = {
         reserved_memory="""pool: dpu@70000000 { compatible = "shared-dma-pool"; no-map;
             reg = <0 0x70000000 0 0x2000000>; };""",
     ),
+    # A Kria with its firmware loaded: only zocl's node has the cores' interrupts, from index 1 on.
+    "kria": Board(
+        "per-core",
+        3,
+        has_dpu_nodes=False,
+        other_nodes=f"""zyxclmm_drm {{ compatible = "xlnx,zocl"; interrupt-parent = <&gic>;
+            interrupts = {", ".join(f"<0 {FIRST_SPI - 1 + line} 4>" for line in range(4))}; }};""",
+        reserved_memory="""
+            pool: dpu@70000000 { compatible = "shared-dma-pool"; reusable;
+                reg = <0 0x70000000 0 0x2000000>; };
+            high_pool: dpu@100000000 { compatible = "shared-dma-pool"; no-map;
+                reg = <1 0 0 0x2000000>; };""",
+        cpus=1,
+        memory=HIGH_MEMORY,
+    ),
 }
+
+# A few tests also run on these, unless RIG_KERNEL chooses one kernel for all.
+OLD_BOARDS = {
+    f"linux_{kernel}": Board("per-core", 3, kernel=kernel)
+    for kernel in STOCK_KERNELS
+    if not os.environ.get("RIG_KERNEL")
+}
+BOARDS |= OLD_BOARDS
 
 DEBUGFS = "/sys/kernel/debug"
 DRIVER = "/sys/bus/platform/drivers/zdpu"
 LEADER = "c000000.npu"
+# The driver's folder in debugfs, for the shell. That of a render node is named for its minor.
+DRIVER_DEBUGFS = f"$(dirname {DEBUGFS}/*/[c1]??*/cores)"
+
+# What not every kernel has, and a file that shows it.
+FEATURES = {
+    "accel": "/sys/class/accel",
+    "checkers": f"{DEBUGFS}/kmemleak",
+    "heaps": "/dev/dma_heap",
+    "overlays": "/lib/modules/*/rig_fabric.ko",
+    "sw_sync": f"{DEBUGFS}/sync/sw_sync",
+    "udmabuf": "/dev/udmabuf",
+}
 
 # Lockdep and DMA debugging report once and then turn themselves off, which does not taint.
 REPORTS = re.compile(r"BUG|WARNING|Oops|Call trace|DMA-API: (?!preallocated|debugging enabled)")
-OUT_OF_TREE, KUNIT = 1 << 12, 1 << 18
+OUT_OF_TREE, UNSIGNED, KUNIT = 1 << 12, 1 << 13, 1 << 18
 
 
 class Guest:
@@ -54,6 +89,10 @@ class Guest:
         self.log = ""
         self.stays_loaded = False
         self.is_spent = False  # the module cannot be unloaded
+        looks = "; ".join(f"[ ! -e {path} ] || echo {name}" for name, path in FEATURES.items())
+        self.features = set(self(looks).split())
+        if machine.board.kernel == "stable":
+            assert self.features == set(FEATURES)
         self.dma_memory_at_boot = self.dma_memory()
 
     def __call__(self, command, status=0, seconds=600):
@@ -63,6 +102,10 @@ class Guest:
         print(f"$ {command}  # {time.monotonic() - start:.1f} s\n{output}", end="")
         assert actual == status, f"{command}\n{output}"
         return output
+
+    def needs(self, feature):
+        if feature not in self.features:
+            pytest.skip(f"this kernel has no {feature}")
 
     def as_user(self, command, user="user", **options):
         return self(f"su {user} -c {shlex.quote(command)}", **options)
@@ -85,6 +128,11 @@ class Guest:
     def kselftest(self, arguments="", **options):
         return self.selftests(f"su user -c '/kselftest/zdpu_test {arguments}'", **options)
 
+    def whole_kselftest(self, arguments="", skips=()):
+        if "udmabuf" not in self.features:
+            skips = [*skips, "foreign_import", "scattered_import"]
+        return self.kselftest(arguments, skips=skips)
+
     def kernel_log(self):
         """What the kernel has said during this test."""
         self.log += self("dmesg -c")
@@ -92,6 +140,8 @@ class Guest:
 
     def dma_memory(self):
         """The number of DMA mappings, and the pages taken from each CMA area."""
+        if "checkers" not in self.features:
+            return None
         files = f"{DEBUGFS}/dma-api/n*_entries {DEBUGFS}/cma/*/used"
         total, free, *pages = map(int, self(f"cat {files}").split())
         return total - free, pages
@@ -106,6 +156,8 @@ class Guest:
         """Clients are released in the background, and pin the module until then."""
         self.stays_loaded = False
         self("while [ -e /sys/module/zdpu ]; do rmmod zdpu || sleep 0.1; done", seconds=120)
+        if "accel" not in self.features:
+            self("rm -f /dev/accel/accel0")
         assert self.dma_memory() == self.dma_memory_at_boot
 
     def tidy(self):
@@ -131,10 +183,13 @@ class Guest:
             if self.stays_loaded:
                 self.unload()
                 self.tidy()
+            taint = int(self("cat /proc/sys/kernel/tainted"))
+            assert taint & ~(OUT_OF_TREE | UNSIGNED | KUNIT) == 0
+            if "checkers" not in self.features:
+                return
             # kmemleak passes over objects under five seconds old, and those it sees only once.
             scan = f"echo scan >{DEBUGFS}/kmemleak"
             assert self(f"sleep 5; {scan} && {scan} && cat {DEBUGFS}/kmemleak") == ""
-            assert int(self("cat /proc/sys/kernel/tainted")) & ~(OUT_OF_TREE | KUNIT) == 0
             assert self("grep -c 'debug_locks: *1' /proc/lockdep_stats") == "1\n"
             assert self(f"cat {DEBUGFS}/dma-api/disabled {DEBUGFS}/dma-api/error_count") == "N\n0\n"
         finally:

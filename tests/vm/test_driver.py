@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from guest import DEBUGFS, DRIVER, LEADER
+from guest import DRIVER, DRIVER_DEBUGFS, LEADER
 
 STRESS_JOBS = int(os.environ.get("STRESS_JOBS", 10000))
 
@@ -18,13 +18,39 @@ def cases(program):
 
 @pytest.mark.boards("shared")
 def test_kunit(guest):
+    guest.needs("checkers")
     guest("insmod /lib/modules/*/zdpu_validate_test.ko && rmmod zdpu_validate_test")
     totals = re.search(r"# zdpu_validate: pass:(\d+) fail:0 skip:0", guest.kernel_log())
     assert totals and int(totals[1]) > 0, guest.log
 
 
+@pytest.mark.old_kernels
 def test_kselftest(loaded):
-    loaded.kselftest()
+    loaded.whole_kselftest()
+
+
+@pytest.mark.old_kernels
+@pytest.mark.boards("per_core")
+def test_udev_rule(guest):
+    """The real udevadm, with the rule by which XRT opens render nodes to all before or after."""
+    rule = 'SUBSYSTEM=="drm", KERNEL=="renderD*", MODE="0666"'
+    node = "accel/accel0" if "accel" in guest.features else "drm/renderD128"
+    guest(f"cd /etc/udev/rules.d && echo '{rule}' | tee 11-zocl.rules 99-zocl.rules")
+    guest(f"modprobe zdpu && udevadm test /sys/class/{node} >/dev/null 2>&1")
+    assert guest("stat -L -c '%A %G' /dev/accel/accel0") == "crw-rw---- render\n"
+    assert "/dev/accel/accel0" in guest.as_user("zdpu query")
+
+
+@pytest.mark.old_kernels
+@pytest.mark.boards("shared")
+def test_render_node_is_the_only_way_in(guest):
+    guest("load-zdpu")
+    if "accel" in guest.features:
+        guest("ls /dev/dri", status=1)
+        return
+    assert "Permission denied" in guest("cat /dev/dri/card0", status=1)
+    guest("rm /dev/accel/accel0")
+    assert "/dev/dri/renderD128" in guest.as_user("zdpu query")
 
 
 @pytest.mark.boards("shared")
@@ -39,6 +65,8 @@ def test_fault(loaded, case):
 
 @pytest.mark.parametrize("case", cases("life_test"))
 def test_life(loaded, case):
+    if case.startswith("foreign_fence"):
+        loaded.needs("sw_sync")
     loaded.selftests(f"life_test -t {case}")
 
 
@@ -50,6 +78,7 @@ def test_stress(guest):
 @pytest.mark.boards("per_core")
 @pytest.mark.parametrize("case", ["ioctls", "binding"])
 def test_allocation_failures(guest, case):
+    guest.needs("checkers")
     guest("load-zdpu")
     guest.selftests(f"alloc_test -t {case}", seconds=1500)
 
@@ -69,8 +98,10 @@ def test_tracepoints(guest):
     guest.kselftest("-t job_reports_what_it_did")
     events = re.findall(r": zdpu_(\w+): (.*)", guest(f"cat {tracing}/trace"))
     job = events[0][1].split()[0]
-    assert [(name, re.sub(r"(client|cycles)=[1-9]\d*", r"\1", text)) for name, text in events] == [
-        ("job_submit", f"{job} client"),
+    assert [
+        (name, re.sub(r"(client|context|cycles)=[1-9]\d*", r"\1", text)) for name, text in events
+    ] == [
+        ("job_submit", f"{job} client context seqno=1"),
         ("core_state", "core=0 state=wiping"),
         ("core_state", "core=0 state=idle"),
         ("core_state", "core=0 state=running"),
@@ -113,7 +144,7 @@ def test_core_left_hung_by_an_earlier_binding(guest):
     guest("/kselftest/zdpu_test -t job_keeps_what_it_uses", status=1)
     guest(f"echo {LEADER} >{DRIVER}/unbind && echo {LEADER} >{DRIVER}/bind")
     assert "has not stopped: leaking its buffers" in guest.kernel_log()
-    assert guest(f"grep -c retired {DEBUGFS}/accel/{LEADER}/cores") == "1\n"
+    assert guest(f"grep -c retired {DRIVER_DEBUGFS}/cores") == "1\n"
     guest("/kselftest/zdpu_test -t buffers_order_jobs")
     guest("rmmod zdpu", status=1)
     guest.is_spent = True

@@ -8,10 +8,10 @@ way of a wrong device tree. tests/unit/test_rig_model.c has the rest of those.
 import json
 
 import pytest
-from guest import DEBUGFS, DRIVER, LEADER
+from guest import DEBUGFS, DRIVER, DRIVER_DEBUGFS, LEADER
 
-CORES = f"{DEBUGFS}/accel/{LEADER}/cores"
-RESET = f"echo 1 >{DEBUGFS}/accel/{LEADER}/reset"
+CORES = f"{DRIVER_DEBUGFS}/cores"
+RESET = f"echo 1 >{DRIVER_DEBUGFS}/reset"
 ONE_JOB = "-t job_reports_what_it_did"
 MANY_JOBS = "-t buffers_order_jobs"
 
@@ -54,12 +54,25 @@ def test_shared_reset_that_works_per_core(guest):
 
 
 @pytest.mark.boards("per_core")
-@pytest.mark.parametrize("profiling", [0, 1])
-def test_profiling(guest, profiling):
-    guest.switch(profile_writes=profiling, counters_need_profile=profiling)
+def test_counters_that_need_no_profiling(guest):
+    guest.switch(counters_need_profile=0)
     guest("load-zdpu")
-    guest.kselftest(f"{ONE_JOB} -t other_clients_banks_are_wiped")
-    assert int(guest(f"cat {DEBUGFS}/accel/{LEADER}/scratch_used")) == 256 * profiling
+    guest.kselftest(ONE_JOB)
+
+
+def test_board_on_which_every_wipe_hangs(guest):
+    guest.switch(hang_wipe=1000)
+    guest("load-zdpu stall_ms=300")
+    guest(f"/kselftest/zdpu_test {ONE_JOB}", status=1)
+    assert device(guest)["retired_cores"] == [0, 1, 2]
+    assert "the wipe of its banks stalled" in guest.kernel_log()
+    assert "no job can run before a wipe, unless zdpu.wipe=0" in guest.log
+
+    guest.as_user("echo 0 >/sys/module/zdpu/parameters/wipe", status=1)
+    guest(f"echo 0 >/sys/module/zdpu/parameters/wipe && {RESET}")
+    guest.kselftest(MANY_JOBS)
+    assert "wipes are off" in guest.kernel_log()
+    assert "wipes are off" in guest("zdpu doctor")
 
 
 def test_miswired_interrupt_is_noticed(guest):
@@ -92,8 +105,9 @@ def test_bases_that_lose_their_low_bits(guest):
 def test_memory_region_above_4_gib(guest):
     guest("load-zdpu")
     assert (device(guest)["address_bits"], device(guest)["cores"]) == (40, 4)
-    assert int(guest(f"cat {DEBUGFS}/cma/dpu*/used")) > 0
-    guest.kselftest("-T program_budget")
+    if "checkers" in guest.features:
+        assert int(guest(f"cat {DEBUGFS}/cma/dpu*/used")) > 0
+    guest.whole_kselftest("-T program_budget")
 
     # A buffer is freed into the region after an unbind, and again after a second binding.
     guest(
@@ -123,4 +137,4 @@ def test_low_memory_by_default_and_no_interrupt(guest):
     exports = ["dmabuf_outlives_its_exporter", "read_only_import_cannot_be_written"]
     high_pages = ["foreign_import", "scattered_import"]
     output = guest.kselftest("-T program_budget", skips=exports + high_pages)
-    assert "beyond the DPU's reach" in output
+    assert "beyond the DPU's reach" in output or "udmabuf" not in guest.features

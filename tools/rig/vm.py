@@ -37,6 +37,9 @@ CONTROL_WINDOW = (0x0D000000, 0x1000)  # as in control.h
 BOOT_SECONDS = 300
 # One is faster on a busy host, but hides races.
 CPUS = int(os.environ.get("RIG_CPUS", 2))
+# A folder of build-vm/: see build-guest.
+KERNEL = Path(os.environ.get("RIG_KERNEL") or "stable").name
+STOCK_KERNELS = ("5.10", "6.1")
 
 
 class RigError(Exception):
@@ -55,6 +58,9 @@ class Board:
     interrupts: bool = True
     dpu_properties: str = ""
     reserved_memory: str = ""
+    has_dpu_nodes: bool = True  # otherwise they are left to an overlay
+    other_nodes: str = ""
+    kernel: str = KERNEL
 
     def windows(self) -> list[tuple[int, int]]:
         if self.layout == "shared":
@@ -84,7 +90,8 @@ class Board:
                 enable-method = "psci"; }};"""
             for cpu in range(self.cpus)
         )
-        nodes = "".join(map(self.dpu_node, range(len(self.windows()))))
+        windows = range(len(self.windows()) if self.has_dpu_nodes else 0)
+        nodes = "".join(map(self.dpu_node, windows)) + self.other_nodes
         return f"""{(Path(__file__).parent / "virt.dts").read_text()}
             &cpus {{ {cpus} }};
             &reserved {{ {self.reserved_memory} }};
@@ -97,8 +104,8 @@ def check_qemu() -> None:
         raise RigError(f"the bridge is written for QEMU {QEMU_VERSION}, and this is {banner}")
 
 
-def make_initrd(folder: Path, files: Sequence[Path]) -> Path:
-    """The guest's root, and after it a second archive with /files."""
+def make_initrd(folder: Path, kernel: str, files: Sequence[Path]) -> Path:
+    """The guest's root, and after it archives with the kernel's modules and with /files."""
     (folder / "files").mkdir(mode=0o755)
     for file in files:
         shutil.copyfile(file, folder / "files" / file.name)
@@ -106,6 +113,8 @@ def make_initrd(folder: Path, files: Sequence[Path]) -> Path:
     names = "\0".join(["files", *(f"files/{file.name}" for file in files)]).encode()
     initrd = Path(shutil.copyfile(GUEST / "root.cpio", folder / "initrd"))
     with initrd.open("ab") as archive:
+        archive.write((GUEST / kernel / "modules.cpio").read_bytes())
+        archive.flush()
         command = ["cpio", "--quiet", "-o", "-0", "-H", "newc", "-R", "0:0"]
         subprocess.run(command, input=names, stdout=archive, cwd=folder, check=True)
     return initrd
@@ -156,7 +165,8 @@ class Machine:
 
     def _qemu_command(self) -> list[str]:
         board, dtb = self.board, self.folder / "dtb"
-        subprocess.run(["dtc", "-q", "-o", dtb], input=board.device_tree().encode(), check=True)
+        source = board.device_tree().encode()
+        subprocess.run(["dtc", "-q", "-@", "-o", dtb], input=source, check=True)
         bridge = [
             str(HOST_TOOLS / "bridge.so"),
             f"socket={self.folder / 'socket'}",
@@ -164,7 +174,10 @@ class Machine:
             *(f"irq={FIRST_SPI + core}" for core in range(board.cores)),
         ]
         kernel = "console=ttyAMA0 panic=-1 oops=panic cma=128M rcupdate.rcu_expedited=1"
-        kernel += " dma_debug_entries=8192"
+        kernel += " dma_debug_entries=8192 cryptomgr.notests"
+        if board.kernel in STOCK_KERNELS:
+            # These have no KASAN, so freed memory is poisoned instead.
+            kernel += " slub_debug=ZP,kmalloc-*"
         # Tests read the kernel's log themselves. An oops raises the level, and so still shows.
         mode = "mode=shell loglevel=5" if self.interactive else "mode=test loglevel=1"
         options = {
@@ -178,9 +191,9 @@ class Machine:
             "-chardev": "stdio,id=console,signal=off",
             "-serial": "chardev:console",
             "-plugin": ",".join(bridge),
-            "-kernel": str(GUEST / "Image"),
+            "-kernel": str(GUEST / board.kernel / "Image"),
             "-dtb": str(dtb),
-            "-initrd": str(make_initrd(self.folder, self.files)),
+            "-initrd": str(make_initrd(self.folder, board.kernel, self.files)),
             "-append": f"{kernel} {mode}",
         }
         return [QEMU, "-nodefaults", "-no-reboot", *(x for pair in options.items() for x in pair)]

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Hangs, lost interrupts and cores that will not reset; and scheduling, with jobs held still. */
-#include <glob.h>
-#include <poll.h>
+#include <linux/sync_file.h>
 
 #include "fixture.h"
 
@@ -101,6 +100,84 @@ RIG_TEST(syncobj_orders_clients)
 	EXPECT_EQ(2, rig_get("jobs"));
 	rig_set("release", 1);
 	EXPECT_EQ(0, job_wait(&second->job));
+}
+
+/* Another job of the same client that shares nothing but the input, which is only read. */
+static void init_sibling(struct job *job, struct client *client)
+{
+	must(job_init(job, client->fd, client->program, client->input.handle,
+		      must(create_bo(client->fd, PAGE, 0))));
+}
+
+RIG_TEST(waiting_jobs_hold_up_no_other_of_their_client)
+{
+	struct client *client = &self->clients[0];
+	struct job independent;
+
+	submit_held(&client->job);
+	for (int i = 0; i < 2 * CORES; i++)
+		ASSERT_EQ(0, job_submit(&client->job));
+
+	init_sibling(&independent, client);
+	EXPECT_EQ(0, job_run(&independent));
+	EXPECT_EQ(2, rig_get("jobs"));
+	rig_set("release", 1);
+	EXPECT_EQ(0, job_wait(&client->job));
+}
+
+RIG_TEST(clients_take_turns)
+{
+	struct job many[8], *modest = &self->clients[1].job;
+	int earlier = 0;
+
+	for (int i = 0; i < ARRAY_SIZE(many); i++) {
+		init_sibling(&many[i], &self->clients[0]);
+		if (i < CORES)
+			submit_held(&many[i]);
+		else
+			ASSERT_EQ(0, job_submit(&many[i]));
+	}
+	ASSERT_EQ(0, job_submit(modest));
+
+	/* One core serves the whole queue. */
+	rig_set("release", 1);
+	ASSERT_EQ(0, job_wait(modest));
+	for (int i = CORES; i < ARRAY_SIZE(many); i++) {
+		ASSERT_EQ(0, job_wait(&many[i]));
+		earlier += many[i].result.start_ns < modest->result.start_ns;
+	}
+	EXPECT_EQ(1, earlier);
+}
+
+/* A merge keeps one fence of each timeline. */
+static int count_timelines(int first, int second)
+{
+	struct sync_merge_data merge = { .fd2 = second };
+	struct sync_file_info info = {};
+
+	must(call(first, SYNC_IOC_MERGE, &merge));
+	must(call(merge.fence, SYNC_IOC_FILE_INFO, &info));
+	return info.num_fences;
+}
+
+RIG_TEST(only_ordered_jobs_share_a_timeline)
+{
+	struct client *client = &self->clients[0];
+	struct job readers[2];
+	int writer;
+
+	submit_held(&client->job);
+	writer = fence_of(&client->job);
+	for (int i = 0; i < 2; i++) {
+		init_sibling(&readers[i], client);
+		readers[i].regions[0].handle = client->output.handle;
+		ASSERT_EQ(0, job_submit(&readers[i]));
+	}
+	EXPECT_EQ(1, count_timelines(writer, fence_of(&readers[0])));
+	EXPECT_EQ(2, count_timelines(fence_of(&readers[0]), fence_of(&readers[1])));
+
+	rig_set("release", 1);
+	EXPECT_EQ(0, job_wait(&readers[0]) ?: job_wait(&readers[1]));
 }
 
 RIG_TEST(unfinished_jobs_are_capped)
@@ -225,7 +302,7 @@ RIG_TEST(lost_interrupt_costs_only_time)
 static void revive_cores(struct __test_metadata *_metadata)
 {
 	rig_set("refuse-reset", 0);
-	ASSERT_EQ(0, write_file(DEBUGFS "reset", "1"));
+	ASSERT_EQ(0, write_file(debugfs_file("reset"), "1"));
 	ASSERT_TRUE(eventually(cores_in_state("idle") == CORES));
 }
 
@@ -251,7 +328,43 @@ RIG_TEST(stubborn_core_is_retired_with_its_buffers)
 
 	/* Its program and two buffers go once the core is known to have stopped. */
 	revive_cores(_metadata);
-	EXPECT_TRUE(eventually(dma_allocations() == before - 3));
+	EXPECT_TRUE(eventually(dma_allocations_are(before - 3)));
+}
+
+RIG_TEST(retired_core_is_taken_back_when_its_job_ends)
+{
+	struct client *victim = &self->clients[0];
+	int before = dma_allocations(), other = self->clients[1].fd;
+
+	rig_set("refuse-reset", (1 << CORES) - 1);
+	submit_held(&victim->job);
+	must(write_file(PARAMETERS "timeout_ms", "1500"));
+	ASSERT_EQ(-ETIMEDOUT, job_wait(&victim->job));
+	must(write_file(PARAMETERS "timeout_ms", "100000"));
+	client_fini(victim);
+	pause_for_effect();
+	EXPECT_EQ(1, cores_in_state("retired"));
+	EXPECT_EQ(before, dma_allocations());
+
+	rig_set("release", 1);
+	ASSERT_TRUE(eventually(cores_in_state("idle") == CORES));
+	EXPECT_EQ((1 << CORES) - 1, query(other).core_mask);
+	EXPECT_EQ(0, cores_in_state("client"));
+	EXPECT_TRUE(eventually(dma_allocations_are(before - 3)));
+	dirty_every_core(_metadata, self->clients + 1);
+}
+
+RIG_TEST(wipes_resume_where_they_were_left_out)
+{
+	dirty_every_core(_metadata, self->clients);
+	must(write_file(PARAMETERS "wipe", "0"));
+	ASSERT_EQ(0, job_run(&self->clients[CORES].job));
+	EXPECT_EQ(0, rig_get("wipes"));
+
+	/* The core holds the data of two clients, and so is neither's. */
+	must(write_file(PARAMETERS "wipe", "1"));
+	ASSERT_EQ(0, job_run(&self->clients[CORES].job));
+	EXPECT_EQ(1, rig_get("wipes"));
 }
 
 RIG_TEST(core_that_fails_its_wipe_after_reset_is_retired)

@@ -3,12 +3,15 @@
 #ifndef ZDPU_GUEST_RIG_H
 #define ZDPU_GUEST_RIG_H
 
+#include <glob.h>
+#include <poll.h>
+
 #include <control.h>
 #include <zdpu_helpers.h>
 
 #define DRIVER "/sys/bus/platform/drivers/zdpu/"
 #define LEADER "c000000.npu"
-#define DEBUGFS "/sys/kernel/debug/accel/" LEADER "/"
+#define DMA_DEBUG "/sys/kernel/debug/dma-api/"
 #define PARAMETERS "/sys/module/zdpu/parameters/"
 
 /* The host may be very busy. */
@@ -96,16 +99,38 @@ static inline int count_lines(const char *path, const char *words)
 	return count;
 }
 
+/* The path of one of the driver's files, until the next call. A render node's folder is its minor.
+ */
+static inline const char *debugfs_file(const char *name)
+{
+	static char path[128];
+	glob_t found = {};
+
+	snprintf(path, sizeof(path), "/sys/kernel/debug/*/[c1]??*/%s", name);
+	if (!glob(path, 0, NULL, &found))
+		snprintf(path, sizeof(path), "%s", found.gl_pathv[0]);
+	globfree(&found);
+	return path;
+}
+
 static inline int cores_in_state(const char *state)
 {
-	return count_lines(DEBUGFS "cores", state);
+	return count_lines(debugfs_file("cores"), state);
 }
 
 /* The buffers and programs that exist, as DMA debugging sees them. */
 static inline int dma_allocations(void)
 {
-	return read_number("/sys/kernel/debug/dma-api/nr_total_entries") -
-	       read_number("/sys/kernel/debug/dma-api/num_free_entries");
+	if (access(DMA_DEBUG, F_OK))
+		return 0;
+	return read_number(DMA_DEBUG "nr_total_entries") -
+	       read_number(DMA_DEBUG "num_free_entries");
+}
+
+/* Only a debug kernel can tell that it is not so. */
+static inline bool dma_allocations_are(int count)
+{
+	return access(DMA_DEBUG, F_OK) || dma_allocations() == count;
 }
 
 /* Clients are released in the background. Each holds a reference to the module. */
@@ -124,6 +149,7 @@ static inline void rig_restore(void)
 
 	for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++)
 		rig_set(names[i], 0);
+	must(write_file(PARAMETERS "wipe", "1"));
 	must(write_file(PARAMETERS "stall_ms", "1000"));
 	must(write_file(PARAMETERS "timeout_ms", "100000"));
 }
@@ -142,6 +168,16 @@ static inline void submit_hanging(struct job *job)
 	rig_set("hang", 1);
 	must(job_submit(job));
 	must(eventually(!rig_get("hang")) ? 0 : -ETIME);
+}
+
+static inline int fence_of(struct job *job)
+{
+	return must(export_fence(job->fd, job->syncobjs[0].handle));
+}
+
+static inline bool is_signalled(int sync_file)
+{
+	return must(or_errno(poll(&(struct pollfd){ sync_file, POLLIN }, 1, 0)));
 }
 
 /* Long enough for a job to start, if nothing keeps it from doing so. */

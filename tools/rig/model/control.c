@@ -23,7 +23,6 @@ static const struct setting {
 	{ "soft-reset", AT(soft_reset), 1, "the per-core layout has a soft reset" },
 	{ "soft-reset-busy", AT(soft_reset_busy), 1, "it also works in the middle of a run" },
 	{ "reset-each-core", AT(reset_each_core), 0, "a shared reset bit stops only its own core" },
-	{ "profile-writes", AT(profile_writes), 0, "profiling writes to the profile address" },
 	{ "counters-need-profile", AT(counters_need_profile), 0, "they read 0 without profiling" },
 	{ "irq-wired", AT(irq_wired), 1, "the interrupts are where the device tree says" },
 	{ "high-ddr", AT(high_ddr), 0, "the ports reach memory above 4 GiB" },

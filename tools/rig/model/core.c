@@ -131,6 +131,9 @@ void core_start(struct core *core)
 	if (!launch->code || launch->code % CODE_ALIGNMENT)
 		model_violation(model, "core %d is started at %#" PRIx64, core->index,
 				launch->code);
+	if (launch->profile_enable && launch->profile_address)
+		model_violation(model, "core %d may write profiling data without bound",
+				core->index);
 
 	core_clear_counters(core);
 	core->base_words_written = 0;

@@ -20,7 +20,7 @@ struct settings {
 	uint64_t fingerprint, last_fingerprint;
 
 	uint64_t soft_reset, soft_reset_busy, reset_each_core;
-	uint64_t profile_writes, counters_need_profile;
+	uint64_t counters_need_profile;
 	uint64_t irq_wired, high_ddr;
 	uint64_t bus_error_hangs, bad_opcode_hangs, base_alignment, prefetch;
 

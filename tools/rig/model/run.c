@@ -9,7 +9,6 @@
 #include "model.h"
 
 #define LOW_MEMORY_END (1ull << 32)
-#define PROFILE_BYTES 256
 #define WORD_END 0x72200000
 
 enum fault {
@@ -132,21 +131,6 @@ static void find_middle(struct run *run)
 	}
 }
 
-static enum fault write_profile(struct run *run)
-{
-	const struct launch *launch = &run->core->launch;
-	uint64_t address = launch->profile_address;
-	enum fault fault;
-
-	if (!launch->profile_enable || !run->model->settings.profile_writes)
-		return FAULT_NONE;
-
-	fault = check_dma(run, "profiling", address, address + PROFILE_BYTES);
-	if (!fault)
-		memset(host_address(run->model, address), 0xee, PROFILE_BYTES);
-	return fault;
-}
-
 /* The banks begin as junk, and last until the fingerprint changes. */
 static bool prepare_emulator(struct run *run)
 {
@@ -225,7 +209,7 @@ enum core_state core_run(struct core *core)
 	if (!prepare_emulator(&run))
 		return hang(&run);
 
-	fault = survey(&run) ?: write_profile(&run);
+	fault = survey(&run);
 	if (fault == FAULT_BUS)
 		return settings->bus_error_hangs ? hang(&run) : CORE_IDLE;
 	if (fault == FAULT_OPCODE)
