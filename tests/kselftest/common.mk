@@ -10,6 +10,8 @@ DRM_CFLAGS ?= $(shell pkg-config --cflags libdrm)
 
 CFLAGS += -O2 -Wall -D_FILE_OFFSET_BITS=64 $(DRM_CFLAGS) -isystem $(KSRC)/tools/testing/selftests
 CFLAGS += -I$(ZDPU_TOP)/uapi -I$(ZDPU_TOP)/kernel/tests -I$(ZDPU_TOP)/tests/kselftest
+# The harness names files in its messages, and a package must not hold the paths of its build.
+CFLAGS += -ffile-prefix-map=$(ZDPU_TOP)=zdpu -ffile-prefix-map=$(KSRC)=linux
 
 LOCAL_HDRS += $(wildcard *.h $(ZDPU_TOP)/tests/kselftest/*.h $(ZDPU_TOP)/uapi/drm/*.h)
 LOCAL_HDRS += $(ZDPU_TOP)/kernel/tests/zdpu_stream.h
