@@ -185,7 +185,7 @@ int zdpu_split_sums(struct zdpu_executable *exe, const struct zdpu_machine *mach
 		    struct zdpu_error *err)
 {
 	zdpu_for_each_node_safe(node, exe->graph)
-		if (exe->parts.items[node->part].on_dpu &&
+		if (node->part != ZDPU_NO_PART && exe->parts.items[node->part].on_dpu &&
 		    split_sum(exe->graph, node, machine, err))
 			return zdpu_wrap(err, "splitting '%s'", node->name);
 	zdpu_graph_prune(exe->graph);
