@@ -11,6 +11,7 @@ if get_option('compiler')
     'detect.c',
     'import.c',
     'recurrent.c',
+    'slice.c',
     'ultralytics.c',
   )
   subdir('onnx')

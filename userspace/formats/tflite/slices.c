@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* TFLite's operators that take parts of a tensor. */
+#include "formats/slice.h"
 #include "formats/tflite/model.h"
 
 /* Fields of the options. */
@@ -18,8 +19,6 @@ enum {
 	GATHER_AXIS,
 	GATHER_BATCH_AXES
 };
-
-#define MAX_SLICE_TERMS 32 /* the bits of a mask */
 
 struct zdpu_tensor *zdpu_tflite_slice(const struct zdpu_tflite_op *op)
 {
@@ -43,93 +42,37 @@ static bool masked(const struct zdpu_tflite_op *op, int mask, int term)
 	return (unsigned int)zdpu_fb_int(op->options, mask) >> term & 1;
 }
 
-/* As Python has it. */
-static int64_t slice_bound(int64_t bound, int64_t size, int64_t step)
+static struct zdpu_slice_term read_term(const struct zdpu_tflite_op *op, int i)
 {
-	return zdpu_clamp(bound < 0 ? bound + size : bound, -(step < 0), size - (step < 0));
-}
+	struct zdpu_slice_term term = { ZDPU_SLICE_RANGE, zdpu_tflite_int(op, 1, i),
+					zdpu_tflite_int(op, 2, i), zdpu_tflite_int(op, 3, i) };
 
-static int apply_term(const struct zdpu_tflite_op *op, int term, int axis, struct zdpu_attrs *attrs)
-{
-	int64_t begin = zdpu_tflite_int(op, 1, term), end = zdpu_tflite_int(op, 2, term);
-	int64_t step = zdpu_tflite_int(op, 3, term), size = attrs->shape.dim[axis];
-
-	if (!step)
-		return zdpu_fail(op->b->err, -EINVAL, "the step of axis %d is 0", axis);
 	if (zdpu_fb_byte(op->options, SLICE_END_IS_OFFSET))
-		end += begin;
-	if (masked(op, SLICE_BEGIN_MASK, term))
-		begin = step < 0 ? size : 0;
-	if (masked(op, SLICE_END_MASK, term))
-		end = step < 0 ? -size - 1 : size;
-	begin = slice_bound(begin, size, step);
-	end = slice_bound(end, size, step);
-
-	attrs->begin[axis] = begin;
-	attrs->step[axis] = step;
-	attrs->shape.dim[axis] = zdpu_max(
-		step < 0 ? zdpu_ceil_div(begin - end, -step) : zdpu_ceil_div(end - begin, step), 0);
-	if (masked(op, SLICE_SHRINK_MASK, term))
-		attrs->shape.dim[axis] = 1;
-	return 0;
-}
-
-static int append_dim(const struct zdpu_tflite_op *op, struct zdpu_shape *shape, int64_t size)
-{
-	if (zdpu_tflite_insert_axis(op, shape, shape->rank))
-		return op->b->err->code;
-	shape->dim[shape->rank - 1] = size;
-	return 0;
-}
-
-/* Passes the axes from @axis up to @end through whole. */
-static int keep_axes(const struct zdpu_tflite_op *op, int *axis, int end, struct zdpu_shape *result)
-{
-	for (; *axis < end; ++*axis)
-		if (append_dim(op, result, op->in[0]->shape.dim[*axis]))
-			return op->b->err->code;
-	return 0;
-}
-
-static int apply_terms(const struct zdpu_tflite_op *op, int terms, struct zdpu_attrs *attrs,
-		       struct zdpu_shape *result)
-{
-	int axis = 0, rank = attrs->shape.rank, ret = 0;
-
-	for (int term = 0; !ret && term < terms; term++) {
-		if (masked(op, SLICE_ELLIPSIS_MASK, term)) {
-			int end = rank;
-
-			for (int later = term + 1; later < terms; later++)
-				end -= !masked(op, SLICE_NEW_AXIS_MASK, later);
-			ret = keep_axes(op, &axis, end, result);
-		} else if (masked(op, SLICE_NEW_AXIS_MASK, term)) {
-			ret = append_dim(op, result, 1);
-		} else if (axis == rank) {
-			ret = zdpu_fail(op->b->err, -EINVAL,
-					"it slices more than the input's %d axes", rank);
-		} else {
-			ret = apply_term(op, term, axis, attrs);
-			if (!ret && !masked(op, SLICE_SHRINK_MASK, term))
-				ret = append_dim(op, result, attrs->shape.dim[axis]);
-			axis++;
-		}
-	}
-	return ret ?: keep_axes(op, &axis, rank, result);
+		term.end += term.begin;
+	if (masked(op, SLICE_BEGIN_MASK, i))
+		term.begin = term.step < 0 ? INT32_MAX : 0;
+	if (masked(op, SLICE_END_MASK, i))
+		term.end = term.step < 0 ? INT32_MIN : INT32_MAX;
+	if (masked(op, SLICE_ELLIPSIS_MASK, i))
+		term.kind = ZDPU_SLICE_ELLIPSIS;
+	else if (masked(op, SLICE_NEW_AXIS_MASK, i))
+		term.kind = ZDPU_SLICE_NEW_AXIS;
+	else if (masked(op, SLICE_SHRINK_MASK, i))
+		term.kind = ZDPU_SLICE_INDEX;
+	return term;
 }
 
 struct zdpu_tensor *zdpu_tflite_strided_slice(const struct zdpu_tflite_op *op)
 {
-	int terms = (int)zdpu_min(zdpu_tensor_elements(op->in[1]), MAX_SLICE_TERMS);
-	struct zdpu_attrs attrs = { .shape = op->in[0]->shape };
-	struct zdpu_shape result = { 0 };
+	int count = (int)zdpu_min(zdpu_tensor_elements(op->in[1]), ZDPU_MAX_SLICE_TERMS);
+	struct zdpu_slice_term terms[ZDPU_MAX_SLICE_TERMS];
 
 	for (int input = 1; input <= 3; input++)
-		if (zdpu_tflite_expect_ints(op, input, terms))
+		if (zdpu_tflite_expect_ints(op, input, count))
 			return NULL;
-	if (apply_terms(op, terms, &attrs, &result))
-		return NULL;
-	return zdpu_fold_reshape(op->b, TFLITE_EMIT(op, ZDPU_OP_SLICE, &attrs, op->in[0]), result);
+	for (int i = 0; i < count; i++)
+		terms[i] = read_term(op, i);
+	return zdpu_import_slice(op->b, op->in[0], terms, count);
 }
 
 struct zdpu_tensor *zdpu_tflite_reverse(const struct zdpu_tflite_op *op)
@@ -213,6 +156,14 @@ struct zdpu_tensor *zdpu_tflite_split_v(const struct zdpu_tflite_op *op)
 	return op->out[0];
 }
 
+static int append_dim(const struct zdpu_tflite_op *op, struct zdpu_shape *shape, int64_t size)
+{
+	if (zdpu_tflite_insert_axis(op, shape, shape->rank))
+		return op->b->err->code;
+	shape->dim[shape->rank - 1] = size;
+	return 0;
+}
+
 /* As GATHER_ELEMENTS on [batch, outer, axis, inner], with the indices spread to match. */
 static struct zdpu_tensor *gather_batched(const struct zdpu_tflite_op *op, int axis, int batch_axes)
 {
@@ -222,12 +173,14 @@ static struct zdpu_tensor *gather_batched(const struct zdpu_tflite_op *op, int a
 		data->dim[axis], zdpu_shape_product(data, axis + 1, data->rank));
 	struct zdpu_tensor *x = zdpu_fold_reshape(op->b, op->in[0], flat), *chosen;
 	struct zdpu_shape result = zdpu_tflite_without_axes(data, ZDPU_ALL_AXES << axis);
-	int next = axis + 1;
 
 	for (int i = batch_axes; i < indices->rank; i++)
 		if (append_dim(op, &result, indices->dim[i]))
 			return NULL;
-	if (!x || keep_axes(op, &next, data->rank, &result))
+	for (int i = axis + 1; i < data->rank; i++)
+		if (append_dim(op, &result, data->dim[i]))
+			return NULL;
+	if (!x)
 		return NULL;
 	flat.dim[2] = zdpu_shape_product(indices, batch_axes, indices->rank);
 	chosen = zdpu_fold_reshape(op->b, op->in[1], ZDPU_SHAPE(flat.dim[0], 1, flat.dim[2], 1));
