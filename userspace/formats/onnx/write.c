@@ -443,6 +443,33 @@ static void write_outputs(struct zdpu_qdq_writer *w, char *const *names)
 	}
 }
 
+/* Several nodes may stand for one of the user's. The one that does its work has the first claim. */
+static int claim_to_name(const struct zdpu_node *node)
+{
+	if (zdpu_op_is(node->op, ZDPU_OPF_WEIGHTED))
+		return 0;
+	if (node->op == ZDPU_OP_TRANSPOSE || node->op == ZDPU_OP_FAKE_QUANT)
+		return 4;
+	if (node->op == ZDPU_OP_RESHAPE)
+		return 3;
+	return zdpu_op_is(node->op, ZDPU_OPF_MOVEMENT) ? 2 : 1;
+}
+
+static void name_nodes(struct zdpu_qdq_writer *w)
+{
+	w->names = zdpu_onnx_alloc(&w->out, w->graph->node_ids, sizeof(*w->names));
+	for (int claim = 0; claim <= 4; claim++) {
+		zdpu_for_each_node(node, w->graph) {
+			if (w->out.failed || claim_to_name(node) != claim)
+				continue;
+			w->names[node->id] = *node->name ? zdpu_names_claim(&w->taken, node->name,
+									    "", w->out.err) :
+							   "";
+			w->out.failed = !w->names[node->id];
+		}
+	}
+}
+
 static void write_graph(struct zdpu_qdq_writer *w)
 {
 	const struct zdpu_graph *graph = w->graph;
@@ -473,9 +500,11 @@ void *zdpu_qdq_write(const struct zdpu_graph *graph, const struct zdpu_metadata 
 	void *file;
 
 	w.out.failed = zdpu_metadata_print(&w.out.metadata, metadata, graph, err);
+	name_nodes(&w);
 	write_graph(&w);
 	file = zdpu_onnx_out_pack(&w.out, size);
 	zdpu_vec_fini(&w.weights);
+	zdpu_names_fini(&w.taken);
 	zdpu_onnx_out_fini(&w.out);
 	return file;
 }

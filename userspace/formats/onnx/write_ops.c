@@ -25,6 +25,11 @@ void zdpu_qdq_refuse(struct zdpu_qdq_writer *w, const char *why)
 	w->out.failed = true;
 }
 
+static const char *own_name(const struct zdpu_qdq_writer *w)
+{
+	return w->names[w->node->id];
+}
+
 static char *input(struct zdpu_qdq_writer *w, int index, struct zdpu_order order)
 {
 	return zdpu_qdq_read(w, w->node->inputs[index], order);
@@ -60,7 +65,7 @@ static char *emit(struct zdpu_qdq_writer *w, const char *type, struct zdpu_order
 					    zdpu_qdq_define(w, w->node->outputs[0], order);
 
 	w->views[w->node->outputs[0]->id].order = order;
-	return zdpu_onnx_op(&w->out, type, w->node->name, result, count, inputs);
+	return zdpu_onnx_op(&w->out, type, own_name(w), result, count, inputs);
 }
 
 /* Operands are evaluated in no fixed order, so at most one of them may write anything. */
@@ -97,11 +102,10 @@ static void write_activation(struct zdpu_qdq_writer *w)
 		zdpu_onnx_set_float(&w->out, "alpha", ZDPU_LEAKY_SLOPE);
 }
 
-static void set_window(struct zdpu_qdq_writer *w, const int pad_after[2])
+static void set_window(struct zdpu_qdq_writer *w, const int pad_before[2], const int pad_after[2])
 {
 	const struct zdpu_window *window = &w->node->attrs.window;
-	const int pads[] = { window->pad_before[0], window->pad_before[1], pad_after[0],
-			     pad_after[1] };
+	const int pads[] = { pad_before[0], pad_before[1], pad_after[0], pad_after[1] };
 
 	zdpu_onnx_set_ints(&w->out, "kernel_shape", window->kernel, 2);
 	zdpu_onnx_set_ints(&w->out, "strides", window->stride, 2);
@@ -125,7 +129,7 @@ static void emit_layer(struct zdpu_qdq_writer *w, const char *type, struct zdpu_
 static void write_conv(struct zdpu_qdq_writer *w, const char *type)
 {
 	emit_layer(w, type, CHANNELS_FIRST, input(w, 1, CHANNELS_FIRST));
-	set_window(w, w->node->attrs.window.pad_after);
+	set_window(w, w->node->attrs.window.pad_before, w->node->attrs.window.pad_after);
 	zdpu_onnx_set_int(&w->out, "group", w->node->attrs.groups);
 }
 
@@ -159,7 +163,7 @@ static void write_conv_transpose(struct zdpu_qdq_writer *w, const char *type)
 			zdpu_qdq_refuse(w, "its padding is negative");
 	}
 	emit_layer(w, type, CHANNELS_FIRST, transposed_weights(w));
-	set_window(w, pad_after);
+	set_window(w, window->pad_before, pad_after);
 	zdpu_onnx_set_ints(&w->out, "output_padding", extra, 2);
 	zdpu_onnx_set_int(&w->out, "group", w->node->attrs.groups);
 }
@@ -180,7 +184,7 @@ static void write_dense(struct zdpu_qdq_writer *w, const char *type)
 		EMIT(w, "MatMul", ZDPU_PLAIN_ORDER, x, weights);
 		return;
 	}
-	x = ZDPU_ONNX_OP(&w->out, "MatMul", node->name, helper_name(w, "_product"), x, weights);
+	x = ZDPU_ONNX_OP(&w->out, "MatMul", own_name(w), helper_name(w, "_product"), x, weights);
 	EMIT(w, "Add", ZDPU_PLAIN_ORDER, x, input(w, 2, ZDPU_PLAIN_ORDER));
 }
 
@@ -223,16 +227,54 @@ static void write_affine(struct zdpu_qdq_writer *w, const char *type)
 	zdpu_onnx_set_float(&w->out, "epsilon", 0);
 }
 
+/*
+ * Runtimes refuse a pool whose padding is as large as its kernel, and make no last window that
+ * starts in the padding. A pool that took in a PAD can have either.
+ */
+static bool needs_own_pad(const struct zdpu_node *node)
+{
+	const struct zdpu_window *window = &node->attrs.window;
+
+	if (node->op == ZDPU_OP_AVG_POOL && !node->attrs.count_pad)
+		return false;
+	for (int side = 0; side < 2; side++) {
+		int64_t size = node->inputs[0]->shape.dim[ZDPU_AXIS_H + side];
+		int64_t last = node->outputs[0]->shape.dim[ZDPU_AXIS_H + side] - 1;
+
+		if (window->pad_before[side] >= window->kernel[side] ||
+		    window->pad_after[side] - window->overhang[side] >= window->kernel[side] ||
+		    last * window->stride[side] >= size + window->pad_before[side])
+			return true;
+	}
+	return false;
+}
+
+/* ONNX Runtime would fold a plain Pad back into the pool, but not one that names its axes. */
+static char *write_own_pad(struct zdpu_qdq_writer *w, char *x, const int before[2],
+			   const int after[2])
+{
+	char *pads = integers(w, (int64_t[]){ before[0], before[1], after[0], after[1] }, 4);
+	char *value = scalar(w, w->node->op == ZDPU_OP_AVG_POOL ? 0 : -INFINITY);
+	char *axes = integers(w, (int64_t[]){ 2, 3 }, 2);
+
+	return ZDPU_ONNX_OP(&w->out, "Pad", "", helper_name(w, "_padded"), x, pads, value, axes);
+}
+
 static void write_pool(struct zdpu_qdq_writer *w, const char *type)
 {
 	const struct zdpu_attrs *attrs = &w->node->attrs;
 	const struct zdpu_window *window = &attrs->window;
-	int pad_after[2];
+	const int none[2] = { 0 }, *before = window->pad_before;
+	const int *after = (int[]){ window->pad_after[0] - window->overhang[0],
+				    window->pad_after[1] - window->overhang[1] };
+	char *x = input(w, 0, CHANNELS_FIRST);
 
-	for (int side = 0; side < 2; side++)
-		pad_after[side] = window->pad_after[side] - window->overhang[side];
-	EMIT(w, type, CHANNELS_FIRST, input(w, 0, CHANNELS_FIRST));
-	set_window(w, pad_after);
+	if (needs_own_pad(w->node)) {
+		x = write_own_pad(w, x, before, after);
+		before = after = none;
+	}
+	EMIT(w, type, CHANNELS_FIRST, x);
+	set_window(w, before, after);
 	zdpu_onnx_set_int(&w->out, "ceil_mode", window->overhang[0] || window->overhang[1]);
 	if (w->node->op == ZDPU_OP_AVG_POOL)
 		zdpu_onnx_set_int(&w->out, "count_include_pad", attrs->count_pad);
@@ -243,8 +285,8 @@ static void write_pool_index(struct zdpu_qdq_writer *w, const char *type)
 	char *x = input(w, 0, CHANNELS_FIRST), *outputs[2] = { helper_name(w, "_maxima") };
 
 	outputs[1] = zdpu_qdq_define(w, w->node->outputs[0], CHANNELS_FIRST);
-	zdpu_onnx_node(&w->out, type, w->node->name, 1, &x, 2, outputs);
-	set_window(w, w->node->attrs.window.pad_after);
+	zdpu_onnx_node(&w->out, type, own_name(w), 1, &x, 2, outputs);
+	set_window(w, w->node->attrs.window.pad_before, w->node->attrs.window.pad_after);
 }
 
 static void write_roi_align(struct zdpu_qdq_writer *w, const char *type)
@@ -281,7 +323,7 @@ static void write_deform(struct zdpu_qdq_writer *w, const char *type)
 	for (int i = 0; i < node->input_count; i++)
 		inputs[2 * i] = input(w, i, CHANNELS_FIRST);
 	emit(w, type, CHANNELS_FIRST, 2 * node->input_count - 1, inputs);
-	set_window(w, node->attrs.window.pad_after);
+	set_window(w, node->attrs.window.pad_before, node->attrs.window.pad_after);
 	zdpu_onnx_set_int(&w->out, "group", filters / taps);
 	zdpu_onnx_set_int(&w->out, "offset_group", node->attrs.groups);
 }
@@ -421,7 +463,7 @@ static void write_arg_extreme(struct zdpu_qdq_writer *w, const char *type)
 
 	if (!node->attrs.keep_dims)
 		left = without_axes(order, 1u << node->attrs.axis, node->inputs[0]->shape.rank);
-	x = casts ? ZDPU_ONNX_OP(&w->out, type, node->name, helper_name(w, "_index"), x) :
+	x = casts ? ZDPU_ONNX_OP(&w->out, type, own_name(w), helper_name(w, "_index"), x) :
 		    EMIT(w, type, left, x);
 	zdpu_onnx_set_int(&w->out, "axis", zdpu_axis_in_order(order, node->attrs.axis));
 	zdpu_onnx_set_int(&w->out, "keepdims", node->attrs.keep_dims);
@@ -484,7 +526,7 @@ static void write_top_k(struct zdpu_qdq_writer *w, const char *type)
 	inputs[1] = integers(w, &node->attrs.count, 1);
 	for (int i = 0; i < 2; i++)
 		outputs[i] = zdpu_qdq_define(w, node->outputs[i], ZDPU_PLAIN_ORDER);
-	zdpu_onnx_node(&w->out, type, node->name, 2, inputs, 2, outputs);
+	zdpu_onnx_node(&w->out, type, own_name(w), 2, inputs, 2, outputs);
 	zdpu_onnx_set_int(&w->out, "axis", node->attrs.axis);
 	zdpu_onnx_set_int(&w->out, "largest", !node->attrs.smallest);
 }
@@ -638,10 +680,12 @@ static void set_resize_modes(struct zdpu_qdq_writer *w)
 						 "ceil" };
 	struct zdpu_attrs attrs = w->node->attrs;
 
+	/* The standard has dropped that mode, whose points lie half a pixel further on. */
 	if (attrs.coordinates == ZDPU_COORD_TF_HALF_PIXEL && attrs.filter == ZDPU_FILTER_NEAREST &&
-	    attrs.rounding == ZDPU_ROUND_FLOOR) {
+	    (attrs.rounding == ZDPU_ROUND_FLOOR || attrs.rounding == ZDPU_ROUND_HALF_DOWN)) {
 		attrs.coordinates = ZDPU_COORD_HALF_PIXEL;
-		attrs.rounding = ZDPU_ROUND_HALF_UP;
+		attrs.rounding =
+			attrs.rounding == ZDPU_ROUND_FLOOR ? ZDPU_ROUND_HALF_UP : ZDPU_ROUND_CEIL;
 	}
 	zdpu_onnx_set_string(&w->out, "mode", filters[attrs.filter]);
 	zdpu_onnx_set_string(&w->out, "coordinate_transformation_mode",
@@ -652,6 +696,49 @@ static void set_resize_modes(struct zdpu_qdq_writer *w)
 		zdpu_onnx_set_float(&w->out, "cubic_coeff_a", attrs.alpha);
 }
 
+static float size_ratio(const struct zdpu_node *node, int side)
+{
+	return (float)((double)node->outputs[0]->shape.dim[ZDPU_AXIS_H + side] /
+		       (double)node->inputs[0]->shape.dim[ZDPU_AXIS_H + side]);
+}
+
+/* Fills in ONNX's scales. False if the sizes that follow from them are not those of @node. */
+static bool find_scales(const struct zdpu_node *node, float scales[4])
+{
+	bool fit = true;
+
+	for (int side = 0; side < 2; side++) {
+		float in = (float)node->inputs[0]->shape.dim[ZDPU_AXIS_H + side];
+		float out = (float)node->outputs[0]->shape.dim[ZDPU_AXIS_H + side];
+
+		scales[side] = 1;
+		scales[2 + side] = node->attrs.scale[side] ?: size_ratio(node, side);
+		fit &= floorf(scales[2 + side] * in) == out;
+	}
+	return fit;
+}
+
+/* A scale that gives sizes by rounding to nearest is the one of a resize that keeps its aspect. */
+static void write_resize_to_fit(struct zdpu_qdq_writer *w, const char *type, char *x)
+{
+	const struct zdpu_node *node = w->node;
+	bool shrinks_to_fit = true;
+	int axes[2], count = 0;
+	int64_t sizes[2];
+
+	for (int side = 0; side < 2; side++) {
+		if (!node->attrs.scale[side])
+			continue;
+		shrinks_to_fit &= size_ratio(node, side) >= node->attrs.scale[side];
+		sizes[count] = node->outputs[0]->shape.dim[ZDPU_AXIS_H + side];
+		axes[count++] = 2 + side;
+	}
+	EMIT(w, type, CHANNELS_FIRST, x, "", "", integers(w, sizes, count));
+	zdpu_onnx_set_ints(&w->out, "axes", axes, count);
+	zdpu_onnx_set_string(&w->out, "keep_aspect_ratio_policy",
+			     shrinks_to_fit ? "not_larger" : "not_smaller");
+}
+
 static void write_resize(struct zdpu_qdq_writer *w, const char *type)
 {
 	const float *scale = w->node->attrs.scale;
@@ -659,14 +746,14 @@ static void write_resize(struct zdpu_qdq_writer *w, const char *type)
 	float *scales = zdpu_onnx_alloc(&w->out, 4, sizeof(*scales));
 	char *x = input(w, 0, CHANNELS_FIRST);
 
-	if (scales && scale[0] && scale[1]) {
-		memcpy(scales, (float[]){ 1, 1, scale[0], scale[1] }, 4 * sizeof(*scales));
+	if (!scales || (!scale[0] && !scale[1]))
+		EMIT(w, type, CHANNELS_FIRST, x, "", "", integers(w, shape.dim, 4));
+	else if (find_scales(w->node, scales))
 		EMIT(w, type, CHANNELS_FIRST, x, "",
 		     zdpu_onnx_constant(&w->out, helper_name(w, "_scales"), ZDPU_FLOAT32,
 					&ZDPU_SHAPE(4), scales));
-	} else {
-		EMIT(w, type, CHANNELS_FIRST, x, "", "", integers(w, shape.dim, 4));
-	}
+	else
+		write_resize_to_fit(w, type, x);
 	set_resize_modes(w);
 }
 
@@ -708,7 +795,7 @@ static void write_suppression(struct zdpu_qdq_writer *w, const char *type)
 	inputs[2] = integers(w, &node->attrs.count, 1);
 	inputs[3] = scalar(w, node->attrs.alpha);
 	inputs[4] = scalar(w, node->attrs.beta);
-	x = zdpu_onnx_op(out, type, node->name, helper_name(w, "_selected"), 5, inputs);
+	x = zdpu_onnx_op(out, type, own_name(w), helper_name(w, "_selected"), 5, inputs);
 	zdpu_onnx_set_int(out, "center_point_box", node->attrs.centered);
 	other = filled(w, ZDPU_INT64, node->outputs[0]->shape, -1);
 	x = ZDPU_ONNX_OP(out, "Concat", "", helper_name(w, "_padded"), x, other);
@@ -742,7 +829,7 @@ static void write_custom(struct zdpu_qdq_writer *w, const char *type)
 		outputs[i] = zdpu_qdq_define(w, node->outputs[i], ZDPU_PLAIN_ORDER);
 		zdpu_onnx_declare(&w->out, &w->out.others, outputs[i], node->outputs[i]);
 	}
-	zdpu_onnx_node(&w->out, node->attrs.text, node->name, count, inputs, node->output_count,
+	zdpu_onnx_node(&w->out, node->attrs.text, own_name(w), count, inputs, node->output_count,
 		       outputs);
 	for (int i = count; i < node->input_count; i++) {
 		const char *key =

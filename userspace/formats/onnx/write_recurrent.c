@@ -121,7 +121,8 @@ static void write_whole(const struct layer *l, const char *type)
 		inputs[count++] = with_first_axis(l, operand(l, i));
 	for (int i = 0; i < node->output_count; i++)
 		outputs[i] = zdpu_onnx_name(out, l->stem, i ? "_state" : "_sequence");
-	zdpu_onnx_node(out, type, node->name, count, inputs, node->output_count, outputs);
+	zdpu_onnx_node(out, type, l->w->names[node->id], count, inputs, node->output_count,
+		       outputs);
 	zdpu_onnx_set_int(out, "hidden_size", l->size.units);
 	zdpu_onnx_set_string(out, "direction", node->attrs.reverse ? "reverse" : "forward");
 	set_functions(l);

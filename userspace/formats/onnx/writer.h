@@ -26,6 +26,8 @@ struct zdpu_qdq_writer {
 	struct zdpu_onnx_out out;
 	const struct zdpu_graph *graph;
 	const struct zdpu_node *node;		   /* being written */
+	const char **names;			   /* by node */
+	struct zdpu_names taken;		   /* by those */
 	struct zdpu_qdq_view *views;		   /* by tensor */
 	ZDPU_VEC(struct zdpu_qdq_value *) weights; /* the fake-quantized constants written so far */
 };
