@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/buffer.h"
+#include "cpu/element.h"
+#include "cpu/fold.h"
 
 bool zdpu_import_is_custom(const struct zdpu_import_options *options, const char *type)
 {
@@ -172,6 +174,47 @@ int zdpu_import_check_shapes(const struct zdpu_import_options *options,
 			return refuse_shape(&options->shapes[i], graph, err);
 	}
 	return 0;
+}
+
+struct zdpu_tensor *zdpu_import_dequantized(struct zdpu_builder *b, struct zdpu_tensor *x)
+{
+	const struct zdpu_node *fake = x && zdpu_weights_of(x) ? x->producer : NULL;
+	struct zdpu_attrs attrs = { 0 };
+
+	if (!fake)
+		return x;
+	attrs.axis = fake->attrs.axis;
+	x = ZDPU_FOLD(b, ZDPU_OP_QUANTIZE_LINEAR, &attrs, fake->inputs[0], fake->inputs[1],
+		      fake->inputs[2]);
+	return ZDPU_FOLD(b, ZDPU_OP_DEQUANTIZE_LINEAR, &attrs, x, fake->inputs[1], fake->inputs[2]);
+}
+
+/* Attributes are floats, which hold integers only up to 2^24. */
+static bool fits_attribute(const struct zdpu_tensor *value)
+{
+	return value->data && (!zdpu_is_integral(value) ||
+			       fabs(zdpu_load_real(value, value->data->data, 0)) <= 0x1p24);
+}
+
+struct zdpu_tensor *zdpu_import_pad(struct zdpu_builder *b, const struct zdpu_attrs *attrs,
+				    struct zdpu_tensor *x, struct zdpu_tensor *value)
+{
+	struct zdpu_attrs own = *attrs;
+	struct zdpu_tensor *inside;
+
+	if (!x || !value || attrs->pad_mode != ZDPU_PAD_CONSTANT)
+		return ZDPU_FOLD(b, ZDPU_OP_PAD, attrs, x);
+	value = zdpu_import_dequantized(b, zdpu_fold_reshape(b, value, (struct zdpu_shape){ 0 }));
+	if (!value)
+		return NULL;
+	own.value = fits_attribute(value) ? (float)zdpu_load_real(value, value->data->data, 0) : 0;
+	if (fits_attribute(value))
+		return ZDPU_FOLD(b, ZDPU_OP_PAD, &own, x);
+	inside = zdpu_emit_constant(b, ZDPU_BOOL, (struct zdpu_shape){ 0 }, &(bool){ true });
+	inside = ZDPU_FOLD(b, ZDPU_OP_EXPAND, ZDPU_ATTRS(.shape = x->shape), inside);
+	inside = ZDPU_FOLD(b, ZDPU_OP_PAD, &own, inside);
+	x = ZDPU_FOLD(b, ZDPU_OP_PAD, &own, x);
+	return ZDPU_FOLD(b, ZDPU_OP_WHERE, NULL, inside, x, value);
 }
 
 void zdpu_window_pad_same(struct zdpu_window *window, int axis, int64_t size, bool lower)

@@ -36,6 +36,12 @@ int zdpu_import_fix_shape(const struct zdpu_import_options *options, const char 
 int zdpu_import_check_shapes(const struct zdpu_import_options *options,
 			     const struct zdpu_graph *graph, struct zdpu_error *err);
 
+/* The values of a constant behind a FAKE_QUANT, as a plain constant. Any other @x is returned. */
+struct zdpu_tensor *zdpu_import_dequantized(struct zdpu_builder *b, struct zdpu_tensor *x);
+/* A PAD with @value, which has one element of any size or origin. NULL stands for attrs->value. */
+struct zdpu_tensor *zdpu_import_pad(struct zdpu_builder *b, const struct zdpu_attrs *attrs,
+				    struct zdpu_tensor *x, struct zdpu_tensor *value);
+
 /*
  * Sets the pads of spatial @axis so that @size elements give ceil(size / stride). The odd one goes
  * after, or before if @lower. Kernel, stride and dilation must be from 1 to ZDPU_MAX_WINDOW.

@@ -154,7 +154,7 @@ int onnx_choose(const struct onnx_node *n, const char *name, const char *const *
 static const void *constant_operand(const struct onnx_node *n, int input, const char *name,
 				    enum zdpu_dtype dtype, size_t *count)
 {
-	struct zdpu_tensor *x = onnx_cast(n, n->in[input], dtype);
+	struct zdpu_tensor *x = onnx_cast(n, zdpu_import_dequantized(n->b, n->in[input]), dtype);
 
 	if (!x || !x->data)
 		return onnx_unsupported(

@@ -120,6 +120,26 @@ static struct zdpu_attrs with_sizes(struct zdpu_attrs attrs, const struct resizi
 	return attrs;
 }
 
+/* The first Resize rounds up along an axis that shrinks, and down along one that grows. */
+static struct zdpu_tensor *resize_image(const struct onnx_node *n, struct zdpu_attrs attrs,
+					struct zdpu_tensor *x)
+{
+	for (int side = 0; x && n->opset < 11 && attrs.rounding == ZDPU_ROUND_CEIL && side < 2;
+	     side++) {
+		struct zdpu_attrs shrinking = attrs;
+		int axis = ZDPU_AXIS_H + side;
+
+		if (attrs.shape.dim[axis] <= x->shape.dim[axis] && attrs.scale[side] <= 1)
+			continue;
+		shrinking.shape.dim[axis] = x->shape.dim[axis];
+		shrinking.scale[side] = 0;
+		x = ONNX_EMIT(n, ZDPU_OP_RESIZE, &shrinking, x);
+		attrs.scale[!side] = 0;
+		attrs.rounding = ZDPU_ROUND_FLOOR;
+	}
+	return ONNX_EMIT(n, ZDPU_OP_RESIZE, &attrs, x);
+}
+
 struct zdpu_tensor *onnx_resize(struct onnx_node *n)
 {
 	const struct zdpu_shape *from = &n->in[0]->shape;
@@ -142,8 +162,7 @@ struct zdpu_tensor *onnx_resize(struct onnx_node *n)
 		x = onnx_failed(n) ? NULL :
 				     zdpu_sweep_volume(n->b, ZDPU_OP_RESIZE, &attrs, &depth, x);
 	} else {
-		attrs = with_sizes(attrs, &to, first, 4 - from->rank, 2);
-		x = ONNX_EMIT(n, ZDPU_OP_RESIZE, &attrs, x);
+		x = resize_image(n, with_sizes(attrs, &to, first, 4 - from->rank, 2), x);
 	}
 	return channels_last ? x : onnx_from_image(n, x, from->rank);
 }

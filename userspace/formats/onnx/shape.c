@@ -313,7 +313,7 @@ static struct zdpu_tensor *pad(struct onnx_node *n)
 	struct onnx_ints pads = onnx_ints(n, 1, "pads"), axes = onnx_ints(n, 3, "axes");
 	struct zdpu_attrs attrs = {
 		.pad_mode = modes[ONNX_CHOOSE(n, "mode", "constant", "edge", "reflect", "wrap")],
-		.value = onnx_float_operand(n, 2, "value", 0),
+		.value = onnx_float(n, "value", 0),
 	};
 	struct zdpu_tensor *x = n->in[0];
 	size_t count = axes.count ?: x->shape.rank;
@@ -325,7 +325,7 @@ static struct zdpu_tensor *pad(struct onnx_node *n)
 
 		x = pad_axis(n, x, &attrs, axis, pads.items[i], pads.items[count + i]);
 	}
-	return ONNX_EMIT(n, ZDPU_OP_PAD, &attrs, x);
+	return onnx_failed(n) ? NULL : zdpu_import_pad(n->b, &attrs, x, n->in[2]);
 }
 
 /* A sequence exists only while we read: PyTorch writes chunk() and unbind() with one. */

@@ -145,7 +145,7 @@ static const struct zdpu_tflite_rule builtins[] = {
 	[123] = { "SELECT_V2", zdpu_tflite_plain, 3, ZDPU_OP_WHERE, .kernel = TFLITE_COPIES },
 	[124] = { "DENSIFY", zdpu_tflite_identity, 1 },
 	[125] = { "SEGMENT_SUM" },
-	[126] = { "BATCH_MATMUL", zdpu_tflite_matmul, 2, .kernel = TFLITE_LAYER },
+	[126] = { "BATCH_MATMUL", zdpu_tflite_matmul, 2, ZDPU_OP_MATMUL, .kernel = TFLITE_LAYER },
 	[127] = { "PLACEHOLDER_FOR_GREATER_OP_CODES" },
 	[128] = { "CUMSUM", zdpu_tflite_cumsum, 2 },
 	[129] = { "CALL_ONCE" },

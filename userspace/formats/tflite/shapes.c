@@ -256,16 +256,12 @@ static struct zdpu_tensor *pad(const struct zdpu_tflite_op *op, struct zdpu_attr
 {
 	if (read_margins(op, 1, 0, op->in[0]->shape.rank, attrs))
 		return NULL;
-	return TFLITE_EMIT(op, ZDPU_OP_PAD, attrs, op->in[0]);
+	return zdpu_import_pad(op->b, attrs, op->in[0], op->in[2]);
 }
 
 struct zdpu_tensor *zdpu_tflite_pad(const struct zdpu_tflite_op *op)
 {
-	double value = 0;
-
-	if (op->in[2] && zdpu_tflite_real(op, 2, &value))
-		return NULL;
-	return pad(op, ZDPU_ATTRS(.value = (float)value));
+	return pad(op, ZDPU_ATTRS(.pad_mode = ZDPU_PAD_CONSTANT));
 }
 
 struct zdpu_tensor *zdpu_tflite_mirror_pad(const struct zdpu_tflite_op *op)
