@@ -155,6 +155,11 @@ vm-shell: vm-build
 	tools/rig/vm.py $(if $(LAYOUT),--layout $(LAYOUT)) $(if $(CORES),--cores $(CORES)) \
 		$(SET:%=--set %) $(FILES)
 
+# Other people's models and data, for the tests and benchmarks: see tests/models/README.md.
+.PHONY: models
+models: venv
+	$(VENV)/bin/python tools/models/get.py $(or $(ZDPU_MODELS),../shared/models)
+
 # BENCH="NAME..." picks some of tools/bench/bench_NAME.py.
 bench: all venv
 	@$(INSTALL_PACKAGES) cross fuzz
