@@ -5,3 +5,4 @@
 plugin_rpath = get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir')
 
 subdir('vart')
+subdir('onnxruntime')
