@@ -107,7 +107,7 @@ deb:
 	tools/dev/build-deb
 
 # Not part of `make test`, because it bootstraps two systems and builds everything three times.
-test-packages: deb venv venv-yocto
+test-packages: venv deb venv-yocto
 	@$(INSTALL_PACKAGES) cross rig demo packages
 	$$([ $$(id -u) = 0 ] || echo sudo --preserve-env=ZDPU_CACHE,DEBIAN_MIRROR) \
 		$(VENV)/bin/pytest --verbose -k "$(K)" tests/packages

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import pytest
+import vart
 from support import BUILD, DEMO_MODEL, ROOT
 
 
@@ -39,6 +40,12 @@ def test_files(prefix):
     for library in "libzdpu.so", "libzdpu-compiler.so":
         assert next(prefix.rglob(library)).resolve().name == f"{library}.{version}"
     assert version in run(prefix / "bin/zdpu", "--version")
+
+
+def test_the_runner_for_vart_stays_out_of_the_loaders_path(prefix):
+    vart.built(vart.OUR_RUNNER / "libvart-dpu-runner.so")
+    (path,) = prefix.rglob("libvart-dpu-runner.so")
+    assert path.parent == next(prefix.rglob("libzdpu.so")).parent / "zdpu/vart"
 
 
 @pytest.mark.parametrize("compiler", ["cc -xc -std=c99", "c++ -xc++ -std=c++11"])

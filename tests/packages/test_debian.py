@@ -21,6 +21,17 @@ def test_lintian():
     run("lintian", "--allow-root", "--fail-on", "error,warning", *DEBS.glob("*.changes"))
 
 
+def test_the_runtime_needs_nothing_of_the_plugins():
+    def field(package, name):
+        (path,) = DEBS.glob(f"{package}_*.deb")
+        return run("dpkg-deb", "--field", path, name)
+
+    for package in "libzdpu0", "libzdpu-compiler0", "zdpu-tools":
+        assert not re.search("vart|xir|onnxruntime", field(package, "Depends"))
+    assert "libvart" in field("zdpu-vart", "Depends")
+    assert "libzdpu-compiler0" not in field("zdpu-vart", "Depends")
+
+
 def test_main_job(new_system):
     system = new_system("bookworm")
     run(ROOT / "examples/demo/make-data", system.home)

@@ -42,7 +42,7 @@ LIBZDPU = {"base", "runtime", *NEEDS["runtime"].split()}
 LIBZDPU_HEADERS = {"common.h", "preprocess.h", "samples.h", "system.h", "text.h", "zdpu.h"}
 
 SOURCE_SUFFIXES = {".bb", ".build", ".c", ".css", ".dts", ".dtso", ".h", ".js", ".mk", ".proto"}
-SOURCE_SUFFIXES |= {".bash", ".py", ".sh", ".toml", ".yaml"}
+SOURCE_SUFFIXES |= {".bash", ".cpp", ".hpp", ".py", ".sh", ".toml", ".yaml"}
 SOURCE_NAMES = {"Kbuild", "Kconfig", "Makefile"}
 
 

@@ -31,24 +31,36 @@ PACKAGECONFIG[udev] = "-Dudev=true,-Dudev=false,udev"
 
 EXTRA_OEMESON = "-Dtests=false -Dwerror=false -Dudevrulesdir=${nonarch_base_libdir}/udev/rules.d"
 
+# These two are off by default, as other layers have the recipes that they need.
+PACKAGECONFIG[onnxruntime] = "-Donnxruntime_headers=${ZDPU_ONNXRUNTIME_HEADERS},,onnxruntime"
+PACKAGECONFIG[vart] = "-Dvart=enabled,-Dvart=disabled,glog unilog vart xir"
+ZDPU_ONNXRUNTIME_HEADERS ?= "${STAGING_INCDIR}/onnxruntime"
+
 USERADD_PACKAGES = "${PN}-udev"
 GROUPADD_PARAM:${PN}-udev = "--system render"
 
 PACKAGES =+ "\
     ${@bb.utils.contains('PACKAGECONFIG', 'python', 'python3-zdpu', '', d)} \
     ${PN}-conformance \
+    ${PN}-onnxruntime \
     ${PN}-udev \
+    ${PN}-vart \
     libzdpu \
     libzdpu-compiler \
 "
 
 FILES:${PN}-conformance += "${datadir}/zdpu/conformance"
+FILES:${PN}-onnxruntime += "${libdir}/zdpu/libonnxruntime_providers_zdpu.so"
 FILES:${PN}-udev += "${nonarch_base_libdir}/udev"
+FILES:${PN}-vart += "${libdir}/zdpu/vart"
 FILES:libzdpu += "${libdir}/libzdpu${SOLIBS}"
 FILES:libzdpu-compiler += "${libdir}/libzdpu-compiler${SOLIBS}"
 FILES:python3-zdpu += "${PYTHON_SITEPACKAGES_DIR}"
 
 # Python loads the libraries by name, which the scan for dependencies does not see.
 RDEPENDS:python3-zdpu += "libzdpu python3-modules python3-numpy"
+
+# It has the name of one of AMD's libraries, and must not be taken for that.
+PRIVATE_LIBS:${PN}-vart = "libvart-dpu-runner.so"
 
 BBCLASSEXTEND = "native nativesdk"
