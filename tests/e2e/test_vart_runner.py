@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 import vart
-from support import BUILD, assert_same, shared
+from support import BUILD, ROOT, assert_same, shared
 from xmodel_net import ISA0, relabel
 
 SMALL = "xmodel/mnist_cnn4_b4096.xmodel"
@@ -22,7 +22,7 @@ def run(name, folder, style="int8", **env):
 
 def assert_golden(name, subgraphs):
     """Case b, which is the application's noise, as AMD's simulator computed it."""
-    with shared("xmodel/golden/manifest.tsv").open() as file:
+    with (ROOT / "tests/models/golden.tsv").open() as file:
         expected = {
             (row["kind"], row["name"]): row["sha256"]
             for row in csv.DictReader(file, delimiter="\t")
