@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """From ONNX to the DPU: each promised operator lands there, and gives what ONNX Runtime gives."""
 
-import re
-
 import numpy as np
 import pytest
 from support import Net, assert_same, run_onnxruntime
@@ -270,30 +268,29 @@ class Yolo(Net):
         ]
 
 
-def test_yolov8n_is_one_part_when_approximated(zdpu):
+def test_yolov8n_is_one_part(zdpu):
     net = Yolo()
-    outputs = net.outputs(320)
-    exact, _, _ = compile_and_run(zdpu, net, outputs, samples=2)
-    assert len(exact["parts"]) > 50
-    assert "--approximate" in exact["reasons"][0]["remedy"]
-
-    report, emulated, expected = compile_and_run(zdpu, net, outputs, "--approximate", samples=2)
+    outputs = net.outputs(160)
+    report, emulated, expected = compile_and_run(zdpu, net, outputs, samples=2)
     assert devices(report) == ["dpu"]
-    notes = " ".join(report["notes"])
-    assert "57 activations are approximated" in notes
-    assert float(re.search(r"is ([\d.]+) output steps", notes)[1]) <= 2
-    times = re.search(r"([\d.]+) ms in 1 part with --approximate, and ([\d.]+) ms", notes).groups()
-    latencies = [r["verdict"]["latency_ms"] for r in (report, exact)]
-    assert list(map(float, times)) == pytest.approx(latencies, rel=0.05)
-    assert min(decibels(emulated[y], expected[y]) for y in outputs) > 10
+    assert min(decibels(emulated[y], expected[y]) for y in outputs) > 15
 
 
-@pytest.mark.parametrize("op", ["Sigmoid", "Tanh"])
-def test_other_curves_when_approximated(zdpu, op):
+@pytest.mark.parametrize("op", ["Sigmoid", "Tanh", "HardSwish", "Silu", "Gelu"])
+def test_curves_run_on_the_dpu(zdpu, op):
     net = Net()
-    y = net.conv(net.node(op, net.conv(net.input("x", [1, 3, 20, 20]), 3, C)), C, 5)
-    assert devices(compile_and_run(zdpu, net, [y])[0]) == ["dpu", "cpu", "dpu"]
-    report, emulated, expected = compile_and_run(zdpu, net, [y], "--approximate")
-    assert devices(report) == ["dpu"]
-    assert decibels(emulated[y], expected[y]) > 25
+    x = net.conv(net.input("x", [1, 3, 20, 20]), 3, C)
+    if op == "Gelu":
+        gate = net.node(
+            "Add", net.node("Erf", net.node("Div", x, np.float32(2**0.5))), np.float32(1)
+        )
+        x = net.node("Mul", net.node("Mul", x, gate), np.float32(0.5))
+    else:
+        x = net.node("Mul", x, net.node("Sigmoid", x)) if op == "Silu" else net.node(op, x)
+    y = net.conv(x, C, 5)
+    cheap, emulated, expected = compile_and_run(zdpu, net, [y], "--approximate")
+    assert devices(cheap) == ["dpu"] and decibels(emulated[y], expected[y]) > 22
+    report, emulated, expected = compile_and_run(zdpu, net, [y])
+    assert devices(report) == ["dpu"] and decibels(emulated[y], expected[y]) > 28
+    assert op == "HardSwish" or cheap["verdict"]["cycles"] < report["verdict"]["cycles"]
     assert_same(zdpu.run("net.zdpu", "-i", "x.npy", "--target", "B512"), emulated)

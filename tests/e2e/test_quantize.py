@@ -166,7 +166,7 @@ def test_bias_correction_and_equalisation_each_help(zdpu):
     assert all(np.diff(ratios) > 1), ratios
 
 
-def test_finetuning_helps_on_other_samples(zdpu):
+def test_refitting_helps_on_other_samples(zdpu):
     """The channels are alike, so that the errors of their weights can cancel."""
     net = Net()
     weights = noise(16, 32, 1, 1) / 8
@@ -175,11 +175,11 @@ def test_finetuning_helps_on_other_samples(zdpu):
     model = net.save(zdpu.folder / "net.onnx", result)
     x = noise(80, 1, 4, 4) + noise(80, 32, 4, 4, seed=1) / 20
     data = ("--calib", zdpu.save("calib.npy", x[:60]), "-i", zdpu.save("test.npy", x[60:]))
-    exact, default, tuned = (
+    exact, nearest, default, tuned = (
         zdpu.run(model, *data, *options)[result]
-        for options in (("--device", "float"), (), ("--finetune",))
+        for options in (("--device", "float"), ("--no-bias-correction",), (), ("--finetune",))
     )
-    assert decibels(tuned, exact) > decibels(default, exact) + 3
+    assert min(decibels(default, exact), decibels(tuned, exact)) > decibels(nearest, exact) + 3
 
 
 def test_box_decoding_stays_in_float(zdpu):
@@ -232,7 +232,8 @@ def test_a_float_model_needs_data(zdpu):
 
 @pytest.mark.parametrize("spoil", ["second", "third"])
 def test_diff_points_at_the_spoilt_layer(zdpu, spoil):
-    options = (chain(zdpu, spoil), "--calib", "x.npy", "--no-equalise", "--device", "emu")
+    plain = "--no-equalise", "--no-bias-correction"
+    options = (chain(zdpu, spoil), "--calib", "x.npy", *plain, "--device", "emu")
     report = zdpu.json("diff", *options)
     worst = report["layers"][0]
     assert worst["name"] == spoil and worst["op"] == "Conv"

@@ -160,8 +160,8 @@ static void test_extreme_values_get_legal_positions(void **state)
 		assert_ok(zdpu_quantize_graph(graph, &options, &err), &err);
 		assert_ok(zdpu_graph_verify(graph, &err), &err);
 		zdpu_for_each_node(node, graph) {
-			assert_true(node->op == ZDPU_OP_CONVERT ||
-				    node->outputs[0]->dtype == ZDPU_FIX8);
+			if (node->op != ZDPU_OP_CONVERT && node->outputs[0]->dtype != ZDPU_FIX8)
+				fail_msg("case %d: '%s' is in float", i, node->name);
 			assert_true(zdpu_positions_expressible(node, &repair));
 		}
 		if (graph->notes.count)
@@ -245,7 +245,8 @@ static void test_factors_move_into_weights(void **state)
 	struct zdpu_quant_options options = { noise_init(&noise, 1) };
 
 	assert_ok(zdpu_fake_quantize(graph, &options, &exact, &err), &err);
-	assert_true(zdpu_is_dpu_hard_sigmoid(&find(exact, "gate")->attrs));
+	zdpu_for_each_node(node, exact)
+		assert_true(node->op != ZDPU_OP_HARD_SIGMOID || node->attrs.alpha == 1.0f / 6);
 	assert_int_equal(find(exact, "mean")->attrs.factor, 57);
 	assert_true(agreement(source, exact, &noise) > 120);
 	zdpu_graph_del(source);

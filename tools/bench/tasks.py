@@ -12,7 +12,7 @@ from PIL import Image
 Array = NDArray[Any]
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-YOLO_SIZE, YOLO_FILL = 640, 114
+YOLO_FILL = 114
 # Ultralytics' settings for validation, and its threshold for showing a box.
 LEAST_SCORE, OVERLAP, MOST_BOXES, CONFIDENT = 0.001, 0.7, 300, 0.25
 
@@ -30,7 +30,7 @@ def run_float(model: Path, inputs: dict[str, Array]) -> Array:
 def imagenet_pictures(files: list[Path]) -> Array:
     """The middle 224 pixels of pictures of 256."""
     pixels = np.stack([np.asarray(Image.open(f).convert("RGB"))[16:240, 16:240] for f in files])
-    scaled = (pixels / np.float32(255) - np.float32(IMAGENET_MEAN)) / np.float32(IMAGENET_STD)
+    scaled = ((pixels / 255 - IMAGENET_MEAN) / IMAGENET_STD).astype(np.float32)
     return np.ascontiguousarray(scaled.transpose(0, 3, 1, 2))
 
 
@@ -43,13 +43,13 @@ def top1(logits: Array, labels: Array) -> float:
     return float(100 * np.mean(logits.argmax(axis=1) == labels))
 
 
-def coco_picture(file: Path, letterbox: bool) -> tuple[Array, Array]:
+def coco_picture(file: Path, side: int, letterbox: bool) -> tuple[Array, Array]:
     """The uint8 picture, and its true objects as rows of class, x1, y1, x2, y2 in its pixels."""
     picture = Image.open(file).convert("RGB")
     size = np.array(picture.size if letterbox else (1, 1), float)
-    size = np.round(size * YOLO_SIZE / size.max()).astype(int)
-    corner = (YOLO_SIZE - size) // 2
-    canvas = Image.new("RGB", (YOLO_SIZE,) * 2, (YOLO_FILL,) * 3)
+    size = np.round(size * side / size.max()).astype(int)
+    corner = (side - size) // 2
+    canvas = Image.new("RGB", (side, side), (YOLO_FILL,) * 3)
     canvas.paste(picture.resize(tuple(size), Image.Resampling.BILINEAR), tuple(corner))
 
     labels = file.parents[2] / "labels" / file.parent.name / f"{file.stem}.txt"

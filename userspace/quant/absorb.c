@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "dpu/positions.h"
-#include "quant/quantizer.h"
+#include "quant/curves.h"
 
 static bool owns_bias(const struct zdpu_node *layer)
 {
@@ -24,14 +24,18 @@ static int rescale(struct zdpu_quantizer *q, struct zdpu_tensor *constant, float
 	return 0;
 }
 
-/* A hard sigmoid of a * x + b is the DPU's of 6 * a * x + 6 * b - 3. */
+/*
+ * The DPU's own hard sigmoid of 6 * a * x + 6 * b - 3 is that of a * x + b. A ramp has any slope,
+ * but is finer if it starts at an input of zero, as many gates stay close to that end.
+ */
 static int absorb_gate(struct zdpu_quantizer *q, struct zdpu_node *gate)
 {
 	struct zdpu_quant_tensor *input = zdpu_state(q, gate->inputs[0]);
-	float factor = 6 * gate->attrs.alpha, offset = 6 * gate->attrs.beta - 3;
+	float beta = zdpu_ramps_of(q, gate) ? 0 : 0.5f;
+	float factor = 6 * gate->attrs.alpha, offset = 6 * (gate->attrs.beta - beta);
 	struct zdpu_node *layer = gate->inputs[0]->producer;
 
-	if (zdpu_is_dpu_hard_sigmoid(&gate->attrs) || !(factor > 0) || !layer ||
+	if ((beta && zdpu_is_dpu_hard_sigmoid(&gate->attrs)) || !(factor > 0) || !layer ||
 	    !zdpu_sole_user(gate->inputs[0]) || !zdpu_owns_weights(q, layer) || layer->attrs.act ||
 	    !owns_bias(layer) || (offset && layer->input_count < 3))
 		return 0;
@@ -41,7 +45,7 @@ static int absorb_gate(struct zdpu_quantizer *q, struct zdpu_node *gate)
 	input->range.low = input->range.low * factor + offset;
 	input->range.high = input->range.high * factor + offset;
 	gate->attrs.alpha = 1.0f / 6;
-	gate->attrs.beta = 0.5f;
+	gate->attrs.beta = beta;
 	return 0;
 }
 
@@ -94,5 +98,34 @@ int zdpu_absorb(struct zdpu_quantizer *q)
 		if (ret)
 			return ret;
 	}
+	return 0;
+}
+
+/*
+ * A gate saturates at 127/128, and a deep model would lose that share of its large values in every
+ * layer. So the input of a gated curve gets a gain that its result does not have.
+ */
+static int absorb_ceiling(struct zdpu_quantizer *q, const struct zdpu_node *curve)
+{
+	const float gain = (float)-INT8_MIN / INT8_MAX;
+	const struct zdpu_tensor *x = curve->inputs[0];
+	const struct zdpu_node *layer = x->producer;
+
+	if (!layer || !zdpu_state(q, x)->channels || !zdpu_sole_user(x) ||
+	    !zdpu_owns_weights(q, layer) || layer->attrs.act || !owns_bias(layer))
+		return 0;
+	for (int i = 1; i < layer->input_count; i++)
+		if (rescale(q, layer->inputs[i], gain, 0))
+			return q->err->code;
+	for (int64_t c = 0; c < zdpu_channels(x); c++)
+		zdpu_add_gain(zdpu_state(q, x), c, gain);
+	return 0;
+}
+
+int zdpu_absorb_ceilings(struct zdpu_quantizer *q)
+{
+	zdpu_for_each_node(node, q->graph)
+		if (zdpu_ramps_of(q, node) && zdpu_is_gated(node) && absorb_ceiling(q, node))
+			return q->err->code;
 	return 0;
 }

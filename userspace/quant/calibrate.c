@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Statistics of the activations, gathered in two passes over the samples. */
+#include <float.h>
 #include <math.h>
 
-#include "quant/quantizer.h"
+#include "quant/curves.h"
 
 /* Rows are summed in float this many at a time, and those sums in double. */
 #define ROWS_PER_SUM 256
@@ -15,7 +16,7 @@
 
 struct channel_sums {
 	double sum, squares, active;
-	float peak;
+	float low, high;
 };
 
 struct measurement {
@@ -24,13 +25,14 @@ struct measurement {
 };
 
 struct lanes {
-	float peak[LANES], sum[LANES], squares[LANES], active[LANES];
+	float low[LANES], high[LANES], sum[LANES], squares[LANES], active[LANES];
 };
 
 static inline void add_row(struct lanes *restrict lanes, const float *restrict row, int width)
 {
 	for (int i = 0; i < width; i++) {
-		lanes->peak[i] = fabsf(row[i]) > lanes->peak[i] ? fabsf(row[i]) : lanes->peak[i];
+		lanes->low[i] = row[i] < lanes->low[i] ? row[i] : lanes->low[i];
+		lanes->high[i] = row[i] > lanes->high[i] ? row[i] : lanes->high[i];
 		lanes->sum[i] += row[i];
 		lanes->squares[i] += row[i] * row[i];
 		lanes->active[i] += row[i] != 0 ? 1.0f : 0.0f;
@@ -46,6 +48,8 @@ static bool add_rows(struct channel_sums *sums, const float *values, int64_t row
 		int width = (int)zdpu_min(count - first, LANES);
 		struct lanes lanes = { 0 };
 
+		for (int i = 0; i < width; i++)
+			lanes.low[i] = lanes.high[i] = values[first + i];
 		for (int64_t row = 0; row < rows; row++) {
 			if (width == LANES)
 				add_row(&lanes, values + row * count + first, LANES);
@@ -53,7 +57,8 @@ static bool add_rows(struct channel_sums *sums, const float *values, int64_t row
 				add_row(&lanes, values + row * count + first, width);
 		}
 		for (int i = 0; i < width; i++) {
-			sums[first + i].peak = fmaxf(sums[first + i].peak, lanes.peak[i]);
+			sums[first + i].low = fminf(sums[first + i].low, lanes.low[i]);
+			sums[first + i].high = fmaxf(sums[first + i].high, lanes.high[i]);
 			sums[first + i].sum += lanes.sum[i];
 			sums[first + i].squares += lanes.squares[i];
 			sums[first + i].active += lanes.active[i];
@@ -87,10 +92,10 @@ static int observe_channels(void *context, const struct zdpu_tensor *tensor, voi
 		tensor->name, tensor->producer ? tensor->producer->name : "", flaw);
 }
 
-static int run_samples(struct zdpu_quantizer *q, const char *stage, zdpu_observer_fn *observer,
-		       void *context)
+static int run_samples(struct zdpu_quantizer *q, const struct zdpu_graph *graph, const char *stage,
+		       zdpu_observer_fn *observer, void *context)
 {
-	struct zdpu_interpreter *interpreter = zdpu_quant_interpreter(q->graph, q->options, q->err);
+	struct zdpu_interpreter *interpreter = zdpu_quant_interpreter(graph, q->options, q->err);
 	struct zdpu_sampler *samples = &q->samples;
 	int ret = interpreter ? 0 : q->err->code;
 
@@ -105,71 +110,11 @@ static int run_samples(struct zdpu_quantizer *q, const char *stage, zdpu_observe
 	return ret;
 }
 
-static int watch(struct measurement *m, const struct zdpu_tensor *tensor)
-{
-	struct zdpu_quant_tensor *state = zdpu_state(m->q, tensor);
-	struct zdpu_quantizer *q = m->q;
-
-	if (m->sums[tensor->id] || tensor->data || tensor->dtype != ZDPU_FLOAT32 ||
-	    (!q->options->calibration && !state->channels))
-		return 0;
-	m->sums[tensor->id] = zdpu_arena_alloc(&q->arena, zdpu_channels(tensor),
-					       sizeof(struct channel_sums), q->err);
-	if (!m->sums[tensor->id])
-		return q->err->code;
-	return state->channels ? 0 : zdpu_add_channels(q, tensor);
-}
-
-/* Whether the samples decide the range of a tensor. Made-up ones never do. */
-static bool is_counted(const struct zdpu_quantizer *q, const struct zdpu_quant_tensor *state)
-{
-	return q->options->calibration && !(q->learned && state->recorded);
-}
-
-static void finish(const struct measurement *m, const struct zdpu_tensor *tensor)
-{
-	const struct zdpu_quant_tensor *state = zdpu_state(m->q, tensor);
-	int64_t channels = zdpu_channels(tensor), rows = zdpu_tensor_elements(tensor) / channels;
-	double count = (double)zdpu_max(rows, 1) * (double)m->q->samples.count;
-
-	for (int64_t c = 0; m->sums[tensor->id] && c < channels; c++) {
-		const struct channel_sums *sums = &m->sums[tensor->id][c];
-		struct zdpu_channel *channel = &state->channels[c];
-
-		channel->mean = (float)(sums->sum / count);
-		channel->power = (float)(sums->squares / count);
-		channel->active = (float)(sums->active / count);
-		if (is_counted(m->q, state))
-			channel->peak = sums->peak;
-		else if (m->q->options->calibration)
-			channel->peak = fmaxf(-state->range.low, state->range.high);
-	}
-}
-
-int zdpu_measure_channels(struct zdpu_quantizer *q)
-{
-	struct measurement m = { .q = q };
-
-	m.sums = zdpu_arena_alloc(&q->arena, q->tensor_count, sizeof(void *), q->err);
-	if (!m.sums)
-		return q->err->code;
-	zdpu_vec_for_each(tensor, &q->wanted)
-		if (watch(&m, *tensor))
-			return q->err->code;
-	zdpu_for_each_node(node, q->graph)
-		if (q->nodes[node->id].fixed &&
-		    (watch(&m, node->inputs[0]) || watch(&m, node->outputs[0])))
-			return q->err->code;
-	if (run_samples(q, "measuring ranges", observe_channels, &m))
-		return q->err->code;
-	zdpu_vec_for_each(tensor, &q->activations)
-		finish(&m, *tensor);
-	return 0;
-}
-
 /* The inputs beyond which @node gives the same result, to well within a step of its output. */
 static struct zdpu_interval heeded_by(const struct zdpu_quantizer *q, const struct zdpu_node *node)
 {
+	if (zdpu_ramps_of(q, node))
+		return zdpu_curve_domain(node);
 	switch (node->op) {
 	case ZDPU_OP_RELU:
 		return (struct zdpu_interval){ 0, INFINITY };
@@ -211,17 +156,102 @@ static void find_heeded(struct zdpu_quantizer *q, const struct zdpu_tensor *tens
 	}
 }
 
+static int watch(struct measurement *m, const struct zdpu_tensor *tensor)
+{
+	struct zdpu_quant_tensor *state = zdpu_state(m->q, tensor);
+	struct zdpu_quantizer *q = m->q;
+
+	if (m->sums[tensor->id] || tensor->data || tensor->dtype != ZDPU_FLOAT32 ||
+	    (!q->options->calibration && !state->channels))
+		return 0;
+	m->sums[tensor->id] = zdpu_arena_alloc(&q->arena, zdpu_channels(tensor),
+					       sizeof(struct channel_sums), q->err);
+	if (!m->sums[tensor->id])
+		return q->err->code;
+	for (int64_t c = 0; c < zdpu_channels(tensor); c++)
+		m->sums[tensor->id][c] = (struct channel_sums){ .low = FLT_MAX, .high = -FLT_MAX };
+	return state->channels ? 0 : zdpu_add_channels(q, tensor);
+}
+
+/* Whether the samples decide the range of a tensor. Made-up ones never do. */
+static bool is_counted(const struct zdpu_quantizer *q, const struct zdpu_quant_tensor *state)
+{
+	return q->options->calibration && !(q->learned && state->recorded);
+}
+
+static float heeded_peak(struct zdpu_interval seen, struct zdpu_interval heeded)
+{
+	return fmaxf(fabsf(fminf(fmaxf(seen.low, heeded.low), heeded.high)),
+		     fabsf(fminf(fmaxf(seen.high, heeded.low), heeded.high)));
+}
+
+static void finish(const struct measurement *m, const struct zdpu_tensor *tensor)
+{
+	const struct zdpu_quant_tensor *state = zdpu_state(m->q, tensor);
+	int64_t channels = zdpu_channels(tensor), rows = zdpu_tensor_elements(tensor) / channels;
+	double count = (double)zdpu_max(rows, 1) * (double)m->q->samples.count;
+
+	for (int64_t c = 0; m->sums[tensor->id] && c < channels; c++) {
+		const struct channel_sums *sums = &m->sums[tensor->id][c];
+		struct zdpu_channel *channel = &state->channels[c];
+
+		channel->mean = (float)(sums->sum / count);
+		channel->power = (float)(sums->squares / count);
+		channel->active = (float)(sums->active / count);
+		if (rows)
+			channel->seen = (struct zdpu_interval){ sums->low, sums->high };
+		if (is_counted(m->q, state))
+			channel->peak = heeded_peak(channel->seen, state->heeded);
+		else if (m->q->options->calibration)
+			channel->peak = fmaxf(-state->range.low, state->range.high);
+	}
+}
+
+int zdpu_measure_channels(struct zdpu_quantizer *q)
+{
+	struct measurement m = { .q = q };
+
+	m.sums = zdpu_arena_alloc(&q->arena, q->tensor_count, sizeof(void *), q->err);
+	if (!m.sums)
+		return q->err->code;
+	zdpu_vec_for_each(tensor, &q->wanted)
+		if (watch(&m, *tensor))
+			return q->err->code;
+	zdpu_for_each_node(node, q->graph)
+		if (q->nodes[node->id].fixed &&
+		    (watch(&m, node->inputs[0]) || watch(&m, node->outputs[0])))
+			return q->err->code;
+	for (size_t i = q->activations.count; i--;)
+		find_heeded(q, q->activations.items[i]);
+	q->unscaled = zdpu_graph_clone(q->graph, q->err);
+	if (!q->unscaled || run_samples(q, q->graph, "measuring ranges", observe_channels, &m))
+		return q->err->code;
+	zdpu_vec_for_each(tensor, &q->activations)
+		finish(&m, *tensor);
+	return 0;
+}
+
+/* The largest magnitude that the readers of @tensor heed, with its gains. */
+static float heeded_reach(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor)
+{
+	const struct zdpu_quant_tensor *state = zdpu_state(q, tensor);
+	float gain = 0;
+
+	for (int64_t c = 0; c < zdpu_channels(tensor); c++)
+		gain = fmaxf(gain, state->gains[c]);
+	return gain * fmaxf(-state->heeded.low, state->heeded.high);
+}
+
 /* Inputs have ranges by design, and so have many activations. */
 static bool is_unbounded(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
 			 float peak)
 {
-	const struct zdpu_interval *heeded = &zdpu_state(q, tensor)->heeded;
 	const struct zdpu_node *node = tensor->producer;
 
-	if (!node || peak >= fmaxf(-heeded->low, heeded->high))
+	if (!node || peak >= heeded_reach(q, tensor))
 		return false;
 	return zdpu_op_is(node->op, ZDPU_OPF_WEIGHTED) || node->op == ZDPU_OP_ADD ||
-	       zdpu_role_of(node) == ZDPU_ROLE_POOL;
+	       zdpu_role_of(node) == ZDPU_ROLE_POOL || zdpu_is_gated(node);
 }
 
 static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *tensor)
@@ -241,7 +271,7 @@ static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *t
 		return q->err->code;
 	for (int64_t c = 0; c < zdpu_channels(tensor); c++)
 		peak = fmaxf(peak, state->channels[c].peak);
-	peak = fminf(peak, fmaxf(-state->heeded.low, state->heeded.high));
+	peak = fminf(peak, heeded_reach(q, tensor));
 	if (is_counted(q, state))
 		zdpu_histogram_init(state->histogram, peak);
 	else
@@ -250,21 +280,48 @@ static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *t
 	return 0;
 }
 
-static int observe_histogram(void *context, const struct zdpu_tensor *tensor, void *data,
+/* The second pass runs the graph as it was before the gains, because a curve cannot take them. */
+struct counter {
+	struct zdpu_quantizer *q;
+	const struct zdpu_tensor **originals; /* by tensor of that graph */
+};
+
+static int observe_histogram(void *context, const struct zdpu_tensor *unscaled, void *data,
 			     struct zdpu_error *err)
 {
-	const struct zdpu_quantizer *q = context;
-	struct zdpu_quant_tensor *state = zdpu_state(q, tensor);
+	const struct counter *counter = context;
+	const struct zdpu_tensor *tensor = counter->originals[unscaled->id];
+	struct zdpu_quant_tensor *state = zdpu_state(counter->q, tensor);
+	int64_t count = zdpu_tensor_elements(tensor);
 
-	zdpu_clamp_to_range(q, tensor, data);
-	for (int64_t i = 0,
-		     count = state->final && state->histogram ? zdpu_tensor_elements(tensor) : 0;
-	     i < count; i++)
+	if (state->recorded && tensor->producer) {
+		zdpu_scale_channels(counter->q, tensor, data, count, false);
+		zdpu_clamp_to_range(counter->q, tensor, data);
+		zdpu_scale_channels(counter->q, tensor, data, count, true);
+	}
+	for (int64_t i = 0; state->final && state->histogram && i < count; i++)
 		state->highest = fmaxf(state->highest, ((const float *)data)[i]);
-	if (state->histogram && is_counted(q, state))
-		zdpu_histogram_add(state->histogram, data, zdpu_tensor_elements(tensor),
-				   state->heeded.low, state->heeded.high);
+	if (state->histogram && is_counted(counter->q, state))
+		zdpu_histogram_add(state->histogram, data, count, state->heeded.low,
+				   state->heeded.high, state->gains, zdpu_channels(tensor));
 	return 0;
+}
+
+static int count_values(struct zdpu_quantizer *q)
+{
+	struct counter counter = { q };
+	struct zdpu_tensor **next = q->activations.items;
+
+	counter.originals =
+		zdpu_arena_alloc(&q->arena, q->unscaled->tensor_ids, sizeof(void *), q->err);
+	if (!counter.originals)
+		return q->err->code;
+	zdpu_vec_for_each(port, &q->unscaled->inputs)
+		counter.originals[port->tensor->id] = *next++;
+	zdpu_for_each_node(node, q->unscaled)
+		for (int i = 0; i < node->output_count; i++)
+			counter.originals[node->outputs[i]->id] = *next++;
+	return run_samples(q, q->unscaled, "choosing scales", observe_histogram, &counter);
 }
 
 /*
@@ -298,8 +355,10 @@ int zdpu_make_histograms(struct zdpu_quantizer *q)
 	for (size_t i = q->activations.count; i--;)
 		if (start_histogram(q, q->activations.items[i]))
 			return q->err->code;
-	if (q->options->calibration && run_samples(q, "choosing scales", observe_histogram, q))
+	if (q->options->calibration && count_values(q))
 		return q->err->code;
+	zdpu_graph_del(q->unscaled);
+	q->unscaled = NULL;
 	zdpu_vec_for_each(tensor, &q->wanted)
 		if (cut_negative_tail(q, *tensor))
 			return q->err->code;

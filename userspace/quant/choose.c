@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "dpu/positions.h"
-#include "quant/quantizer.h"
+#include "quant/curves.h"
 #include "quant/rounding.h"
 
 /* For an activation without data, or that was always zero: values up to 8. */
@@ -28,7 +28,8 @@ static void tie_copies(struct zdpu_quantizer *q)
 			continue;
 		for (int i = 0; i < zdpu_data_inputs(node); i++)
 			if (zdpu_state(q, node->inputs[i])->wanted &&
-			    zdpu_state(q, node->outputs[0])->wanted)
+			    zdpu_state(q, node->outputs[0])->wanted &&
+			    (zdpu_data_inputs(node) == 1 || !zdpu_is_gate(q, node->inputs[i])))
 				zdpu_tie(q, node->inputs[i], node->outputs[0]);
 	}
 }
@@ -80,6 +81,9 @@ static void choose_activations(struct zdpu_quantizer *q, struct ballot *ballots)
 					   ZDPU_MAX_POSITION :
 					   ballot_position(&ballots[leader->leader]);
 	}
+	zdpu_vec_for_each(tensor, &q->wanted)
+		if (zdpu_is_gate(q, *tensor))
+			zdpu_leader(q, *tensor)->position = ZDPU_STEP_POSITION;
 }
 
 static void choose_constants(struct zdpu_quantizer *q)
@@ -93,6 +97,18 @@ static void choose_constants(struct zdpu_quantizer *q)
 				zdpu_least_squares_position(zdpu_floats(*tensor),
 							    zdpu_tensor_elements(*tensor)));
 	}
+}
+
+/* A gated curve ends in a product, which cannot be finer than its factors make it. */
+static bool repair_curve(struct zdpu_quantizer *q, const struct zdpu_node *curve,
+			 const int positions[ZDPU_OPERANDS])
+{
+	int finest = positions[0] + ZDPU_STEP_POSITION;
+
+	if (!zdpu_is_gated(curve) || positions[ZDPU_OPERAND_OUTPUT] <= finest)
+		return false;
+	zdpu_leader(q, curve->outputs[0])->position = finest;
+	return true;
 }
 
 /* Returns whether it moved a position. Pinned ones are for zdpu_repair_positions(), which says so.
@@ -113,6 +129,8 @@ static bool repair_node(struct zdpu_quantizer *q, const struct zdpu_node *node)
 		chosen |= (unsigned int)zdpu_state(q, operand)->wanted << i;
 		positions[i] = zdpu_leader(q, operand)->position;
 	}
+	if (zdpu_ramps_of(q, node))
+		return repair_curve(q, node, positions);
 	if (!zdpu_find_repair(node, positions, chosen, &repair) || !(chosen & 1u << repair.operand))
 		return false;
 	zdpu_leader(q, zdpu_operand(node, repair.operand))->position = repair.position;

@@ -235,10 +235,10 @@ static int balance(struct zdpu_scales *scales, const zdpu_noise_model *model)
 int zdpu_equalise(struct zdpu_quantizer *q)
 {
 	zdpu_noise_model model = { 0 };
-	struct zdpu_scales scales;
+	struct zdpu_scales scales = { .q = q };
 	int ret = 0;
 
-	if (zdpu_find_scales(&scales, q) || zdpu_model_noise(&model, &scales) ||
+	if (zdpu_widen_steps(q) || zdpu_find_scales(&scales) || zdpu_model_noise(&model, &scales) ||
 	    balance(&scales, &model) || zdpu_apply_gains(&scales) || zdpu_make_histograms(q) ||
 	    zdpu_align_ranges(&scales, &model) || zdpu_apply_gains(&scales))
 		ret = q->err->code;

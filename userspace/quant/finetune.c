@@ -11,9 +11,15 @@
 
 #include "quant/rounding.h"
 
-#define MAX_BLOCK 1152
-#define LEAST_PATCHES 4096
-#define PATCHES_PER_WEIGHT 8
+/* The most weights of a row that are fitted together: by default, and when fine-tuning. */
+#define QUICK_BLOCK 384
+#define THOROUGH_BLOCK 1152
+/* Patches for each weight: at least, and at most while there are fewer than the usual number. */
+#define LEAST_PER_WEIGHT 8
+#define MOST_PER_WEIGHT 64
+#define USUAL_PATCHES 4000
+/* Patches are transposed this many at a time, which is a cache line. */
+#define TILE 16
 /* Added to the diagonal, as shares of its mean: always, and for each weight per patch seen. */
 #define DAMPING 0.01
 #define SCARCITY_DAMPING 1.0
@@ -40,27 +46,29 @@ static void gather_patch(const struct block *b, int64_t pixel, float *patch)
 		b->data->inputs + zdpu_first_column(&b->w, b->first_row) + b->first_column;
 	const struct zdpu_window *window = &b->layer->attrs.window;
 	size_t bytes = b->columns * sizeof(*patch);
-	int64_t row, column, image;
+	int64_t top, left, image;
 
 	if (b->layer->op == ZDPU_OP_DENSE) {
 		memcpy(patch, first + pixel * b->w.columns, bytes);
 		return;
 	}
-	column = pixel % out[ZDPU_AXIS_W] * window->stride[1] - window->pad_before[1];
-	row = pixel / out[ZDPU_AXIS_W] % out[ZDPU_AXIS_H] * window->stride[0] -
+	left = pixel % out[ZDPU_AXIS_W] * window->stride[1] - window->pad_before[1];
+	top = pixel / out[ZDPU_AXIS_W] % out[ZDPU_AXIS_H] * window->stride[0] -
 	      window->pad_before[0];
 	image = pixel / out[ZDPU_AXIS_W] / out[ZDPU_AXIS_H];
-	for (int64_t tap = 0; tap < b->w.taps; tap++, patch += b->columns) {
-		int64_t y = row + tap / window->kernel[1] * window->dilation[0];
-		int64_t x = column + tap % window->kernel[1] * window->dilation[1];
+	for (int64_t i = 0, y = top; i < window->kernel[0]; i++, y += window->dilation[0]) {
+		for (int64_t j = 0, x = left; j < window->kernel[1];
+		     j++, x += window->dilation[1], patch += b->columns) {
+			int64_t at = ((image * in[ZDPU_AXIS_H] + y) * in[ZDPU_AXIS_W] + x) *
+				     in[ZDPU_AXIS_C];
 
-		if (y < 0 || y >= in[ZDPU_AXIS_H] || x < 0 || x >= in[ZDPU_AXIS_W])
-			memset(patch, 0, bytes);
-		else
-			memcpy(patch,
-			       first + ((image * in[ZDPU_AXIS_H] + y) * in[ZDPU_AXIS_W] + x) *
-					       in[ZDPU_AXIS_C],
-			       bytes);
+			if (y < 0 || y >= in[ZDPU_AXIS_H] || x < 0 || x >= in[ZDPU_AXIS_W])
+				memset(patch, 0, bytes);
+			else if (b->columns == 1)
+				*patch = first[at];
+			else
+				memcpy(patch, first + at, bytes);
+		}
 	}
 }
 
@@ -69,21 +77,30 @@ static int64_t pixel_count(const struct block *b)
 	return (int64_t)b->data->samples * zdpu_tensor_elements(b->layer->outputs[0]) / b->w.rows;
 }
 
-static void gather(const struct block *b)
+static void gather_tile(const struct block *b, int64_t first, int64_t count)
 {
 	int64_t pixels = pixel_count(b), stride = pixels / b->patches;
+	const float *shortfalls[TILE];
 
-	for (int64_t i = 0; i < b->patches; i++) {
+	for (int64_t k = 0, i = first; k < count; k++, i++) {
 		/* The jitter keeps the stride from falling in step with the rows of the map. */
 		int64_t pixel = i * pixels / b->patches + i * i % 65537 % stride;
-		const float *shortfall = b->data->shortfall + pixel * b->w.rows + b->first_row;
 
+		shortfalls[k] = b->data->shortfall + pixel * b->w.rows + b->first_row;
 		gather_patch(b, pixel, b->x + i * b->size);
-		for (int64_t j = 0; j < b->size; j++)
-			b->across[j * b->patches + i] = b->x[i * b->size + j];
-		for (int64_t j = 0; j < b->w.group_rows; j++)
-			b->across[(b->size + j) * b->patches + i] = shortfall[j];
 	}
+	for (int64_t j = 0; j < b->size; j++)
+		for (int64_t i = first; i < first + count; i++)
+			b->across[j * b->patches + i] = b->x[i * b->size + j];
+	for (int64_t j = 0; j < b->w.group_rows; j++)
+		for (int64_t k = 0; k < count; k++)
+			b->across[(b->size + j) * b->patches + first + k] = shortfalls[k][j];
+}
+
+static void gather(const struct block *b)
+{
+	for (int64_t first = 0; first < b->patches; first += TILE)
+		gather_tile(b, first, zdpu_min(b->patches - first, TILE));
 	/* Taking the means off one factor of a product takes them off both. */
 	for (int64_t j = 0; b->data->centred && j < b->size + b->w.group_rows; j++) {
 		float *values = b->across + j * b->patches;
@@ -168,14 +185,20 @@ static int tune_block(struct block *b)
 	return 0;
 }
 
+static int64_t largest_block(const struct zdpu_quantizer *q)
+{
+	return q->options->flags & ZDPU_QUANTIZE_FINETUNE ? THOROUGH_BLOCK : QUICK_BLOCK;
+}
+
 static int tune_blocks(struct block *b, struct zdpu_arena *arena)
 {
-	int64_t blocks = zdpu_ceil_div(b->w.columns, MAX_BLOCK / b->w.taps);
+	int64_t blocks = zdpu_ceil_div(b->w.columns, largest_block(b->q) / b->w.taps);
 	int64_t columns = zdpu_ceil_div(b->w.columns, blocks), size = columns * b->w.taps;
 	struct zdpu_error *err = b->q->err;
 
-	b->patches = zdpu_min(pixel_count(b), zdpu_max(LEAST_PATCHES, PATCHES_PER_WEIGHT * size));
-	b->trust = 1 / (float)blocks;
+	b->patches = zdpu_clamp(USUAL_PATCHES, LEAST_PER_WEIGHT * size, MOST_PER_WEIGHT * size);
+	b->patches = zdpu_min(b->patches, pixel_count(b));
+	b->trust = b->data->representative ? 1 / (float)blocks : 0;
 	b->x = zdpu_arena_alloc(arena, b->patches * size, sizeof(float), err);
 	b->across =
 		zdpu_arena_alloc(arena, (size + b->w.group_rows) * b->patches, sizeof(float), err);
@@ -202,7 +225,7 @@ int zdpu_finetune(struct zdpu_quantizer *q, const struct zdpu_node *layer,
 	struct zdpu_arena arena = { 0 };
 	int ret;
 
-	if (b.w.taps > MAX_BLOCK || pixel_count(&b) < 2)
+	if (b.w.taps > largest_block(q) || pixel_count(&b) < 2)
 		return 0;
 	ret = tune_blocks(&b, &arena);
 	zdpu_arena_fini(&arena);

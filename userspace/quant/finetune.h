@@ -10,7 +10,8 @@ struct zdpu_layer_data {
 	const float *inputs; /* in the quantized model */
 	/* The float model's sums, less what the float weights make of those inputs. */
 	const float *shortfall;
-	bool centred; /* the bias will take care of the mean */
+	bool representative; /* the samples are enough for the weights to make up for it */
+	bool centred;	     /* the bias will take care of the mean */
 };
 
 /* Replaces the rounded weights of a CONV or DENSE. */

@@ -35,22 +35,29 @@ void zdpu_histogram_init(struct zdpu_histogram *histogram, float peak)
 }
 
 void zdpu_histogram_add(struct zdpu_histogram *histogram, const float *values, int64_t count,
-			float low, float high)
+			float low, float high, const float *gains, int64_t channels)
 {
 	/* Neighbours often share a bin, and four tables keep them from waiting on one another. */
 	uint32_t counts[ZDPU_QUAD][ZDPU_HISTOGRAM_BINS] = { 0 };
 	int32_t top = bits_of(histogram->peak) >> BIN_SHIFT;
+	int64_t width = gains ? channels : count;
 
-	for (int64_t i = 0; i < count; i += ZDPU_QUAD) {
-		zdpu_quad quad = zdpu_quad_clamp(zdpu_quad_load(values + i, count - i),
+	for (int64_t i = 0, c = 0; i < count;) {
+		int64_t left = width - c;
+		zdpu_quad quad = zdpu_quad_clamp(zdpu_quad_load(values + i, left),
 						 zdpu_quad_of(low), zdpu_quad_of(high));
-		zdpu_quad_int bins = top - (((zdpu_quad_int)quad & INT32_MAX) >> BIN_SHIFT);
+		zdpu_quad_int bins;
 
+		if (gains)
+			quad *= zdpu_quad_load(gains + c, left);
+		bins = top - (((zdpu_quad_int)quad & INT32_MAX) >> BIN_SHIFT);
 		bins = ((bins & (bins > 0)) | (bins >= ZDPU_HISTOGRAM_BINS)) &
 		       (ZDPU_HISTOGRAM_BINS - 1);
 #pragma GCC unroll 4
 		for (int lane = 0; lane < ZDPU_QUAD; lane++)
-			counts[lane][bins[lane]] += lane < count - i;
+			counts[lane][bins[lane]] += lane < left;
+		i += zdpu_min(left, ZDPU_QUAD);
+		c = left > ZDPU_QUAD ? c + ZDPU_QUAD : 0;
 	}
 	for (int bin = 0; bin < ZDPU_HISTOGRAM_BINS; bin++)
 		histogram->counts[bin] +=
@@ -70,7 +77,7 @@ static float peak_of(const float *values, int64_t count)
 void zdpu_histogram_of_values(struct zdpu_histogram *histogram, const float *values, int64_t count)
 {
 	zdpu_histogram_init(histogram, peak_of(values, count));
-	zdpu_histogram_add(histogram, values, count, -INFINITY, INFINITY);
+	zdpu_histogram_add(histogram, values, count, -INFINITY, INFINITY, NULL, 0);
 }
 
 /* A density that falls straight to nothing at the peak forgives a slight excess, and no more. */

@@ -26,9 +26,9 @@ static inline double zdpu_histogram_reach(const struct zdpu_histogram *histogram
 
 /* No magnitude will count as more than @peak. */
 void zdpu_histogram_init(struct zdpu_histogram *histogram, float peak);
-/* Counts values as if they were clamped to @low and @high. */
+/* Counts values as if they were clamped to @low and @high, and then multiplied by @gains. */
 void zdpu_histogram_add(struct zdpu_histogram *histogram, const float *values, int64_t count,
-			float low, float high);
+			float low, float high, const float *gains, int64_t channels);
 void zdpu_histogram_of_values(struct zdpu_histogram *histogram, const float *values, int64_t count);
 /* Stands in for values of which only the range is known. */
 void zdpu_histogram_of_range(struct zdpu_histogram *histogram, float peak);

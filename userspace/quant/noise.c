@@ -105,6 +105,29 @@ static void through_movement(struct modeller *m, const struct zdpu_tensor *from,
 		m->sensitivity[from->id][c] += sum[in[c]] / readers[in[c]];
 }
 
+static double variance_of(const struct zdpu_channel *channel)
+{
+	return fmax(channel->power - (double)channel->mean * channel->mean, 0);
+}
+
+/* The mean square of the derivative of one channel of @node by its input @index. */
+static double squared_slope(const struct modeller *m, const struct zdpu_node *node, int index,
+			    int64_t c)
+{
+	const struct zdpu_channel *in = zdpu_state(m->q, node->inputs[index])->channels;
+	const struct zdpu_channel *out = zdpu_state(m->q, node->outputs[0])->channels;
+	double ratio = NAN;
+
+	if (in && out && zdpu_ramps_of(m->q, node)) {
+		ratio = variance_of(&out[c]) / variance_of(&in[c]);
+		ratio += zdpu_is_gated(node) ? LEAST_OPENNESS :
+					       LEAST_OPENNESS / (in[c].peak * in[c].peak);
+	} else if (in && out && node->op == ZDPU_OP_MUL) {
+		ratio = out[c].power / in[c].power;
+	}
+	return isfinite(ratio) ? ratio : fmin(openness(m, node->outputs[0], c), 1);
+}
+
 static void carry_back(struct modeller *m, const struct zdpu_node *node, int index)
 {
 	const struct zdpu_tensor *from = node->inputs[index], *to = node->outputs[0];
@@ -119,7 +142,7 @@ static void carry_back(struct modeller *m, const struct zdpu_node *node, int ind
 	if (node->op == ZDPU_OP_AVG_POOL || node->op == ZDPU_OP_REDUCE_MEAN)
 		share = 1 / sqrt((double)zdpu_max(zdpu_pool_area(node), 1));
 	for (int64_t c = 0; c < zdpu_channels(from); c++)
-		in[c] += share * (alike ? out[c] * fmin(openness(m, to, c), 1) : mean);
+		in[c] += share * (alike ? out[c] * squared_slope(m, node, index, c) : mean);
 }
 
 static int find_sensitivity(struct modeller *m)

@@ -6,7 +6,7 @@
  */
 #include <string.h>
 
-#include "quant/quantizer.h"
+#include "quant/curves.h"
 
 /* What lies around a node. */
 struct context {
@@ -134,7 +134,7 @@ static bool finishes_layer(const struct planner *p, const struct zdpu_node *node
 	case ZDPU_ROLE_CURVE:
 		if (node->op == ZDPU_OP_SIGMOID || node->op == ZDPU_OP_TANH)
 			return p->q->options->approximate && !here->reshaped && here->only_moved;
-		return node->op == ZDPU_OP_SILU && p->q->options->approximate;
+		return zdpu_is_gated(node);
 	case ZDPU_ROLE_ARITHMETIC:
 		if (node->op == ZDPU_OP_AFFINE)
 			return !here->reshaped;
@@ -171,7 +171,7 @@ static bool fixed_by_default(const struct planner *p, const struct zdpu_node *no
 		return continues_fixed(p, node) && (!p->has_layers || finishes_layer(p, node));
 	if (continues_fixed(p, node) || !node->inputs[0]->producer)
 		return true;
-	if (role == ZDPU_ROLE_CURVE && !p->q->options->approximate)
+	if (role == ZDPU_ROLE_CURVE && !zdpu_is_gated(node) && !zdpu_is_step(node))
 		return false;
 	return node->outputs[0]->shape.rank == 4;
 }

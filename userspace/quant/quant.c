@@ -2,6 +2,7 @@
 /* The quantizer's steps, in their order. */
 #include "ir/names.h"
 #include "quant/prepare.h"
+#include "quant/curves.h"
 #include "quant/synthetic.h"
 
 #define KNOWN_FLAGS \
@@ -125,6 +126,10 @@ static void forget_unknown(struct zdpu_quantizer *q)
 				      zdpu_state(q, input)->pinned;
 		}
 	}
+	zdpu_for_each_node(node, q->graph)
+		if (zdpu_ramps_of(q, node) && (!zdpu_state(q, node->inputs[0])->wanted ||
+					       !zdpu_state(q, node->outputs[0])->wanted))
+			q->nodes[node->id].ramps = NULL;
 	zdpu_vec_for_each(tensor, &q->wanted) {
 		struct zdpu_quant_tensor *state = zdpu_state(q, *tensor);
 
@@ -194,8 +199,8 @@ static int decide(struct zdpu_quantizer *q)
 		return q->err->code;
 	if (q->final || !q->wanted.count)
 		return 0;
-	if (list_activations(q) || check_constants(q) || zdpu_absorb(q) ||
-	    gather_statistics(q, quantized))
+	if (list_activations(q) || check_constants(q) || zdpu_plan_curves(q) || zdpu_absorb(q) ||
+	    gather_statistics(q, quantized) || zdpu_absorb_ceilings(q))
 		return q->err->code;
 	if (flags & ZDPU_QUANTIZE_NO_EQUALISE || (!q->samples.count && !q->converted) ?
 		    zdpu_make_histograms(q) :
@@ -204,13 +209,14 @@ static int decide(struct zdpu_quantizer *q)
 	return zdpu_choose(q) ?: zdpu_tune(q);
 }
 
-static struct zdpu_graph *copy_without_fake_quants(const struct zdpu_graph *graph,
-						   struct zdpu_error *err)
+static struct zdpu_graph *copy_without_fake_quants(const struct zdpu_quantizer *q)
 {
-	struct zdpu_graph *copy = zdpu_graph_clone(graph, err);
+	struct zdpu_graph *copy = zdpu_graph_clone(q->graph, q->err);
 
-	if (!copy)
+	if (!copy || zdpu_spell_out_gains(q, copy)) {
+		zdpu_graph_del(copy);
 		return NULL;
+	}
 	zdpu_for_each_node(node, copy)
 		if (zdpu_is_fix8_quant(node, NULL))
 			zdpu_replace_uses(copy, node->outputs[0], node->inputs[0]);
@@ -229,13 +235,14 @@ int zdpu_fake_quantize(struct zdpu_graph *graph, const struct zdpu_quant_options
 				 options->flags & ~KNOWN_FLAGS);
 	ret = decide(&q);
 	if (!ret && exact) {
-		*exact = copy_without_fake_quants(graph, err);
+		*exact = copy_without_fake_quants(&q);
 		ret = *exact ? 0 : err->code;
 	}
 	if (!ret)
-		ret = zdpu_insert_fake_quants(&q);
+		ret = zdpu_insert_fake_quants(&q) ?: zdpu_expand_curves(&q);
 	for (size_t id = 0; id < q.tensor_count; id++)
 		zdpu_blob_put(q.tensors[id].rounded);
+	zdpu_graph_del(q.unscaled);
 	zdpu_sampler_close(&q.samples);
 	zdpu_vec_fini(&q.wanted);
 	zdpu_vec_fini(&q.restated);

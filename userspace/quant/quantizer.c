@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "quant/quantizer.h"
 
+#include "quant/lanes.h"
+
 /*
  * How much worse saturation is than rounding error of the same energy. It has one sign, falls on
  * the values that matter most, and is larger on new data than on the samples.
@@ -54,6 +56,31 @@ int zdpu_add_channels(struct zdpu_quantizer *q, const struct zdpu_tensor *tensor
 	for (int64_t c = 0; c < count; c++)
 		state->gains[c] = 1;
 	return 0;
+}
+
+void zdpu_add_gain(const struct zdpu_quant_tensor *state, int64_t channel, float gain)
+{
+	state->channels[channel].peak *= gain;
+	state->channels[channel].mean *= gain;
+	state->channels[channel].power *= gain * gain;
+	state->gains[channel] *= gain;
+}
+
+void zdpu_scale_channels(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
+			 float *values, int64_t count, bool divide)
+{
+	const float *gains = zdpu_state(q, tensor)->gains;
+	int64_t channels = zdpu_channels(tensor);
+
+	for (int64_t row = 0; gains && row < count; row += channels) {
+		for (int64_t c = 0; c < channels; c += ZDPU_QUAD) {
+			zdpu_quad value = zdpu_quad_load(values + row + c, channels - c);
+			zdpu_quad gain = zdpu_quad_load(gains + c, channels - c);
+
+			zdpu_quad_store(values + row + c, divide ? value / gain : value * gain,
+					channels - c);
+		}
+	}
 }
 
 double zdpu_caution(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor)

@@ -4,6 +4,7 @@
 #define ZDPU_QUANT_QUANTIZER_H
 
 #include "quant/histogram.h"
+#include "quant/ramps.h"
 #include "quant/rules.h"
 #include "quant/samples.h"
 #include "quant/spec.h"
@@ -14,9 +15,10 @@ struct zdpu_interval {
 
 /* One channel of a tensor, over all samples. */
 struct zdpu_channel {
-	float peak;	   /* the largest magnitude */
-	float mean, power; /* of the values, and of their squares */
-	float active;	   /* the share that is not zero */
+	struct zdpu_interval seen; /* before any gain */
+	float peak;		   /* the largest magnitude that its readers heed */
+	float mean, power;	   /* of the values, and of their squares */
+	float active;		   /* the share that is not zero */
 };
 
 struct zdpu_quant_tensor {
@@ -47,10 +49,12 @@ struct zdpu_quant_tensor {
 struct zdpu_quant_node {
 	const struct zdpu_spec_entry *entry; /* or NULL */
 	bool fixed;			     /* it is to run in fix8 */
+	struct zdpu_ramps *ramps;	     /* see curves.h */
 };
 
 struct zdpu_quantizer {
 	struct zdpu_graph *graph;
+	struct zdpu_graph *unscaled; /* a clone from before any gain, once there is data to run */
 	const struct zdpu_quant_options *options;
 	struct zdpu_error *err;
 	struct zdpu_sampler samples; /* none without data */
@@ -85,6 +89,11 @@ bool zdpu_owns_weights(const struct zdpu_quantizer *q, const struct zdpu_node *n
 
 /* Gives @tensor channels, with nothing measured yet. */
 int zdpu_add_channels(struct zdpu_quantizer *q, const struct zdpu_tensor *tensor);
+/* Records in its figures that a channel was multiplied by @gain. */
+void zdpu_add_gain(const struct zdpu_quant_tensor *state, int64_t channel, float gain);
+/* Multiplies @count values of @tensor by the gains of their channels, or divides them. */
+void zdpu_scale_channels(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
+			 float *values, int64_t count, bool divide);
 /* How many times an error of saturation counts, when the position of @tensor is chosen. */
 double zdpu_caution(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor);
 
@@ -107,7 +116,9 @@ int zdpu_absorb(struct zdpu_quantizer *q);
 /* calibrate.c, from the data; estimate.c, from the recorded ranges. */
 int zdpu_measure_channels(struct zdpu_quantizer *q);
 int zdpu_estimate_channels(struct zdpu_quantizer *q);
-/* Either way, after the above. */
+/* absorb.c again, now that channels have gains: makes up for gates that stop short of 1. */
+int zdpu_absorb_ceilings(struct zdpu_quantizer *q);
+/* calibrate.c, either way. */
 int zdpu_make_histograms(struct zdpu_quantizer *q);
 
 /* equalise.c: rescales channels, makes the histograms, and then rescales whole tensors. */

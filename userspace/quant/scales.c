@@ -151,11 +151,23 @@ static bool is_like(const struct zdpu_tensor *input, const struct zdpu_tensor *r
 	return !input->data && zdpu_channels(input) == zdpu_channels(result);
 }
 
+/* The gains of a product are those of both factors multiplied, so only one may change at a time. */
+static int passed_factor(const struct zdpu_scales *s, const struct zdpu_node *node)
+{
+	struct zdpu_tensor *const *in = node->inputs;
+
+	if (zdpu_is_gate(s->q, in[0]) != zdpu_is_gate(s->q, in[1]))
+		return zdpu_is_gate(s->q, in[1]) == s->of_gates;
+	return zdpu_tensor_elements(in[1]) > zdpu_tensor_elements(in[0]);
+}
+
 /* A bit for each input whose gains pass straight to the result. The others must have none. */
-static unsigned int passed_inputs(const struct zdpu_node *node)
+static unsigned int passed_inputs(const struct zdpu_scales *s, const struct zdpu_node *node)
 {
 	struct zdpu_tensor *const *in = node->inputs, *out = node->outputs[0];
 
+	if (zdpu_ramps_of(s->q, node))
+		return zdpu_is_gated(node);
 	switch (node->op) {
 	case ZDPU_OP_ADD:
 	case ZDPU_OP_SUB:
@@ -163,9 +175,7 @@ static unsigned int passed_inputs(const struct zdpu_node *node)
 	case ZDPU_OP_MIN:
 		return is_like(in[0], out) && is_like(in[1], out) ? 3 : 0;
 	case ZDPU_OP_MUL:
-		if (zdpu_tensor_elements(in[1]) > zdpu_tensor_elements(in[0]))
-			return is_like(in[1], out) << 1;
-		return is_like(in[0], out);
+		return is_like(in[passed_factor(s, node)], out) << passed_factor(s, node);
 	case ZDPU_OP_PAD:
 		return zdpu_copies_values(node) && zdpu_keeps_channels(node) && !in[0]->data;
 	case ZDPU_OP_RELU:
@@ -183,8 +193,14 @@ static unsigned int passed_inputs(const struct zdpu_node *node)
 static int connect_node(struct zdpu_scales *s, const struct zdpu_node *node)
 {
 	bool fixed = s->q->nodes[node->id].fixed;
-	unsigned int passed = fixed ? passed_inputs(node) : 0;
+	unsigned int passed = fixed ? passed_inputs(s, node) : 0;
 
+	/* The ramps of a step undo any gain of its input. Its result stays as it was widened. */
+	if (zdpu_ramps_of(s->q, node) && zdpu_is_step(node)) {
+		if (!s->of_gates)
+			freeze(s, node->outputs[0]);
+		return 0;
+	}
 	if (zdpu_can_rescale(s->q, node)) {
 		const struct zdpu_node *first = node->inputs[1]->uses->node;
 
@@ -225,9 +241,10 @@ static void respect_ceiling(struct zdpu_scales *s, const struct zdpu_tensor *ten
 	}
 }
 
-int zdpu_find_scales(struct zdpu_scales *s, struct zdpu_quantizer *q)
+int zdpu_find_scales(struct zdpu_scales *s)
 {
-	*s = (struct zdpu_scales){ .q = q };
+	struct zdpu_quantizer *q = s->q;
+
 	s->of = zdpu_arena_alloc(&q->arena, q->tensor_count, sizeof(*s->of), q->err);
 	if (!s->of || zdpu_vec_push(&s->all, ((struct zdpu_scale){ ZDPU_FROZEN, 1, 1, 1 }), q->err))
 		return q->err->code;
@@ -291,15 +308,8 @@ static void rescale_statistics(const struct zdpu_scales *s, const struct zdpu_te
 {
 	const struct zdpu_quant_tensor *state = zdpu_state(s->q, tensor);
 
-	for (int64_t c = 0; state->channels && c < zdpu_channels(tensor); c++) {
-		struct zdpu_channel *channel = &state->channels[c];
-		float gain = gain_of(s, tensor, c);
-
-		channel->peak *= gain;
-		channel->mean *= gain;
-		channel->power *= gain * gain;
-		state->gains[c] *= gain;
-	}
+	for (int64_t c = 0; state->channels && c < zdpu_channels(tensor); c++)
+		zdpu_add_gain(state, c, gain_of(s, tensor, c));
 	/* Once there are histograms, a tensor's channels all change alike. */
 	if (state->histogram)
 		state->histogram->gain *= gain_of(s, tensor, 0);
@@ -320,4 +330,43 @@ int zdpu_apply_gains(const struct zdpu_scales *s)
 	zdpu_vec_for_each(tensor, &s->q->activations)
 		rescale_statistics(s, *tensor);
 	return 0;
+}
+
+static void limit_by_step(struct zdpu_scales *s, const struct zdpu_node *step, bool *reached)
+{
+	for (int64_t c = 0; c < zdpu_channels(step->outputs[0]); c++) {
+		int index = s->of[step->outputs[0]->id][c];
+		struct zdpu_scale *scale = &s->all.items[index];
+
+		scale->most = fmin(scale->most, zdpu_step_gain(s->q, step, c));
+		reached[index] = true;
+	}
+}
+
+static int widen_steps(struct zdpu_scales *s)
+{
+	bool *reached = zdpu_arena_alloc(&s->q->arena, s->all.count, sizeof(*reached), s->q->err);
+
+	if (!reached)
+		return s->q->err->code;
+	zdpu_for_each_node(node, s->q->graph)
+		if (zdpu_ramps_of(s->q, node) && zdpu_is_step(node))
+			limit_by_step(s, node, reached);
+	for (size_t i = 0; i < s->all.count; i++)
+		if (reached[i])
+			s->all.items[i].gain = s->all.items[i].most;
+	return zdpu_apply_gains(s);
+}
+
+int zdpu_widen_steps(struct zdpu_quantizer *q)
+{
+	struct zdpu_scales scales = { .q = q, .of_gates = true };
+	bool any = false;
+	int ret;
+
+	zdpu_for_each_node(node, q->graph)
+		any |= zdpu_ramps_of(q, node) && zdpu_is_step(node);
+	ret = any ? zdpu_find_scales(&scales) ?: widen_steps(&scales) : 0;
+	zdpu_vec_fini(&scales.all);
+	return ret;
 }

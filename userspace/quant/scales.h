@@ -7,7 +7,7 @@
 #ifndef ZDPU_QUANT_SCALES_H
 #define ZDPU_QUANT_SCALES_H
 
-#include "quant/quantizer.h"
+#include "quant/curves.h"
 
 /* The scale of every channel whose gain must stay 1. */
 #define ZDPU_FROZEN 0
@@ -20,11 +20,14 @@ struct zdpu_scale {
 struct zdpu_scales {
 	struct zdpu_quantizer *q;
 	ZDPU_VEC(struct zdpu_scale) all;
-	int **of; /* by tensor, the scale of each channel; NULL for constants */
+	bool of_gates; /* a product has the gains of its gate, not those of its other factor */
+	int **of;      /* by tensor, the scale of each channel; NULL for constants */
 };
 
-/* Free @scales->all afterwards, whatever the result. */
-int zdpu_find_scales(struct zdpu_scales *scales, struct zdpu_quantizer *q);
+/* Needs @scales->q and of_gates set. Free @scales->all afterwards, whatever the result. */
+int zdpu_find_scales(struct zdpu_scales *scales);
+/* Gives each channel of a sigmoid, hard sigmoid or tanh the gain at which it fills its range. */
+int zdpu_widen_steps(struct zdpu_quantizer *q);
 /* Whether the channels on both sides of @node can be rescaled in its weights and bias. */
 bool zdpu_can_rescale(const struct zdpu_quantizer *q, const struct zdpu_node *node);
 /* Multiplies each channel by the gain of its scale: in weights, biases and statistics. */

@@ -9,12 +9,15 @@
 
 #include "cpu/rounding.h"
 #include "dpu/positions.h"
+#include "quant/curves.h"
 #include "quant/finetune.h"
 #include "quant/lanes.h"
 #include "quant/rounding.h"
 
 #define MEMORY_BUDGET (INT64_C(256) << 20)
 #define MAX_SAMPLES 128
+/* Weights that are fitted to fewer learn to damp what those lack, such as a detector's objects. */
+#define REPRESENTATIVE 16
 /* Fine-tuning fits far more numbers, and gets this many times the memory and the samples. */
 #define FINETUNE_ALLOWANCE 4
 
@@ -215,6 +218,28 @@ static struct zdpu_interval open_range(enum zdpu_activation act)
 				       act == ZDPU_ACT_RELU6 ? 6 : INFINITY };
 }
 
+/* Whether @node lets next to nothing of a negative input through. */
+static bool rectifies(const struct zdpu_node *node)
+{
+	return zdpu_is_gated(node) || node->op == ZDPU_OP_RELU || node->op == ZDPU_OP_ELU ||
+	       node->op == ZDPU_OP_SOFTPLUS || (node->op == ZDPU_OP_CLIP && node->attrs.alpha == 0);
+}
+
+/*
+ * The sums whose mean is to be matched. Those that an activation discards must not count: a small
+ * loss of signal raises them, the correction would lower the rest, and the loss would compound.
+ */
+static struct zdpu_interval matched_range(const struct zdpu_node *layer)
+{
+	const struct zdpu_tensor *result = layer->outputs[0];
+	bool rectified = !result->output_count && !layer->attrs.act &&
+			 zdpu_tensor_elements(result) > zdpu_channels(result);
+
+	zdpu_for_each_use(use, result)
+		rectified &= rectifies(use->node);
+	return open_range(rectified ? ZDPU_ACT_RELU : layer->attrs.act);
+}
+
 /* Adds @offsets, which may be NULL, and applies the activation. */
 static void finish_sums(const struct tuner *t, const struct zdpu_node *layer, enum side side,
 			const float *offsets)
@@ -252,7 +277,7 @@ static void measure_sample(const struct tuner *t, const struct zdpu_node *layer,
 	int64_t channels = zdpu_channels(result), count = zdpu_tensor_elements(result);
 	const float *exact = floats_held(t, result, EXACT) + sample * count;
 	const float *rounded = floats_held(t, result, ROUNDED) + sample * count;
-	struct zdpu_interval open = open_range(layer->attrs.act);
+	struct zdpu_interval open = matched_range(layer);
 
 	memset(sums, 0, channels * sizeof(*sums));
 	memset(counts, 0, channels * sizeof(*counts));
@@ -374,6 +399,8 @@ static int finetune(struct tuner *t, const struct zdpu_node *layer)
 		.samples = t->samples,
 		.inputs = floats_held(t, layer->inputs[0], ROUNDED),
 		.shortfall = shortfall,
+		.representative =
+			t->samples >= zdpu_min(REPRESENTATIVE, (int64_t)t->q->samples.count),
 		.centred = corrects_bias(t->q, layer),
 	};
 
@@ -396,12 +423,20 @@ static int run_rounded(struct tuner *t, const struct zdpu_node *node)
 	return run_variant(t, ROUNDED);
 }
 
+/* Made-up samples and weights that were trained for their grid leave nothing to learn. */
+static bool refits(const struct zdpu_quantizer *q)
+{
+	if (q->options->flags & ZDPU_QUANTIZE_FINETUNE)
+		return true;
+	return q->options->calibration && !q->learned &&
+	       !(q->options->flags & ZDPU_QUANTIZE_NO_BIAS_CORRECTION);
+}
+
 static int tune_layer(struct tuner *t, const struct zdpu_node *layer)
 {
 	int ret = run_sums(t, layer, EXACT, false);
 
-	if (!ret && t->q->options->flags & ZDPU_QUANTIZE_FINETUNE &&
-	    layer->op != ZDPU_OP_CONV_TRANSPOSE)
+	if (!ret && refits(t->q) && layer->op != ZDPU_OP_CONV_TRANSPOSE)
 		ret = finetune(t, layer);
 	if (!ret)
 		ret = corrects_bias(t->q, layer) ? correct_bias(t, layer) : run_rounded(t, layer);
@@ -409,15 +444,37 @@ static int tune_layer(struct tuner *t, const struct zdpu_node *layer)
 	return ret;
 }
 
+static int tune_curve(struct tuner *t, const struct zdpu_node *curve)
+{
+	const struct zdpu_tensor *x = curve->inputs[0], *y = curve->outputs[0];
+	int64_t count = (int64_t)t->samples * zdpu_tensor_elements(x);
+
+	zdpu_scale_channels(t->q, x, floats_held(t, x, EXACT), count, true);
+	if (run_variant(t, EXACT))
+		return t->q->err->code;
+	zdpu_scale_channels(t->q, y, floats_held(t, y, EXACT), count, false);
+	if (!is_last_read(t, curve, 0))
+		zdpu_scale_channels(t->q, x, floats_held(t, x, EXACT), count, false);
+	return zdpu_tune_curve(t->q, curve, floats_held(t, x, ROUNDED), floats_held(t, y, ROUNDED),
+			       count);
+}
+
+static int run_node(struct tuner *t, const struct zdpu_node *node)
+{
+	vary(t, node, 0);
+	if (zdpu_ramps_of(t->q, node))
+		return tune_curve(t, node);
+	if (is_tunable(t->q, node))
+		return tune_layer(t, node);
+	return run_variant(t, EXACT) ?: run_rounded(t, node);
+}
+
 static int advance(struct tuner *t, const struct zdpu_node *node)
 {
 	for (int i = 0; i < node->output_count; i++)
 		if (hold(t, node->outputs[i]))
 			return t->q->err->code;
-	vary(t, node, 0);
-	if (is_tunable(t->q, node) ? tune_layer(t, node) :
-	    run_variant(t, EXACT)  ?:
-				     run_rounded(t, node))
+	if (run_node(t, node))
 		return t->q->err->code;
 	for (int i = 0; i < node->output_count; i++) {
 		round_to_position(t, node->outputs[i]);
@@ -438,7 +495,7 @@ static int tune(struct tuner *t)
 
 	zdpu_for_each_node(node, q->graph) {
 		operands = zdpu_max(operands, zdpu_max(node->input_count, node->output_count));
-		layers += is_tunable(q, node);
+		layers += is_tunable(q, node) || zdpu_ramps_of(q, node);
 	}
 	t->constants = zdpu_arena_alloc(&q->arena, operands, sizeof(*t->constants), q->err);
 	t->inputs = zdpu_arena_alloc(&q->arena, operands, sizeof(void *), q->err);
@@ -451,7 +508,7 @@ static int tune(struct tuner *t)
 	     node = node->next) {
 		if (advance(t, node))
 			return q->err->code;
-		if (is_tunable(q, node))
+		if (is_tunable(q, node) || zdpu_ramps_of(q, node))
 			zdpu_quant_progress(q->options, "correcting layers", ++done, layers);
 	}
 	return 0;
