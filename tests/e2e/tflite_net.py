@@ -29,6 +29,18 @@ class TfliteNet:
         self.rng = np.random.default_rng(0)
         self.graph = make("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
         self.buffers, self.codes, self.feed = [make("Buffer")], [], {}
+        self.graphs = [self.graph]
+
+    def function(self, build, *arguments):
+        """Adds a subgraph and gives its number. Each argument is a type and a shape."""
+        caller = self.graph
+        self.graph = make("SubGraph", tensors=[], operators=[])
+        self.graphs.append(self.graph)
+        number = len(self.graphs) - 1
+        self.graph.inputs = [self.tensor(*argument) for argument in arguments]
+        self.graph.outputs = build(*self.graph.inputs)
+        self.graph = caller
+        return number
 
     def tensor(self, dtype, shape=(), scale=None, zero=0, axis=0, **fields):
         fields.setdefault("name", f"t{len(self.graph.tensors)}")
@@ -100,7 +112,7 @@ class TfliteNet:
             "Model",
             version=3,
             operator_codes=self.codes,
-            subgraphs=[self.graph],
+            subgraphs=self.graphs,
             buffers=self.buffers,
             **fields,
         )

@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import test_onnx_nodes  # noqa: E402
 import test_tflite  # noqa: E402
+import test_tflite_sequences as sequences  # noqa: E402
 from support import BUILD, Net  # noqa: E402
 from tflite_net import TfliteNet  # noqa: E402
 from xmodel_net import XNet  # noqa: E402
@@ -175,7 +176,16 @@ def tflite_detection(n):
     return n.op("TFLite_Detection_PostProcess", *operands, results=[F32] * 4, custom=options)
 
 
+def tflite_lstm(n):
+    operands = sequences.sequence(n, False), *sequences.lstm_operands(n), *sequences.states(n, 2)
+    return n.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *operands, options="UnidirectionalSequenceLSTM")
+
+
 def tflite_models(folder):
+    for build in tflite_lstm, lambda n: sequences.rnn_loop(n, "in order", sequences.STEPS):
+        net = TfliteNet()
+        yield net.save(folder / "net.tflite", build(net)).read_bytes()
+    yield (sequences.CONVERTED / "keras3_volume.tflite").read_bytes()
     for family in [*test_tflite.FAMILIES, tflite_quantized, tflite_detection]:
         net = TfliteNet()
         yield net.save(folder / "net.tflite", family(net)).read_bytes()

@@ -12,6 +12,7 @@ if get_option('compiler')
     'import.c',
     'recurrent.c',
     'slice.c',
+    'reroll.c',
     'ultralytics.c',
   )
   subdir('onnx')

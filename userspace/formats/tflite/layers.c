@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/tflite/model.h"
+#include "formats/volume.h"
 
 /* Fields of the options. Pairs have the width first. */
 enum {
@@ -11,6 +12,10 @@ enum {
 	POOL_KERNEL = 3,
 	CONV_DILATIONS,
 	DEPTHWISE_DILATIONS
+};
+enum {
+	VOLUME_STRIDES = 1, /* the depth, and then a pair */
+	VOLUME_DILATIONS = 5
 };
 enum {
 	DENSE_WEIGHTS_FORMAT = 1,
@@ -129,6 +134,15 @@ struct zdpu_tensor *zdpu_tflite_depthwise(const struct zdpu_tflite_op *op)
 			DEPTHWISE_DILATIONS);
 }
 
+/* Makes a transposed convolution of @size elements end after @wanted. */
+static void crop_to(struct zdpu_window *w, int side, int64_t size, int64_t wanted)
+{
+	int64_t full = (size - 1) * w->stride[side] +
+		       (int64_t)(w->kernel[side] - 1) * w->dilation[side] + 1;
+
+	w->pad_after[side] = (int)zdpu_min(full - w->pad_before[side] - wanted, INT32_MAX);
+}
+
 /* The padding is that of the convolution which would lead from @result back to @x. */
 static struct zdpu_tensor *convolve_back(const struct zdpu_tflite_op *op, struct zdpu_attrs *attrs,
 					 struct zdpu_tensor *x, struct zdpu_tensor *bias,
@@ -142,13 +156,8 @@ static struct zdpu_tensor *convolve_back(const struct zdpu_tflite_op *op, struct
 	w->dilation[0] = w->dilation[1] = 1;
 	if (pad_window(op, w, result, same))
 		return NULL;
-	for (int side = 0; side < 2; side++) {
-		int64_t full =
-			(x->shape.dim[ZDPU_AXIS_H + side] - 1) * w->stride[side] + w->kernel[side];
-		int64_t rest = full - w->pad_before[side] - result->dim[ZDPU_AXIS_H + side];
-
-		w->pad_after[side] = (int)zdpu_min(rest, INT32_MAX);
-	}
+	for (int side = 0; side < 2; side++)
+		crop_to(w, side, x->shape.dim[ZDPU_AXIS_H + side], result->dim[ZDPU_AXIS_H + side]);
 	return emit_layer(op, attrs, x, op->in[1], bias);
 }
 
@@ -182,6 +191,55 @@ struct zdpu_tensor *zdpu_tflite_mediapipe_transpose_conv(const struct zdpu_tflit
 	attrs.window.stride[1] = options.stride_w;
 	return convolve_back(op, &attrs, op->in[0], op->in[2], &op->declared.shape,
 			     options.padding == same);
+}
+
+/* The padding of a transposed convolution is that of the one which leads from @large to @x. */
+static struct zdpu_tensor *convolve_volume(const struct zdpu_tflite_op *op, struct zdpu_tensor *x,
+					   struct zdpu_tensor *bias, const struct zdpu_shape *large)
+{
+	static const int forward[] = { 4, 0, 1, 2, 3 }, transposed[] = { 3, 0, 1, 2, 4 };
+	const struct zdpu_shape *w = &op->in[1]->shape;
+	struct zdpu_window depth = { { 1, 1 }, { 1, 1 }, { 1, 1 } };
+	struct zdpu_tensor *inputs[] = { x, NULL, bias };
+	struct zdpu_attrs attrs = { 0 };
+
+	if (x->shape.rank != 5 || w->rank != 5)
+		return zdpu_tflite_refuse(op, "its input and its weights need 5 dimensions");
+	if (zdpu_shape_check(large, ZDPU_FLOAT32, op->b->err))
+		return NULL;
+	depth.stride[0] = zdpu_fb_int(op->options, VOLUME_STRIDES);
+	depth.dilation[0] = (int)zdpu_fb_integer(op->options, VOLUME_DILATIONS, sizeof(int32_t), 1);
+	read_pair(op, VOLUME_STRIDES + 1, attrs.window.stride);
+	read_pair(op, VOLUME_DILATIONS + 1, attrs.window.dilation);
+	for (int axis = 0; axis < 3; axis++)
+		(axis ? attrs.window.kernel : depth.kernel)[axis == 2] =
+			(int)zdpu_min(w->dim[axis], INT32_MAX);
+	if (pad_window(op, &depth, &ZDPU_SHAPE(1, large->dim[1], 1, 1), pads_same(op)) ||
+	    pad_window(op, &attrs.window, &ZDPU_SHAPE(1, large->dim[2], large->dim[3], 1),
+		       pads_same(op)))
+		return NULL;
+	for (int axis = 1; op->op == ZDPU_OP_CONV_TRANSPOSE && axis <= 3; axis++)
+		crop_to(axis == 1 ? &depth : &attrs.window, axis == 3, x->shape.dim[axis],
+			large->dim[axis]);
+	inputs[1] = zdpu_fold_transpose(op->b, op->in[1],
+					op->op == ZDPU_OP_CONV ? forward : transposed);
+	return zdpu_convolve_volume(op->b, op->op, &attrs, &depth, inputs);
+}
+
+/* The weights are [KD, KH, KW, Cin, Cout]. */
+struct zdpu_tensor *zdpu_tflite_conv_3d(const struct zdpu_tflite_op *op)
+{
+	return convolve_volume(op, op->in[0], op->in[2], &op->in[0]->shape);
+}
+
+/* (shape of the result, weights [KD, KH, KW, Cout, Cin], x, optional bias) */
+struct zdpu_tensor *zdpu_tflite_transpose_conv_3d(const struct zdpu_tflite_op *op)
+{
+	if (zdpu_tflite_expect_ints(op, 0, 5))
+		return NULL;
+	return convolve_volume(op, op->in[2], op->in[3],
+			       &ZDPU_SHAPE(1, zdpu_tflite_int(op, 0, 1), zdpu_tflite_int(op, 0, 2),
+					   zdpu_tflite_int(op, 0, 3), 1));
 }
 
 struct zdpu_tensor *zdpu_tflite_dense(const struct zdpu_tflite_op *op)

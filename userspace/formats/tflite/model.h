@@ -22,10 +22,28 @@ struct zdpu_tflite {
 
 	struct zdpu_fb_table signature; /* absent if the file has none */
 	size_t subgraph;
-	struct zdpu_fb_vector codes, buffers, tensors, operators, inputs, outputs;
+	struct zdpu_fb_vector codes, buffers;
+	/* Of the subgraph that is being translated. */
+	struct zdpu_fb_vector tensors, operators, inputs, outputs;
 	struct zdpu_tensor **values; /* for each of @tensors, once it is known */
 	struct zdpu_tensor **stored; /* an input or constant as the file has it */
+
+	int nesting;	 /* of loops */
+	size_t unrolled; /* the operators and tensors that all their steps have gone through */
 };
+
+/* tflite.c: a subgraph that an operator calls, perhaps many times. */
+
+struct zdpu_tflite_function;
+
+/* Fails unless subgraph @index has so many @inputs and @outputs. It lasts as long as @t. */
+struct zdpu_tflite_function *zdpu_tflite_open(struct zdpu_tflite *t, int index, size_t inputs,
+					      size_t outputs);
+/* Whether result @i is always argument @i. */
+bool zdpu_tflite_passes_on(const struct zdpu_tflite_function *function, size_t i);
+/* Adds its nodes. Those whose operands are as in the last call are not added again. */
+int zdpu_tflite_call(struct zdpu_tflite_function *function, struct zdpu_tensor *const *arguments,
+		     struct zdpu_tensor **results);
 
 /* An input or output of the model. */
 struct zdpu_tflite_port {
@@ -63,6 +81,7 @@ int zdpu_tflite_read_dims(struct zdpu_fb_vector dims, struct zdpu_shape *shape,
 /* As the file declares it. */
 int zdpu_tflite_type(struct zdpu_tflite *t, size_t index, struct zdpu_type *type);
 struct zdpu_tflite_grid zdpu_tflite_grid(struct zdpu_tflite *t, size_t index);
+bool zdpu_tflite_is_variable(struct zdpu_tflite *t, size_t index);
 /* Whether it is float32 in the graph, though the file declares @dtype. */
 bool zdpu_tflite_is_real(struct zdpu_tflite *t, size_t index, enum zdpu_dtype dtype);
 /* Its real value. Loads it if it is a constant. */
@@ -96,6 +115,7 @@ struct zdpu_tflite_op {
 	struct zdpu_tensor **in; /* NULL where an optional one is left out, up to the fifth */
 	struct zdpu_tensor **out;
 	struct zdpu_type declared; /* the first result, as the file has it */
+	struct zdpu_tflite *model;
 };
 
 /* Returns the first result and puts any others in op->out, or returns NULL with the error set. */
@@ -109,6 +129,8 @@ enum zdpu_tflite_kernel {
 	TFLITE_JOINS,	    /* it rescales uint8, and copies other types */
 	TFLITE_COMPARES,    /* it rescales 8 bits, and ignores the scales of 16 */
 	TFLITE_LAYER,	    /* it has rules for its weights, which come second, and its bias */
+	TFLITE_RECURRENT,   /* the same rules for each gate, and its state is in variables */
+	TFLITE_LOOPS,	    /* it may have one of those variables for its first state */
 };
 
 struct zdpu_tflite_rule {
@@ -164,7 +186,12 @@ struct zdpu_tensor *zdpu_tflite_activate(const struct zdpu_tflite_op *op, struct
 zdpu_tflite_fn zdpu_tflite_conv, zdpu_tflite_depthwise, zdpu_tflite_transpose_conv,
 	zdpu_tflite_mediapipe_transpose_conv, zdpu_tflite_dense, zdpu_tflite_matmul,
 	zdpu_tflite_pool, zdpu_tflite_l2_pool, zdpu_tflite_bilinear, zdpu_tflite_nearest,
-	zdpu_tflite_lrn;
+	zdpu_tflite_lrn, zdpu_tflite_conv_3d, zdpu_tflite_transpose_conv_3d;
+/* recurrent.c */
+zdpu_tflite_fn zdpu_tflite_lstm, zdpu_tflite_bidirectional_lstm, zdpu_tflite_rnn,
+	zdpu_tflite_bidirectional_rnn;
+/* loop.c */
+zdpu_tflite_fn zdpu_tflite_while, zdpu_tflite_update_slice;
 /* math.c */
 zdpu_tflite_fn zdpu_tflite_identity, zdpu_tflite_plain, zdpu_tflite_swapped, zdpu_tflite_not_equal,
 	zdpu_tflite_relu6, zdpu_tflite_relu_n1_to_1, zdpu_tflite_relu_0_to_1,

@@ -87,6 +87,34 @@ static struct zdpu_tensor *layer_operand(struct zdpu_tflite *t, const struct zdp
 	return zdpu_tflite_read(t, index);
 }
 
+/* An integer bias comes this many operands after the weights of its gate's input. */
+#define LSTM_BIAS_DISTANCE 11
+
+static struct zdpu_tensor *recurrent_operand(struct zdpu_tflite *t, struct zdpu_fb_vector inputs,
+					     size_t i)
+{
+	int64_t weights =
+		i > LSTM_BIAS_DISTANCE ? operand(inputs, i - LSTM_BIAS_DISTANCE) : LEFT_OUT;
+	int64_t data = operand(inputs, 0), index = operand(inputs, i);
+
+	if (zdpu_tflite_grid(t, index).dtype == ZDPU_INT32 && data != LEFT_OUT &&
+	    weights != LEFT_OUT && zdpu_tflite_grid(t, data).channels &&
+	    zdpu_tflite_grid(t, weights).channels)
+		return zdpu_tflite_read_bias(t, index, data, weights);
+	return i ? zdpu_tflite_read_symmetric(t, index) : zdpu_tflite_read(t, index);
+}
+
+/* The converter merges equal constants, even if one is to be the variable of an LSTM. */
+static struct zdpu_tensor *first_state(struct zdpu_tflite *t, size_t index)
+{
+	struct zdpu_type type;
+
+	if (zdpu_tflite_type(t, index, &type))
+		return NULL;
+	return ZDPU_FOLD(&t->b, ZDPU_OP_EXPAND, ZDPU_ATTRS(.shape = type.shape),
+			 zdpu_emit_scalar(&t->b, 0));
+}
+
 struct zdpu_tensor *zdpu_tflite_operand(struct zdpu_tflite *t, const struct zdpu_tflite_rule *rule,
 					struct zdpu_fb_vector inputs, size_t i, size_t result)
 {
@@ -96,6 +124,10 @@ struct zdpu_tensor *zdpu_tflite_operand(struct zdpu_tflite *t, const struct zdpu
 
 	if (kernel == TFLITE_LAYER)
 		return layer_operand(t, rule, inputs, i, result);
+	if (kernel == TFLITE_RECURRENT)
+		return recurrent_operand(t, inputs, i);
+	if (kernel == TFLITE_LOOPS && zdpu_tflite_is_variable(t, index))
+		return first_state(t, index);
 	if (kernel == TFLITE_COPIES || (kernel == TFLITE_JOINS && dtype != ZDPU_UINT8))
 		return zdpu_tflite_reinterpret(t, zdpu_tflite_read(t, index), index, result);
 	if (kernel == TFLITE_ON_INTEGERS || (kernel == TFLITE_COMPARES && dtype == ZDPU_INT16))

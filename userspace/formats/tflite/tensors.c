@@ -123,6 +123,11 @@ struct zdpu_tflite_grid zdpu_tflite_grid(struct zdpu_tflite *t, size_t index)
 	return grid;
 }
 
+bool zdpu_tflite_is_variable(struct zdpu_tflite *t, size_t index)
+{
+	return zdpu_fb_byte(zdpu_fb_table_at(t->tensors, index), TENSOR_IS_VARIABLE);
+}
+
 bool zdpu_tflite_is_real(struct zdpu_tflite *t, size_t index, enum zdpu_dtype dtype)
 {
 	return dtype == ZDPU_FLOAT16 || is_quantized(t, index, dtype);

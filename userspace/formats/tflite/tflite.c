@@ -36,6 +36,9 @@ enum {
 #define BUILTIN_CUSTOM 32
 #define LEFT_OUT (-1)
 #define OPERAND_SLOTS 5
+/* Operators and tensors in all steps of all loops, and loops within one another. */
+#define MAX_UNROLLED 1000000
+#define MAX_NESTING 8
 
 struct operation {
 	struct zdpu_fb_table table;
@@ -50,6 +53,15 @@ struct walk {
 	struct operation *operations;
 	struct zdpu_tflite_ports ends; /* the tensors that become outputs */
 	size_t operands;
+};
+
+struct zdpu_tflite_function {
+	struct walk walk;
+	/* What struct zdpu_tflite holds while the function runs, and else what its caller's is. */
+	struct zdpu_fb_vector tensors, operators, inputs, outputs;
+	struct zdpu_tensor **values, **stored;
+	bool *changed; /* for each tensor, since the last call */
+	bool called;
 };
 
 static int check_indices(struct walk *w, struct zdpu_fb_vector indices, int64_t least)
@@ -221,16 +233,38 @@ static int find_cut(struct walk *w)
 	return 0;
 }
 
-static int refuse_unknown(struct walk *w)
+/* Such a file holds the whole network as one operator, in the other accelerator's own code. */
+static int refuse_compiled(const struct operation *op, struct zdpu_error *err)
+{
+	static const struct {
+		const char *type, *device, *compiler, *suffix;
+	} others[] = {
+		{ "edgetpu-custom-op", "Google's Edge TPU", "edgetpu_compiler", "_edgetpu" },
+		{ "ethos-u", "Arm's Ethos-U", "Vela", "_vela" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		if (!strcmp(op->type, others[i].type))
+			return zdpu_fail(
+				err, -ENOTSUP,
+				"it has been compiled for %s, and no longer holds its layers; give the uncompiled .tflite that %s was run on, whose name usually lacks the '%s'",
+				others[i].device, others[i].compiler, others[i].suffix);
+	return 0;
+}
+
+/* A subgraph that is called has no @cut: the model cannot end inside it. */
+static int refuse_unknown(struct walk *w, const struct zdpu_cut *cut)
 {
 	struct zdpu_tflite *t = w->t;
-	struct zdpu_unknown_ops unknown = { .cut = t->options->cut };
+	struct zdpu_unknown_ops unknown = { .cut = cut };
 
 	for (struct operation *op = w->operations; op < w->operations + t->operators.count; op++) {
 		const char *name;
 
 		if (!is_unknown(t, op))
 			continue;
+		if (refuse_compiled(op, t->b.err))
+			return t->b.err->code;
 		name = operation_name(t, op);
 		if (!name)
 			return -ENOMEM;
@@ -301,7 +335,7 @@ static int translate_known(struct zdpu_tflite *t, const struct operation *op,
 static int translate(struct zdpu_tflite *t, const struct operation *op)
 {
 	struct zdpu_tflite_op call = { &t->b, .input_count = (int)op->inputs.count,
-				       .output_count = (int)op->outputs.count };
+				       .output_count = (int)op->outputs.count, .model = t };
 	size_t first = zdpu_fb_integer_at(op->outputs, 0);
 
 	call.in = zdpu_arena_alloc(&t->arena, op->inputs.count + OPERAND_SLOTS, sizeof(*call.in),
@@ -311,7 +345,11 @@ static int translate(struct zdpu_tflite *t, const struct operation *op)
 	if (!call.in || !call.out)
 		return -ENOMEM;
 	for (int i = 0; i < call.input_count; i++) {
-		if (zdpu_fb_integer_at(op->inputs, i) == LEFT_OUT)
+		int64_t index = zdpu_fb_integer_at(op->inputs, i);
+
+		/* A recurrent layer without a first state starts from zeroes. */
+		if (index == LEFT_OUT || (op->rule && op->rule->kernel == TFLITE_RECURRENT &&
+					  zdpu_tflite_is_variable(t, index)))
 			continue;
 		call.in[i] = zdpu_tflite_operand(t, op->rule, op->inputs, i, first);
 		if (!call.in[i])
@@ -351,12 +389,12 @@ static int translate_all(struct walk *w)
 	return 0;
 }
 
-static int open_model(struct walk *w)
+static int open_subgraph(struct walk *w, size_t index)
 {
 	struct zdpu_tflite *t = w->t;
 	struct zdpu_fb_table model = zdpu_fb_root(&t->file);
-	struct zdpu_fb_table main = zdpu_fb_table_at(
-		zdpu_fb_vector(model, MODEL_SUBGRAPHS, sizeof(int32_t)), t->subgraph);
+	struct zdpu_fb_table main =
+		zdpu_fb_table_at(zdpu_fb_vector(model, MODEL_SUBGRAPHS, sizeof(int32_t)), index);
 
 	t->codes = zdpu_fb_vector(model, MODEL_CODES, sizeof(int32_t));
 	t->buffers = zdpu_fb_vector(model, MODEL_BUFFERS, sizeof(int32_t));
@@ -386,14 +424,149 @@ static int open_model(struct walk *w)
 	return 0;
 }
 
+#define SWAP(a, b)                         \
+	do {                               \
+		__auto_type swapped = (a); \
+		(a) = (b);                 \
+		(b) = swapped;             \
+	} while (0)
+
+/* Enters the function, or leaves it again. */
+static void switch_subgraph(struct zdpu_tflite_function *f)
+{
+	struct zdpu_tflite *t = f->walk.t;
+
+	SWAP(t->tensors, f->tensors);
+	SWAP(t->operators, f->operators);
+	SWAP(t->inputs, f->inputs);
+	SWAP(t->outputs, f->outputs);
+	SWAP(t->values, f->values);
+	SWAP(t->stored, f->stored);
+}
+
+/* A tiny file could otherwise loop for hours. */
+static int pay_for_subgraph(struct zdpu_tflite *t, const struct walk *w)
+{
+	t->unrolled += 1 + t->operators.count + t->tensors.count + w->operands / OPERAND_SLOTS;
+	if (t->nesting >= MAX_NESTING)
+		return zdpu_fail(t->b.err, -E2BIG, "loops are nested more than %d deep",
+				 MAX_NESTING);
+	if (t->unrolled > MAX_UNROLLED)
+		return zdpu_fail(
+			t->b.err, -E2BIG,
+			"the steps of the model's loops have more than %d operators and tensors",
+			MAX_UNROLLED);
+	return 0;
+}
+
+static int open_function(struct zdpu_tflite_function *f, int index, size_t inputs, size_t outputs)
+{
+	struct walk *w = &f->walk;
+	struct zdpu_tflite *t = w->t;
+
+	if (open_subgraph(w, (uint32_t)index) || pay_for_subgraph(t, w))
+		return t->b.err->code;
+	if (t->inputs.count != inputs || t->outputs.count != outputs)
+		return zdpu_fail(
+			t->b.err, -EINVAL,
+			"subgraph %d has %zu inputs and %zu outputs, but needs %zu and %zu", index,
+			t->inputs.count, t->outputs.count, inputs, outputs);
+	f->changed = zdpu_arena_alloc(&t->arena, t->tensors.count, sizeof(bool), t->b.err);
+	w->ends.items = zdpu_arena_alloc(&t->arena, outputs, sizeof(*w->ends.items), t->b.err);
+	if (!f->changed || !w->ends.items)
+		return -ENOMEM;
+	for (; w->ends.count < outputs; w->ends.count++)
+		w->ends.items[w->ends.count].tensor = zdpu_fb_integer_at(t->outputs, w->ends.count);
+	return mark_needed(w) ?: refuse_unknown(w, NULL);
+}
+
+struct zdpu_tflite_function *zdpu_tflite_open(struct zdpu_tflite *t, int index, size_t inputs,
+					      size_t outputs)
+{
+	struct zdpu_tflite_function *f = zdpu_arena_alloc(&t->arena, 1, sizeof(*f), t->b.err);
+	int ret;
+
+	if (!f)
+		return NULL;
+	f->walk.t = t;
+	switch_subgraph(f);
+	ret = open_function(f, index, inputs, outputs);
+	switch_subgraph(f);
+	return ret ? NULL : f;
+}
+
+bool zdpu_tflite_passes_on(const struct zdpu_tflite_function *f, size_t i)
+{
+	return zdpu_fb_integer_at(f->inputs, i) == zdpu_fb_integer_at(f->outputs, i);
+}
+
+/* Forgets the results of @op if it has to be translated again, and says so. */
+static bool is_stale(struct zdpu_tflite_function *f, const struct operation *op)
+{
+	bool stale = !f->called;
+
+	for (size_t i = 0; i < op->inputs.count; i++)
+		stale |= zdpu_fb_integer_at(op->inputs, i) != LEFT_OUT &&
+			 f->changed[zdpu_fb_integer_at(op->inputs, i)];
+	for (size_t i = 0; stale && i < op->outputs.count; i++) {
+		f->changed[zdpu_fb_integer_at(op->outputs, i)] = true;
+		f->walk.t->values[zdpu_fb_integer_at(op->outputs, i)] = NULL;
+	}
+	return stale;
+}
+
+static int run_function(struct zdpu_tflite_function *f, struct zdpu_tensor *const *arguments,
+			struct zdpu_tensor **results)
+{
+	struct zdpu_tflite *t = f->walk.t;
+
+	memset(f->changed, 0, t->tensors.count);
+	for (size_t i = 0; i < t->inputs.count; i++) {
+		size_t index = zdpu_fb_integer_at(t->inputs, i);
+
+		f->changed[index] |= t->values[index] != arguments[i];
+		t->values[index] = arguments[i];
+	}
+	for (size_t i = 0; i < t->operators.count; i++) {
+		const struct operation *op = &f->walk.operations[i];
+
+		if (op->needed && is_stale(f, op) && translate(t, op))
+			return zdpu_wrap(t->b.err, "its %s", op->type);
+	}
+	f->called = true;
+	for (size_t i = 0; i < t->outputs.count; i++) {
+		results[i] = zdpu_tflite_read(t, zdpu_fb_integer_at(t->outputs, i));
+		if (!results[i])
+			return t->b.err->code;
+	}
+	return 0;
+}
+
+int zdpu_tflite_call(struct zdpu_tflite_function *f, struct zdpu_tensor *const *arguments,
+		     struct zdpu_tensor **results)
+{
+	struct zdpu_tflite *t = f->walk.t;
+	int ret;
+
+	switch_subgraph(f);
+	ret = pay_for_subgraph(t, &f->walk);
+	t->nesting++;
+	if (!ret)
+		ret = run_function(f, arguments, results);
+	t->nesting--;
+	switch_subgraph(f);
+	return ret;
+}
+
 static int import(struct zdpu_tflite *t)
 {
 	const struct zdpu_builder plain = t->b;
 	struct zdpu_tflite_ports inputs;
 	struct walk w = { t };
 
-	if (zdpu_tflite_choose_signature(t) || open_model(&w) || find_ends(&w) || mark_needed(&w) ||
-	    refuse_unknown(&w) || zdpu_tflite_list_ports(t, false, &inputs))
+	if (zdpu_tflite_choose_signature(t) || open_subgraph(&w, t->subgraph) || find_ends(&w) ||
+	    mark_needed(&w) || refuse_unknown(&w, t->options->cut) ||
+	    zdpu_tflite_list_ports(t, false, &inputs))
 		return t->b.err->code;
 	for (size_t i = 0; i < inputs.count; i++)
 		if (zdpu_tflite_add_input(t, &inputs.items[i]))
