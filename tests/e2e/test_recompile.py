@@ -101,7 +101,7 @@ def test_repartition_places_afresh_and_keeps_the_results(zdpu):
     x = zdpu.save("x.npy", np.random.default_rng(0).integers(0, 64, (1, 512, 512, 3), np.int8))
     zdpu("compile", model, "--repartition", "-o", "net.zdpu")
     (reason,) = zdpu.json("inspect", "net.zdpu")["reasons"]
-    assert "bilinear resize from 64x64 to 512x512" in reason["reason"]
+    assert "an xmodel keeps its exact results" in reason["reason"]
     assert_same(zdpu.run("net.zdpu", "-i", x), zdpu.run(model, "-i", x))
 
 

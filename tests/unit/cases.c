@@ -24,6 +24,7 @@ struct maker {
 	uint64_t state;
 	int64_t macs, elements; /* the most for one node */
 	bool must_land;
+	unsigned int ones;		    /* a bit for each axis of the input that must be 1 */
 	struct zdpu_tensor *live[MAX_LIVE]; /* earlier results, for skip connections */
 	int live_count;
 };
@@ -243,12 +244,20 @@ static struct zdpu_tensor *make_pool(struct maker *m, struct zdpu_tensor *x)
 
 static struct zdpu_tensor *make_reduction(struct maker *m, struct zdpu_tensor *x)
 {
+	static const enum zdpu_op ops[] = { ZDPU_OP_REDUCE_MEAN, ZDPU_OP_REDUCE_MAX,
+					    ZDPU_OP_REDUCE_SUM };
 	static const unsigned int axes[] = { 6, 6, 6, 2, 4, 8, 8, 12, 14, 1, 15 };
 	struct zdpu_attrs a = { .axes = axes[pick(m, 0, ARRAY_SIZE(axes) - 1)],
 				.keep_dims = one_in(m, 2) };
+	struct zdpu_tensor *y = ZDPU_EMIT(&m->b, ops[pick(m, 0, ARRAY_SIZE(ops) - 1)], &a, x);
 
-	return shifted(m, ZDPU_EMIT(&m->b, one_in(m, 2) ? ZDPU_OP_REDUCE_MEAN : ZDPU_OP_REDUCE_MAX,
-				    &a, x));
+	if (y && y->producer->op == ZDPU_OP_REDUCE_SUM) {
+		int64_t terms = zdpu_tensor_elements(x) / zdpu_tensor_elements(y);
+
+		m->must_land &= terms <= 1024;
+		y->position -= (int)(log2((double)terms) / 2);
+	}
+	return shifted(m, y);
 }
 
 static struct zdpu_tensor *second_operand(struct maker *m, struct zdpu_tensor *x)
@@ -388,7 +397,7 @@ static struct zdpu_tensor *make_pad(struct maker *m, struct zdpu_tensor *x)
 static struct zdpu_tensor *make_resize(struct maker *m, struct zdpu_tensor *x)
 {
 	struct zdpu_attrs a = { .shape = x->shape };
-	bool whole = !one_in(m, 4);
+	bool whole = one_in(m, 2);
 
 	a.filter = one_in(m, 2) ? ZDPU_FILTER_LINEAR : ZDPU_FILTER_NEAREST;
 	a.coordinates = (enum zdpu_coordinates)pick(m, 0, whole ? 2 : ZDPU_COORD_ALIGN_CORNERS);
@@ -397,15 +406,20 @@ static struct zdpu_tensor *make_resize(struct maker *m, struct zdpu_tensor *x)
 		int64_t size = x->shape.dim[axis];
 
 		if (whole)
-			a.shape.dim[axis] *=
-				a.filter ? 1 << pick(m, 0, 2) : pick_mostly(m, 1, 3, 20);
-		else if (a.coordinates == ZDPU_COORD_ALIGN_CORNERS)
+			a.shape.dim[axis] *= a.filter && one_in(m, 2) ? 1 << pick(m, 0, 3) :
+									pick_mostly(m, 1, 3, 20);
+		else if (a.coordinates == ZDPU_COORD_ALIGN_CORNERS && one_in(m, 2))
 			a.shape.dim[axis] = (size - 1) * (1 << pick(m, 0, 3)) + 1;
 		else
 			a.shape.dim[axis] =
 				one_in(m, 2) ? zdpu_max(size / 2, 1) : pick(m, 1, 2 * size);
 	}
-	m->must_land &= whole;
+	if (a.filter == ZDPU_FILTER_LINEAR)
+		m->must_land &= a.coordinates != ZDPU_COORD_TF_HALF_PIXEL &&
+				zdpu_shape_product(&a.shape, 0, ZDPU_AXIS_W) <= 4096 &&
+				a.shape.dim[ZDPU_AXIS_W] <= 4096;
+	else
+		m->must_land &= whole;
 	return shifted(m, ZDPU_EMIT(&m->b, ZDPU_OP_RESIZE, &a, x));
 }
 
@@ -544,6 +558,9 @@ static struct zdpu_shape pick_image(struct maker *m)
 		shape.dim[ZDPU_AXIS_C] = one_in(m, 10) ? pick(m, 1, 2000) : pick_size(m, 150);
 		if (one_in(m, 40))
 			shape = ZDPU_SHAPE(1, pick(m, 1, 3), pick(m, 1, 5), pick(m, 2000, 6000));
+		for (int axis = ZDPU_AXIS_H; axis <= ZDPU_AXIS_C; axis++)
+			if (m->ones >> axis & 1)
+				shape.dim[axis] = 1;
 		if (zdpu_shape_elements(&shape) <= m->elements)
 			return shape;
 	}
@@ -586,17 +603,16 @@ static bool make_graph(struct maker *m, size_t kind, int length)
 	return m->b.graph->outputs.count;
 }
 
-struct test_case test_case_make(uint64_t seed, bool large)
+static struct test_case make_case(uint64_t seed, bool large, size_t kind, unsigned int ones)
 {
 	struct maker m = { .state = seed };
 	struct test_case c = { .seed = seed };
 	int length, share;
 	struct zdpu_error err;
-	size_t kind;
 
 	c.machine.target = zdpu_target_standard(seed % ZDPU_STANDARD_TARGETS);
-	kind = pick_kind(&m);
-	length = one_in(&m, 2) ? 1 : pick(&m, 2, 7);
+	kind = ones ? kind : pick_kind(&m);
+	length = ones || one_in(&m, 2) ? 1 : pick(&m, 2, 7);
 	share = large && one_in(&m, 3) ? 1 : SMALL_SHARE;
 	c.kind = length > 1 ? "graph" : kinds[kind].name;
 	c.machine.conservative = one_in(&m, 8);
@@ -604,8 +620,12 @@ struct test_case test_case_make(uint64_t seed, bool large)
 		zdpu_graph_del(c.graph);
 		c.graph = zdpu_graph_new(&err);
 		assert_made(c.graph, &err);
-		m = (struct maker){ zdpu_builder_append(c.graph, &err), m.state, MAX_MACS / share,
-				    MAX_ELEMENTS / share, true };
+		m = (struct maker){ zdpu_builder_append(c.graph, &err),
+				    m.state,
+				    MAX_MACS / share,
+				    MAX_ELEMENTS / share,
+				    true,
+				    ones };
 	} while (!make_graph(&m, kind, length));
 	assert_ok(zdpu_repair_positions(c.graph, &err), &err);
 	c.must_land = m.must_land;
@@ -613,6 +633,22 @@ struct test_case test_case_make(uint64_t seed, bool large)
 		if (node->op == ZDPU_OP_ARG_MAX && c.machine.conservative)
 			c.must_land = false;
 	return c;
+}
+
+struct test_case test_case_make(uint64_t seed, bool large)
+{
+	return make_case(seed, large, 0, 0);
+}
+
+struct test_case test_case_thin(uint64_t seed)
+{
+	size_t kind = seed % ARRAY_SIZE(kinds);
+	unsigned int ones = (1 + seed / ARRAY_SIZE(kinds) % 7) << ZDPU_AXIS_H;
+
+	/* No block fits an image that is thin both in space and in depth. */
+	if (kinds[kind].make == make_blocks && ones != 1 << ZDPU_AXIS_C)
+		ones &= ~(1U << ZDPU_AXIS_C);
+	return make_case(seed, false, kind, ones);
 }
 
 void test_case_fail(const struct test_case *c, const char *what)

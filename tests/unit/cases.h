@@ -16,6 +16,8 @@ struct test_case {
 
 /* With @large, some maps are far larger than the banks and some pixels have 2,000 channels. */
 struct test_case test_case_make(uint64_t seed, bool large);
+/* One operator on an image with axes of one. Any 133 seeds in a row have every such pairing. */
+struct test_case test_case_thin(uint64_t seed);
 /* One of a fixed list, or false if @index is past its end. */
 bool test_case_corner(struct test_case *c, size_t index);
 /* Prints the seed, the target and the graph, and fails the test. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Cases that chance seldom finds: at the limits of the instructions, and one for each rare rewrite.
- */
+/* Cases that chance seldom finds: at the instructions' limits, and one for each rare rewrite. */
 #include <stdio.h>
 
 #include "cases.h"
@@ -71,6 +70,14 @@ static const char *const corners[][2] = {
 	{ "2,3,4,5", "%n = neg(%x)\n%y: fix8@3 = interleave(%x, %n) stride=[2,1]" },
 	{ "1,1,1,20",
 	  "%y = resize(%x) shape=[1,33,33,20] filter=linear coordinates=align_corners" },
+	{ "1,9,1,20", "%y = resize(%x) shape=[1,18,3,20] filter=linear coordinates=half_pixel" },
+	{ "2,1,9,20", "%y = resize(%x) shape=[2,40,36,20] filter=linear coordinates=half_pixel" },
+	{ "1,5,6,3",
+	  "%y: fix8@5 = resize(%x) shape=[1,40,48,3] filter=linear coordinates=half_pixel" },
+	{ "1,3,4,3", "%y = resize(%x) shape=[1,96,128,3] filter=linear coordinates=half_pixel" },
+	{ "2,20,24,70",
+	  "%y = resize(%x) shape=[2,40,48,70] filter=linear coordinates=align_corners" },
+	{ "1,20,24,5", "%y: fix8@12 = resize(%x) shape=[1,7,37,5] filter=linear" },
 	{ "1,32,32,3", "%y = resize(%x) shape=[1,4,4,3] filter=linear coordinates=half_pixel" },
 };
 

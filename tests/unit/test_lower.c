@@ -177,6 +177,19 @@ static void random_graphs(void **state)
 	assert_true(landed >= (end - first) * 9 / 10);
 }
 
+static void axes_of_one(void **state)
+{
+	uint64_t first, end;
+
+	test_case_range(CASES / 2, &first, &end);
+	for (uint64_t seed = first; seed < end; seed++) {
+		struct test_case c = test_case_thin(seed);
+
+		check_case(&c);
+		zdpu_graph_del(c.graph);
+	}
+}
+
 static void corners(void **state)
 {
 	struct test_case c;
@@ -375,6 +388,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_graphs),
+		cmocka_unit_test(axes_of_one),
 		cmocka_unit_test(corners),
 		cmocka_unit_test(lowerings_are_lean),
 		cmocka_unit_test(split_sums_stay_close),

@@ -16,6 +16,7 @@
 #else
 #define CASES 3000
 #endif
+#define THIN_CASES (CASES / 3)
 
 /* Any code may have other sizes than AMD's. The other forms are those that operators need. */
 #define ALWAYS_ALLOWED (1u << ZDPU_UNPROVEN_FIELD_RANGE)
@@ -178,6 +179,19 @@ static void random_graphs(void **state)
 	}
 }
 
+static void axes_of_one(void **state)
+{
+	uint64_t first, end;
+
+	test_case_range(THIN_CASES, &first, &end);
+	for (uint64_t seed = first; seed < end; seed++) {
+		struct test_case c = test_case_thin(seed);
+
+		check_case(&c, 0);
+		zdpu_graph_del(c.graph);
+	}
+}
+
 static void corners(void **state)
 {
 	struct test_case c;
@@ -193,6 +207,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_graphs),
+		cmocka_unit_test(axes_of_one),
 		cmocka_unit_test(corners),
 	};
 

@@ -66,6 +66,8 @@ static const struct provocation {
 	  "%y = conv(%x, %w)", "%y = conv(%x, %v)" },
 	{ "reduction-axes", "are not neighbours", IMAGE, "%y = reduce_mean(%x) axes=[1,3]",
 	  "%y = reduce_mean(%x) axes=[0,2,3]" },
+	{ "sum-length", "the number of terms is 2400, and the limit is 1024", LARGE,
+	  "%y = reduce_sum(%x) axes=[2,3]", "%y = reduce_sum(%x) axes=[2]" },
 	{ "argmax-target", "the target has no argmax", IMAGE, "%y = arg_max(%x) axis=3", NULL,
 	  "B4096-2.5" },
 	{ "argmax-conservative", "not known to use", IMAGE, "%y = arg_max(%x) axis=3",
@@ -95,9 +97,9 @@ static const struct provocation {
 	  "%y = gather(%x, %c) axis=3" },
 	{ "pieces", "slices to join is 1025, and the limit is 1024", IMAGE,
 	  "%y = tile(%x) shape=[1,16400,16,8]", "%y = tile(%x) shape=[1,16384,16,8]" },
-	{ "resize", "bilinear resize from 16x16 to 128x128", IMAGE,
-	  "%y = resize(%x) shape=[1,128,128,8] filter=linear coordinates=half_pixel",
-	  "%y = resize(%x) shape=[1,128,128,8] filter=linear" },
+	{ "resize", "bilinear resize from 16x16 to 4097x16", IMAGE,
+	  "%y = resize(%x) shape=[1,4097,16,8] filter=linear count=64",
+	  "%y = resize(%x) shape=[1,4096,16,8] filter=linear count=64" },
 	{ "resize", "bicubic", IMAGE, "%y = resize(%x) shape=[1,32,32,8] filter=cubic" },
 };
 

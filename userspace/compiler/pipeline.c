@@ -136,6 +136,9 @@ static int compile_for_dpu(const struct zdpu_context *ctx, struct zdpu_executabl
 		return err->code;
 	if (zdpu_context_has(ctx, ZDPU_COMPILE_REPARTITION))
 		zdpu_undo_cuts(exe->source);
+	if (ctx->network->format == ZDPU_FORMAT_XMODEL &&
+	    !zdpu_context_has(ctx, ZDPU_COMPILE_APPROXIMATE))
+		zdpu_keep_resizes_exact(exe->source);
 	/* It is the same for every target, so it belongs to what is compiled again. */
 	if (machine->approximate &&
 	    PASS(ctx, "approximate", exe->source, zdpu_approximate(exe->source, err)))

@@ -12,6 +12,9 @@ static double exact_source(const struct zdpu_node *node, int side, int64_t i)
 	double centre = mode == ZDPU_COORD_ASYMMETRIC ? i : i + 0.5;
 	float scale = node->attrs.scale[side];
 
+	/* Weights that sum to 1 only nearly could move the one pixel across a tie. */
+	if (in == 1)
+		return 0;
 	if (out == 1 && (mode == ZDPU_COORD_ALIGN_CORNERS || mode == ZDPU_COORD_PYTORCH_HALF_PIXEL))
 		return 0;
 	if (mode == ZDPU_COORD_ALIGN_CORNERS)

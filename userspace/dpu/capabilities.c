@@ -39,6 +39,8 @@ static const struct zdpu_capability capabilities[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_MISH] = { ZDPU_ROLE_CURVE },
 	[ZDPU_OP_NEG] = { ZDPU_ROLE_ARITHMETIC, "A depthwise convolution" },
 	[ZDPU_OP_ABS] = { ZDPU_ROLE_ARITHMETIC, "The larger of the value and its negative" },
+	[ZDPU_OP_REDUCE_SUM] = { ZDPU_ROLE_ARITHMETIC,
+				 "An average pool with a factor of 1. A sum over up to 8 stacked tensors has become additions by then" },
 	[ZDPU_OP_REDUCE_MEAN] = { ZDPU_ROLE_POOL, "An average pool" },
 	[ZDPU_OP_REDUCE_MAX] = { ZDPU_ROLE_POOL, "A max pool" },
 	[ZDPU_OP_ARG_MAX] = { ZDPU_ROLE_ARG_MAX, "The save engine" },
@@ -56,7 +58,7 @@ static const struct zdpu_capability capabilities[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_DEPTH_TO_SPACE] = { ZDPU_ROLE_MOVEMENT, "Addressing" },
 	[ZDPU_OP_SPACE_TO_DEPTH] = { ZDPU_ROLE_MOVEMENT, "Addressing" },
 	[ZDPU_OP_RESIZE] = { ZDPU_ROLE_ARITHMETIC,
-			     "Nearest: addressing, at any scale. Bilinear: one depthwise convolution for each phase" },
+			     "Nearest: addressing, at any scale. Bilinear: one depthwise convolution for each phase, or else the columns and then the rows, with a note" },
 	[ZDPU_OP_CONVERT] = { ZDPU_ROLE_FLOAT, "A copy that changes the position" },
 };
 

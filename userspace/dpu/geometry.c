@@ -373,21 +373,13 @@ bool zdpu_resize_only_picks(const struct zdpu_node *resize)
 	       zdpu_shape_product(&resize->inputs[0]->shape, ZDPU_AXIS_H, ZDPU_AXIS_C) == 1;
 }
 
-/* Where an output lies, unless that makes no difference because the input has one pixel. */
-static double blend_source(const struct zdpu_node *resize, int side, int64_t index)
-{
-	if (resize->inputs[0]->shape.dim[ZDPU_AXIS_H + side] == 1)
-		return 0;
-	return zdpu_resize_source(resize, side, index);
-}
-
 static bool repeats_after(const struct zdpu_node *resize, int side, int64_t phases, double stride)
 {
 	int64_t outputs = resize->outputs[0]->shape.dim[ZDPU_AXIS_H + side];
 
 	for (int64_t i = phases; i < outputs; i++)
-		if (blend_source(resize, side, i) !=
-		    blend_source(resize, side, i - phases) + stride)
+		if (zdpu_resize_source(resize, side, i) !=
+		    zdpu_resize_source(resize, side, i - phases) + stride)
 			return false;
 	return true;
 }
@@ -397,8 +389,8 @@ static bool plan_period(const struct zdpu_node *resize, int side, struct zdpu_bl
 	int64_t outputs = resize->outputs[0]->shape.dim[ZDPU_AXIS_H + side];
 
 	for (blend->phases = 1; blend->phases <= ZDPU_LIMIT_BLEND_PHASES; blend->phases++) {
-		double stride = blend_source(resize, side, blend->phases % outputs) -
-				blend_source(resize, side, 0);
+		double stride = zdpu_resize_source(resize, side, blend->phases % outputs) -
+				zdpu_resize_source(resize, side, 0);
 
 		if (blend->phases == outputs)
 			stride = 1;
@@ -419,7 +411,7 @@ static int plan_blend(const struct zdpu_node *resize, int side, struct zdpu_blen
 	if (!plan_period(resize, side, blend))
 		return 0;
 	for (int p = 0; p < blend->phases; p++) {
-		double source = blend_source(resize, side, p), part = source - floor(source);
+		double source = zdpu_resize_source(resize, side, p), part = source - floor(source);
 		int bits = 0;
 
 		if (fabs(source) > (double)ZDPU_MAX_TENSOR_BYTES)
@@ -440,7 +432,53 @@ bool zdpu_plan_blends(const struct zdpu_node *resize, struct zdpu_blend blends[2
 {
 	int largest = plan_blend(resize, 0, &blends[0]) * plan_blend(resize, 1, &blends[1]);
 
-	return largest && largest <= INT8_MAX;
+	return largest && largest <= 2 * INT8_MAX;
+}
+
+bool zdpu_resize_keeps_side(const struct zdpu_node *resize, int side)
+{
+	int64_t outputs = resize->outputs[0]->shape.dim[ZDPU_AXIS_H + side];
+
+	for (int64_t i = 0; i < outputs; i++)
+		if (zdpu_resize_source(resize, side, i) != (double)i)
+			return false;
+	return outputs == resize->inputs[0]->shape.dim[ZDPU_AXIS_H + side];
+}
+
+bool zdpu_resize_is_separable(const struct zdpu_node *resize)
+{
+	const struct zdpu_shape *out = &resize->outputs[0]->shape;
+
+	/* TensorFlow's half pixel moves even a side that keeps its size. */
+	return resize->attrs.filter == ZDPU_FILTER_LINEAR &&
+	       resize->attrs.coordinates != ZDPU_COORD_TF_HALF_PIXEL &&
+	       (out->dim[ZDPU_AXIS_W] <= ZDPU_LIMIT_PHASES || zdpu_resize_keeps_side(resize, 1)) &&
+	       (zdpu_shape_product(out, 0, ZDPU_AXIS_W) <= ZDPU_LIMIT_PHASES ||
+		zdpu_resize_keeps_side(resize, 0));
+}
+
+bool zdpu_plan_one_side(const struct zdpu_node *resize, int *side)
+{
+	*side = zdpu_resize_keeps_side(resize, 0);
+	if (!zdpu_resize_is_separable(resize) || !zdpu_resize_keeps_side(resize, !*side))
+		return false;
+	for (int64_t i = 0; i < resize->outputs[0]->shape.dim[ZDPU_AXIS_H + *side]; i++) {
+		double place = zdpu_resize_source(resize, *side, i) * ZDPU_RESIZE_PLACES;
+
+		if (place != floor(place))
+			return false;
+	}
+	return true;
+}
+
+bool zdpu_resize_is_exact(const struct zdpu_node *resize)
+{
+	struct zdpu_blend blends[2];
+	int side;
+
+	return zdpu_resize_only_picks(resize) ||
+	       (resize->attrs.filter == ZDPU_FILTER_LINEAR &&
+		(zdpu_plan_blends(resize, blends) || zdpu_plan_one_side(resize, &side)));
 }
 
 struct zdpu_sweep zdpu_sweep_of(const struct zdpu_node *node, int side)

@@ -24,6 +24,7 @@
 #define ZDPU_LIMIT_PIECES 1024
 #define ZDPU_LIMIT_AXIS 16777216
 #define ZDPU_LIMIT_PHASES 4096
+#define ZDPU_LIMIT_SUM 1024
 #define ZDPU_LIMIT_SWAP 64	/* pieces of one step of a transpose */
 #define ZDPU_LIMIT_SHUFFLE 2048 /* channels that a convolution rearranges */
 
@@ -136,8 +137,20 @@ struct zdpu_blend {
 	int weight[ZDPU_LIMIT_BLEND_PHASES], bits[ZDPU_LIMIT_BLEND_PHASES];
 };
 
-/* False unless every product of two weights is exact in int8. */
+/* False unless the weights repeat, and every product of two is the sum of two int8. */
 bool zdpu_plan_blends(const struct zdpu_node *resize, struct zdpu_blend blends[2]);
+
+/* Weights that do not repeat must be multiples of 1 / this. A weight of 1 still fits an int8. */
+#define ZDPU_RESIZE_BITS 6
+#define ZDPU_RESIZE_PLACES (1 << ZDPU_RESIZE_BITS)
+
+bool zdpu_resize_keeps_side(const struct zdpu_node *resize, int side);
+/* Whether it is bilinear, and small enough to be done one side at a time. */
+bool zdpu_resize_is_separable(const struct zdpu_node *resize);
+/* False unless it changes one @side only, with such weights. */
+bool zdpu_plan_one_side(const struct zdpu_node *resize, int *side);
+/* Whether it only picks pixels, or has either plan. */
+bool zdpu_resize_is_exact(const struct zdpu_node *resize);
 
 /*
  * One side of a window that slides over every @step-th pixel of an image, from pixel @origin on.

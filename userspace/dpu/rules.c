@@ -226,6 +226,16 @@ static bool axes_are_neighbours(const struct zdpu_node *node, const struct zdpu_
 		      zdpu_shape_text(&node->inputs[0]->shape).text);
 }
 
+static bool sum_is_short(const struct zdpu_node *node, const struct zdpu_machine *machine,
+			 struct zdpu_refusal *why)
+{
+	return node->op != ZDPU_OP_REDUCE_SUM ||
+	       within(why, "the number of terms",
+		      zdpu_tensor_elements(node->inputs[0]) /
+			      zdpu_tensor_elements(node->outputs[0]),
+		      ZDPU_LIMIT_SUM);
+}
+
 static bool target_has_arg_max(const struct zdpu_node *node, const struct zdpu_machine *machine,
 			       struct zdpu_refusal *why)
 {
@@ -385,10 +395,8 @@ static bool resize_is_exact(const struct zdpu_node *node, const struct zdpu_mach
 			    struct zdpu_refusal *why)
 {
 	const int64_t *in = node->inputs[0]->shape.dim, *out = node->outputs[0]->shape.dim;
-	struct zdpu_blend blends[2];
 
-	if (node->op != ZDPU_OP_RESIZE || zdpu_resize_only_picks(node) ||
-	    (node->attrs.filter == ZDPU_FILTER_LINEAR && zdpu_plan_blends(node, blends)))
+	if (node->op != ZDPU_OP_RESIZE || zdpu_resize_is_exact(node))
 		return true;
 	return refuse(why,
 		      "the weights of a %s resize from %" PRId64 "x%" PRId64 " to %" PRId64
@@ -438,6 +446,8 @@ static const struct zdpu_rule_info rules[] = {
 	  "use a smaller kernel, or pool before this layer", filter_fits },
 	{ "reduction-axes", "A reduction over axes that are not neighbours",
 	  "reduce one axis at a time", axes_are_neighbours },
+	{ "sum-length", "A `reduce_sum` of more than " TEXT(ZDPU_LIMIT_SUM) " terms",
+	  "take the mean, and scale the layer after it", sum_is_short },
 	{ "argmax-target", "Argmax on a target without it",
 	  "use a DPU of Vitis AI 3.0 or later, with argmax enabled", target_has_arg_max },
 	{ "argmax-conservative", "Argmax in conservative code", "compile without {conservative}",
@@ -461,8 +471,10 @@ static const struct zdpu_rule_info rules[] = {
 	  "A gather, reversal, repeat, reflection or uneven resize of more than " TEXT(
 		  ZDPU_LIMIT_PIECES) " slices",
 	  "use slices with a positive step, and resize by a whole factor", pieces_are_few },
-	{ "resize", "A bilinear or bicubic resize whose weights are not exact in int8",
-	  "use nearest, or bilinear by a factor of 2 or 4 without align_corners", resize_is_exact },
+	{ "resize",
+	  "A bicubic resize, or a bilinear one with uneven weights and more than " TEXT(
+		  ZDPU_LIMIT_PHASES) " columns, or rows in its whole batch",
+	  "use nearest or bilinear, and a smaller batch", resize_is_exact },
 };
 
 const struct zdpu_rule_info *zdpu_rule_at(size_t index)

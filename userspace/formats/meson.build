@@ -11,8 +11,8 @@ if get_option('compiler')
     'detect.c',
     'import.c',
     'recurrent.c',
-    'slice.c',
     'reroll.c',
+    'slice.c',
     'ultralytics.c',
   )
   subdir('onnx')

@@ -44,8 +44,8 @@ static const struct zdpu_op_info ops[] = {
 };
 
 /* The ranges of ZDPU_OP_ANY_UNARY and ZDPU_OP_ANY_BINARY hold their families and nothing else. */
-#define AMONG(NAME, FIRST, LAST) \
-	(ZDPU_OP_##FIRST <= ZDPU_OP_##NAME && ZDPU_OP_##NAME <= ZDPU_OP_##LAST)
+#define BETWEEN(op, first, last) ((op) >= (first) && (op) <= (last))
+#define AMONG(NAME, FIRST, LAST) BETWEEN(ZDPU_OP_##NAME, ZDPU_OP_##FIRST, ZDPU_OP_##LAST)
 #define ZDPU_UNARY(NAME, ...) _Static_assert(AMONG(NAME, RELU, NOT), #NAME " is out of place");
 #define ZDPU_BINARY(NAME, ...) _Static_assert(AMONG(NAME, ADD, XOR), #NAME " is out of place");
 #define ZDPU_OP(NAME, ...) \

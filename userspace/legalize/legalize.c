@@ -107,6 +107,8 @@ static int legalize_node(struct legalizer *s, struct zdpu_node *node)
 		return 0;
 	if (node->op == ZDPU_OP_ARG_MAX)
 		return narrow_arg_max(s, node);
+	if (node->op == ZDPU_OP_RESIZE)
+		return zdpu_round_resize(&s->b, node);
 	if (node->op == ZDPU_OP_HARD_SIGMOID)
 		return round_hard_sigmoid(s, node);
 	if (zdpu_op_is(node->op, ZDPU_OPF_FUSES_ACT) && node->attrs.act == ZDPU_ACT_LEAKY)

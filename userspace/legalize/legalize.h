@@ -8,11 +8,17 @@
 
 #include "container/executable.h"
 #include "dpu/machine.h"
+#include "ir/builder.h"
 
 /* Whether @node is a curve that the DPU could take over. */
 bool zdpu_can_approximate(const struct zdpu_node *node);
 /* Replaces all of those by curves that the DPU can compute. */
 int zdpu_approximate(struct zdpu_graph *graph, struct zdpu_error *err);
+
+/* Replaces @node, if it is a bilinear resize that the DPU can do only with rounded weights. */
+int zdpu_round_resize(struct zdpu_builder *b, struct zdpu_node *node);
+/* Places all of those on the CPU instead. */
+void zdpu_keep_resizes_exact(struct zdpu_graph *graph);
 
 /* Before placement: rewrites the nodes that the DPU can run in another form only. */
 int zdpu_legalize(struct zdpu_graph *graph, const struct zdpu_machine *machine,

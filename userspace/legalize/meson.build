@@ -2,5 +2,6 @@
 compiler_sources += files(
   'approximate.c',
   'legalize.c',
+  'resize.c',
   'split.c',
 )

@@ -90,8 +90,8 @@ static struct zdpu_tensor *lower_operands(struct zdpu_builder *b, const struct z
 	return zdpu_emit_like(b, node, &node->attrs, images[0], images[1], NULL);
 }
 
-/* The rows of two images in turn, so that a window two rows high sees a pixel of each. */
-static struct zdpu_tensor *pair_rows(struct zdpu_builder *b, struct zdpu_tensor *const images[2])
+struct zdpu_tensor *zdpu_emit_paired_rows(struct zdpu_builder *b,
+					  struct zdpu_tensor *const images[2])
 {
 	return zdpu_emit(b, ZDPU_OP_INTERLEAVE, ZDPU_ATTRS(.window.stride = { 2, 1 }), 2, images);
 }
@@ -132,7 +132,7 @@ static struct zdpu_tensor *lower_weighted_sum(struct zdpu_builder *b, const stru
 		images[i] = relabel(b, images[i], coarse);
 	}
 	return zdpu_emit_conv(
-		b, &attrs, pair_rows(b, images), weights, NULL,
+		b, &attrs, zdpu_emit_paired_rows(b, images), weights, NULL,
 		(int)zdpu_min(node->outputs[0]->position, coarse + ZDPU_UNIT_POSITION));
 }
 
@@ -244,5 +244,5 @@ struct zdpu_tensor *zdpu_lower_extreme(struct zdpu_lowering *l, struct zdpu_node
 		return NULL;
 	for (int i = 0; i < 2; i++)
 		images[i] = zdpu_emit_fix(b, images[i], position);
-	return ZDPU_EMIT(b, ZDPU_OP_MAX_POOL, &pool, pair_rows(b, images));
+	return ZDPU_EMIT(b, ZDPU_OP_MAX_POOL, &pool, zdpu_emit_paired_rows(b, images));
 }

@@ -27,6 +27,7 @@ static zdpu_rewrite_fn *const rewrites[ZDPU_OP_COUNT] = {
 	[ZDPU_OP_HARD_SWISH] = zdpu_lower_hard_swish,
 	[ZDPU_OP_NEG] = zdpu_lower_sign_change,
 	[ZDPU_OP_ABS] = zdpu_lower_sign_change,
+	[ZDPU_OP_REDUCE_SUM] = zdpu_lower_total,
 	[ZDPU_OP_REDUCE_MEAN] = zdpu_lower_reduction,
 	[ZDPU_OP_REDUCE_MAX] = zdpu_lower_reduction,
 	[ZDPU_OP_ARG_MAX] = zdpu_lower_arg_max,

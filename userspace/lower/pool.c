@@ -232,6 +232,14 @@ struct zdpu_tensor *zdpu_lower_reduction(struct zdpu_lowering *l, struct zdpu_no
 	return emit_pool(&l->b, node, &attrs, zdpu_view(&l->b, x, shape));
 }
 
+struct zdpu_tensor *zdpu_lower_total(struct zdpu_lowering *l, struct zdpu_node *node)
+{
+	return zdpu_with_position(ZDPU_EMIT(&l->b, ZDPU_OP_REDUCE_MEAN,
+					    ZDPU_ATTRS(.axes = node->attrs.axes, .factor = 1),
+					    node->inputs[0]),
+				  node->outputs[0]->position);
+}
+
 /* zdpu_legalize() has made it one over the last axis, to int8, with keep_dims. */
 struct zdpu_tensor *zdpu_lower_arg_max(struct zdpu_lowering *l, struct zdpu_node *node)
 {

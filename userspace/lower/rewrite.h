@@ -25,7 +25,7 @@ struct zdpu_lowering {
 typedef struct zdpu_tensor *zdpu_rewrite_fn(struct zdpu_lowering *l, struct zdpu_node *node);
 
 zdpu_rewrite_fn zdpu_lower_conv, zdpu_lower_conv_transpose, zdpu_lower_dense;
-zdpu_rewrite_fn zdpu_lower_pool, zdpu_lower_reduction, zdpu_lower_arg_max;
+zdpu_rewrite_fn zdpu_lower_pool, zdpu_lower_reduction, zdpu_lower_total, zdpu_lower_arg_max;
 zdpu_rewrite_fn zdpu_lower_affine, zdpu_lower_sum, zdpu_lower_product, zdpu_lower_extreme;
 zdpu_rewrite_fn zdpu_lower_convert, zdpu_lower_clip, zdpu_lower_sign_change, zdpu_lower_leaky;
 zdpu_rewrite_fn zdpu_lower_hard_sigmoid, zdpu_lower_hard_swish;
@@ -36,6 +36,10 @@ zdpu_rewrite_fn zdpu_lower_gather, zdpu_lower_resize;
 /* Steps that convolutions and pools share, and those that only a convolution can take. */
 zdpu_rewrite_fn zdpu_lower_batch, zdpu_lower_phases, zdpu_lower_padding;
 zdpu_rewrite_fn zdpu_lower_dilation, zdpu_lower_large_filter, zdpu_absorb_shuffle;
+
+/* The rows of two images in turn, so that a window two rows high sees a pixel of each. */
+struct zdpu_tensor *zdpu_emit_paired_rows(struct zdpu_builder *b,
+					  struct zdpu_tensor *const images[2]);
 
 /* Holds the integers of @x between @low and @high. */
 struct zdpu_tensor *zdpu_emit_clamp(struct zdpu_lowering *l, struct zdpu_tensor *x, int low,

@@ -10,6 +10,9 @@
 #define MAX_PAD (1 << 15)
 /* Exporters write minus infinity as the lowest float, or as that to a few digits. */
 #define LOWEST_FLOAT (-1e38f)
+/* How far from 1 the scalar after an average can be, and how exactly a file holds it. */
+#define MAX_CORRECTION 0.1f
+#define FACTOR_TOLERANCE 1e-6
 
 /* x * scale + bias along one axis. Each constant is absent, or has one value or one a channel. */
 struct channelwise {
@@ -219,6 +222,49 @@ struct zdpu_tensor *simplify_fuse_scale_and_bias(struct simplifier *s, struct zd
 	if (zdpu_op_is(before->op, ZDPU_OPF_WEIGHTED))
 		return fuse_into_layer(s, node, before);
 	return fuse_scalars(s, node, before) ?: fuse_into_affine(s, node, before);
+}
+
+/* How many elements an average divides each of its sums by, or 0 if that varies. */
+static int64_t average_area(const struct zdpu_node *node)
+{
+	const struct zdpu_window *w = &node->attrs.window;
+
+	if (node->op == ZDPU_OP_REDUCE_MEAN)
+		return zdpu_tensor_elements(node->inputs[0]) /
+		       zdpu_max(zdpu_tensor_elements(node->outputs[0]), 1);
+	for (int side = 0; side < 2; side++)
+		if (node->attrs.count_pad ? w->overhang[side] :
+					    w->pad_before[side] || w->pad_after[side])
+			return 0;
+	return (int64_t)w->kernel[0] * w->kernel[1];
+}
+
+/*
+ * The DPU divides by multiplying with a factor of seven bits. AMD's quantizer imitates that with a
+ * scalar near 1 after the average, such as 49 * 21 / 1024, and here it becomes the factor again.
+ */
+struct zdpu_tensor *simplify_fuse_average_factor(struct simplifier *s, struct zdpu_node *node)
+{
+	struct zdpu_tensor *x = NULL;
+	const struct zdpu_node *average;
+	struct zdpu_attrs attrs;
+	double ratio;
+	float gain;
+
+	if (node->op == ZDPU_OP_MUL && !node->attrs.act && !simplify_keeps(s, node))
+		x = simplify_split_scalar(node, &gain);
+	average = x ? simplify_private_producer(s, x) : NULL;
+	if (!average || (average->op != ZDPU_OP_AVG_POOL && average->op != ZDPU_OP_REDUCE_MEAN) ||
+	    average->attrs.factor || !average_area(average) || !(fabsf(gain - 1) < MAX_CORRECTION))
+		return NULL;
+	attrs = average->attrs;
+	ratio = gain / (double)average_area(average);
+	for (attrs.shift = 0; ratio < INT8_MAX + 0.5; attrs.shift++, ratio *= 2) {
+		attrs.factor = (int)lround(ratio);
+		if (fabs(ratio - attrs.factor) <= ratio * FACTOR_TOLERANCE)
+			return simplify_rebuild_on(s, average, &attrs, average->inputs[0]);
+	}
+	return NULL;
 }
 
 /* On fix8 only a ReLU gives the same before and after rounding. */

@@ -171,7 +171,7 @@ static bool as_hard_sigmoid(const struct simplifier *s, struct zdpu_tensor *y, d
 		scale = 1.0 / 6;
 	if (node->op == ZDPU_OP_HARD_SIGMOID) {
 		*line = (struct line){ node->inputs[0], node->attrs.alpha, node->attrs.beta };
-		return near(scale, 1);
+		return near(scale, 1) || (near(scale, 6 * DPU_SIXTH) && is_standard_gate(line));
 	}
 	if (node->op == ZDPU_OP_CLIP && !node->attrs.alpha && near(scale * node->attrs.beta, 1)) {
 		*line = (struct line){ node->inputs[0], 1.0 / node->attrs.beta };

@@ -115,6 +115,9 @@ static bool reads_image(const struct zdpu_node *node)
 	case ZDPU_OP_CONV_TRANSPOSE:
 	case ZDPU_OP_MAX_POOL:
 	case ZDPU_OP_AVG_POOL:
+	case ZDPU_OP_MAX_POOL_INDEX:
+	case ZDPU_OP_ROI_ALIGN:
+	case ZDPU_OP_DEFORM:
 	case ZDPU_OP_RESIZE:
 	case ZDPU_OP_DEPTH_TO_SPACE:
 	case ZDPU_OP_SPACE_TO_DEPTH:

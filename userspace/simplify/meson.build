@@ -10,4 +10,5 @@ compiler_sources += files(
   'rewrite.c',
   'shuffle.c',
   'simplify.c',
+  'stack.c',
 )

@@ -41,7 +41,7 @@ struct simplifier {
 
 typedef struct zdpu_tensor *simplify_rule_fn(struct simplifier *s, struct zdpu_node *node);
 
-/* simplify_rewrite.c */
+/* rewrite.c */
 
 /* Tries @rules, which end in NULL, on each node in order, and again on whatever they build. */
 int simplify_sweep(struct simplifier *s, simplify_rule_fn *const rules[]);
@@ -74,18 +74,18 @@ struct zdpu_tensor *simplify_rebuild(struct simplifier *s, const struct zdpu_nod
 struct zdpu_tensor *simplify_rebuild_on(struct simplifier *s, const struct zdpu_node *like,
 					const struct zdpu_attrs *attrs, struct zdpu_tensor *x);
 
-/* simplify_merge.c */
+/* merge.c */
 
 /* Makes one of equal constants, and one of nodes that compute the same. */
 int simplify_merge(struct simplifier *s);
 
-/* simplify_algebra.c */
+/* algebra.c */
 
 simplify_rule_fn simplify_drop_identity, simplify_drop_empty_parts, simplify_move_weights,
 	simplify_compose_pair, simplify_gather_to_slice, simplify_canonicalise,
 	simplify_matmul_to_dense, simplify_unwrap_dense, simplify_drop_fake_quant;
 
-/* simplify_layout.c */
+/* layout.c */
 
 int simplify_find_destinations(struct simplifier *s);
 enum destination simplify_destination(const struct simplifier *s, const struct zdpu_tensor *x);
@@ -96,24 +96,28 @@ int simplify_set_destination(struct simplifier *s, const struct zdpu_tensor *x,
 bool simplify_enters_image(const struct zdpu_node *node);
 simplify_rule_fn simplify_sink_view, simplify_sink_reshape, simplify_finish_layout;
 
-/* simplify_shuffle.c */
+/* shuffle.c */
 
 simplify_rule_fn simplify_reshape_before_transpose, simplify_join_transposes, simplify_find_shuffle,
 	simplify_find_dilation, simplify_find_space_to_depth;
 
-/* simplify_permute.c */
+/* permute.c */
 
 simplify_rule_fn simplify_permute_dense_input, simplify_permute_dense_output,
 	simplify_permute_filters;
 
-/* simplify_idioms.c */
+/* stack.c */
+
+simplify_rule_fn simplify_unstack_sum, simplify_slice_concat, simplify_join_slices;
+
+/* idioms.c */
 
 simplify_rule_fn simplify_find_gated, simplify_find_hard_sigmoid, simplify_find_leaky_relu,
 	simplify_find_normalize;
 
-/* simplify_fuse.c */
+/* fuse.c */
 
-simplify_rule_fn simplify_fuse_scale_and_bias, simplify_fuse_activation, simplify_fuse_pad,
-	simplify_fuse_crop;
+simplify_rule_fn simplify_fuse_scale_and_bias, simplify_fuse_average_factor,
+	simplify_fuse_activation, simplify_fuse_pad, simplify_fuse_crop;
 
 #endif

@@ -2,7 +2,7 @@
 /* The order of the simplifying passes. */
 #include "simplify/rules.h"
 
-/* A pass finishes its own work in one sweep, so real models settle in a few rounds. */
+/* A pass finishes its own work in one sweep, so real models need only a few rounds. */
 #define MAX_ROUNDS 16
 /* Far more than any graph needs. It bounds the time, should two rules ever undo each other. */
 #define REWRITES_PER_NODE 64
@@ -17,6 +17,9 @@ static simplify_rule_fn *const layout_rules[] = {
 	simplify_compose_pair,
 	simplify_canonicalise,
 	simplify_gather_to_slice,
+	simplify_slice_concat,
+	simplify_join_slices,
+	simplify_unstack_sum,
 	simplify_matmul_to_dense,
 	simplify_unwrap_dense,
 	simplify_reshape_before_transpose,
@@ -35,6 +38,7 @@ static simplify_rule_fn *const idiom_rules[] = {
 
 static simplify_rule_fn *const fusion_rules[] = {
 	simplify_fuse_scale_and_bias,
+	simplify_fuse_average_factor,
 	simplify_fuse_activation,
 	simplify_fuse_pad,
 	simplify_fuse_crop,

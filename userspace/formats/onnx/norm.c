@@ -67,16 +67,43 @@ static struct zdpu_tensor *batch_norm_in_training(struct onnx_node *n)
 	return scale_channels(n, normalize(n, x, axes), n->in[1], n->in[2]);
 }
 
+/* The values of a quantized constant, which can be computed with. Any other @x is as it was. */
+static struct zdpu_tensor *rounded(const struct onnx_node *n, struct zdpu_tensor *x)
+{
+	const struct zdpu_node *fake = zdpu_weights_of(x) ? x->producer : NULL;
+
+	if (!fake)
+		return x;
+	x = onnx_emit(n, ZDPU_OP_QUANTIZE_LINEAR, ZDPU_ATTRS(.axis = fake->attrs.axis), 3,
+		      fake->inputs);
+	return ONNX_EMIT(n, ZDPU_OP_DEQUANTIZE_LINEAR, ZDPU_ATTRS(.axis = fake->attrs.axis), x,
+			 fake->inputs[1], fake->inputs[2]);
+}
+
+static bool is_all(const struct zdpu_tensor *x, double value)
+{
+	for (int64_t i = 0; x && x->data && i < zdpu_tensor_elements(x); i++)
+		if (zdpu_load_real(x, x->data->data, i) != value)
+			return false;
+	return x && x->data;
+}
+
 static struct zdpu_tensor *batch_norm(struct onnx_node *n)
 {
-	struct zdpu_tensor *gamma = n->in[1], *beta = n->in[2], *mean = n->in[3], *scale;
+	struct zdpu_tensor *gamma = n->in[1], *beta = n->in[2], *mean, *spread, *scale;
 
 	/* Before opset 14, the running statistics among its results say so. */
 	if (onnx_int(n, "training_mode", n->opset < 14 && onnx_wants(n, 1)))
 		return batch_norm_in_training(n);
-	scale = ONNX_EMIT(n, ZDPU_OP_DIV, NULL, gamma, deviation(n, n->in[4]));
+	mean = rounded(n, n->in[3]);
+	spread = deviation(n, rounded(n, n->in[4]));
+	/* AMD's quantizer folds the statistics into the other two, which keep their positions. */
+	if (is_all(mean, 0) && is_all(spread, 1))
+		return scale_channels(n, n->in[0], gamma, beta);
+	scale = ONNX_EMIT(n, ZDPU_OP_DIV, NULL, rounded(n, gamma), spread);
 	mean = ONNX_EMIT(n, ZDPU_OP_MUL, NULL, mean, scale);
-	return scale_channels(n, n->in[0], scale, ONNX_EMIT(n, ZDPU_OP_SUB, NULL, beta, mean));
+	return scale_channels(n, n->in[0], scale,
+			      ONNX_EMIT(n, ZDPU_OP_SUB, NULL, rounded(n, beta), mean));
 }
 
 static struct zdpu_tensor *instance_norm(struct onnx_node *n)

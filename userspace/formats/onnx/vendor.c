@@ -185,7 +185,7 @@ static struct zdpu_tensor *qonnx_quant(struct onnx_node *n)
 }
 
 /* Operators that were written in Python have only strings as attributes. */
-static double number(const struct onnx_node *n, const char *name, double fallback)
+static double whole_attr(const struct onnx_node *n, const char *name, double fallback)
 {
 	const Zdpu__Onnx__Attribute *attr = onnx_attr(n, name);
 	char text[MAX_NUMBER_TEXT] = { 0 }, *end;
@@ -209,10 +209,11 @@ static struct zdpu_tensor *fix_neuron(struct onnx_node *n)
 	if (!grid.scale && !onnx_attr(n, "pos"))
 		return onnx_invalid(n, "it has neither a scale nor a position");
 	if (!grid.scale)
-		grid.scale = zdpu_emit_scalar(n->b, (float)exp2(-number(n, "pos", 0)));
+		grid.scale = zdpu_emit_scalar(n->b, (float)exp2(-whole_attr(n, "pos", 0)));
 	grid.scale = onnx_cast(n, grid.scale, ZDPU_FLOAT32);
 	grid.zero = onnx_cast(n, n->in[2] ?: zdpu_emit_scalar(n->b, 0), ZDPU_FLOAT32);
-	set_bits(n, &grid, number(n, "bit_width", 8), !n->in[2] || n->in[2]->dtype != ZDPU_UINT8);
+	set_bits(n, &grid, whole_attr(n, "bit_width", 8),
+		 !n->in[2] || n->in[2]->dtype != ZDPU_UINT8);
 	return fake_quantize(n, &grid);
 }
 

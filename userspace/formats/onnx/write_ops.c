@@ -57,12 +57,30 @@ static char *integers(struct zdpu_qdq_writer *w, const int64_t *values, int coun
 	return zdpu_onnx_integers(&w->out, zdpu_qdq_stem(w, w->node->outputs[0]), values, count);
 }
 
-/* Writes the node's own operator. A fused activation follows in write_activation(). */
+/* What an average's factor multiplies the mean by; 1 if it is the one that would be chosen anyway.
+ */
+static double average_gain(const struct zdpu_node *node)
+{
+	int64_t area = (int64_t)node->attrs.window.kernel[0] * node->attrs.window.kernel[1];
+	double ratio = ldexp(node->attrs.factor, -node->attrs.shift);
+	int factor, shift;
+
+	if (!zdpu_op_reads(node->op, ZDPU_KEY_FACTOR) || !node->attrs.factor)
+		return 1;
+	if (node->op == ZDPU_OP_REDUCE_MEAN)
+		area = zdpu_tensor_elements(node->inputs[0]) /
+		       zdpu_max(zdpu_tensor_elements(node->outputs[0]), 1);
+	zdpu_reciprocal(area, &factor, &shift);
+	return ratio == ldexp(factor, -shift) ? 1 : ratio * (double)area;
+}
+
+/* Writes the node's own operator. A fused activation or an average's gain follows it. */
 static char *emit(struct zdpu_qdq_writer *w, const char *type, struct zdpu_order order, int count,
 		  char *const *inputs)
 {
-	char *result = w->node->attrs.act ? helper_name(w, "_linear") :
-					    zdpu_qdq_define(w, w->node->outputs[0], order);
+	char *result = w->node->attrs.act || average_gain(w->node) != 1 ?
+			       helper_name(w, "_linear") :
+			       zdpu_qdq_define(w, w->node->outputs[0], order);
 
 	w->views[w->node->outputs[0]->id].order = order;
 	return zdpu_onnx_op(&w->out, type, own_name(w), result, count, inputs);
@@ -100,6 +118,16 @@ static void write_activation(struct zdpu_qdq_writer *w)
 		     act == ZDPU_ACT_RELU6 ? 3 : 1, inputs);
 	if (act == ZDPU_ACT_LEAKY)
 		zdpu_onnx_set_float(&w->out, "alpha", ZDPU_LEAKY_SLOPE);
+}
+
+static void write_gain(struct zdpu_qdq_writer *w)
+{
+	const struct zdpu_tensor *result = w->node->outputs[0];
+	char *mean = w->out.nodes.items[w->out.nodes.count - 1]->output[0];
+	char *gain = scalar(w, average_gain(w->node));
+
+	ZDPU_ONNX_OP(&w->out, "Mul", "", zdpu_qdq_define(w, result, w->views[result->id].order),
+		     mean, gain);
 }
 
 static void set_window(struct zdpu_qdq_writer *w, const int pad_before[2], const int pad_after[2])
@@ -956,4 +984,6 @@ void zdpu_qdq_write_node(struct zdpu_qdq_writer *w)
 	(rule->write ?: write_elementwise)(w, rule->type);
 	if (w->node->attrs.act && !w->out.failed)
 		write_activation(w);
+	if (average_gain(w->node) != 1 && !w->out.failed)
+		write_gain(w);
 }
