@@ -14,7 +14,7 @@ core_deps = [
 ]
 runtime_sources = []
 runtime_deps = []
-compiler_sources = files('compiler/samples.c')
+compiler_sources = []
 
 # Turns a schema into C: protobuf_c.process('name.proto') gives name.pb-c.c and name.pb-c.h.
 protobuf_c = generator(find_program('protoc-c', native: true),
@@ -34,7 +34,8 @@ libzdpu = shared_library('zdpu',
   link_whole: runtime, link_with: core, dependencies: [core_deps, runtime_deps],
   version: meson.project_version(), install: true)
 install_headers('include/zdpu/common.h', 'include/zdpu/preprocess.h', 'include/zdpu/system.h',
-  'include/zdpu/samples.h', 'include/zdpu/text.h', 'include/zdpu/zdpu.h', subdir: 'zdpu')
+  'include/zdpu/samples.h', 'include/zdpu/text.h', 'include/zdpu/xmodel.h',
+  'include/zdpu/zdpu.h', subdir: 'zdpu')
 # There are no static libraries, so users need not have what these link against.
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(name: 'zdpu', description: 'Runs compiled networks on the DPUCZDX8G',

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The readers of AMD's files, quantized and compiled, and the runtime on what they accept. */
+#include <zdpu/xmodel.h>
+
 #include "formats/xmodel/xmodel.h"
 #include "models.h"
 
@@ -7,6 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const struct zdpu_blob file = { (void *)data, size };
 
+	free(zdpu_xmodel_describe(data, size, NULL));
 	if (zdpu_xmodel_kind(&file) == ZDPU_XMODEL_QUANTIZED)
 		import_and_run(data, size);
 	else

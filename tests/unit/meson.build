@@ -20,6 +20,7 @@ unit_tests = [
   'base',
   'codegen',
   'kernels',
+  'lifetime',
   'lower',
   'ops',
   'partition',

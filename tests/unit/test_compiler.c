@@ -3,7 +3,7 @@
 #include <json-c/json.h>
 
 #include "cases.h"
-#include "analysis/json.h"
+#include "base/json_write.h"
 #include "compiler/network.h"
 #include "legalize/legalize.h"
 #include "failing.h"

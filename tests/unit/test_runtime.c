@@ -375,6 +375,30 @@ static void pixels_skip_the_float_input(void **state)
 	rig_fini(reference);
 }
 
+/* With a range of -1 to 1, a pixel that nobody normalised can only be meant as the integer. */
+static void a_quantized_input_takes_reals_and_pixels(void **state)
+{
+	static const char text[] = "input %x: int8[1,2,2,1]\n"
+				   "const %s: float32[] = [0.0078125]\n"
+				   "const %z: int8[] = [-10]\n"
+				   "%y = dequantize_linear(%x, %s, %z) part=0\n"
+				   "output %y\n";
+	static const struct zdpu_preprocess centred = { sizeof(centred), .mean = { 100 },
+							.std = { 64 } };
+	static const uint8_t pixels[] = { 0, 68, 100, 255 };
+	static const float reals[] = { -9, -0.5f, 0, 9 };
+	static const int8_t levels[] = { -128, -74, -10, 127 }, raw[] = { -128, -60, -28, 127 };
+	struct rig rig = rig_for("emu", text, "c");
+
+	assert_int_equal(zdpu_request_set_pixels(rig.request, 0, pixels, 4, 0, &centred, NULL), 0);
+	assert_memory_equal(zdpu_request_input(rig.request, 0), levels, 4);
+	assert_int_equal(zdpu_request_set_pixels(rig.request, 0, pixels, 4, 0, NULL, NULL), 0);
+	assert_memory_equal(zdpu_request_input(rig.request, 0), raw, 4);
+	assert_int_equal(zdpu_request_set_input(rig.request, 0, ZDPU_FLOAT32, reals, 16, NULL), 0);
+	assert_memory_equal(zdpu_request_input(rig.request, 0), levels, 4);
+	rig_fini(rig);
+}
+
 static int try_load(uint64_t core, const struct zdpu_blob *file, uint32_t flags,
 		    struct zdpu_error *err)
 {
@@ -510,6 +534,7 @@ int main(void)
 		ON("board", margins_of_vendor_programs_are_respected),
 		cmocka_unit_test(floats_are_rounded_and_wrong_inputs_named),
 		cmocka_unit_test(pixels_skip_the_float_input),
+		cmocka_unit_test(a_quantized_input_takes_reals_and_pixels),
 		cmocka_unit_test(a_mismatch_is_explained),
 		cmocka_unit_test(a_hang_is_traced_to_its_layer),
 		cmocka_unit_test(unknown_operators_are_all_named),

@@ -39,7 +39,15 @@ PUBLIC_HEADERS_ONLY = (
 )
 LIBZDPU = {"base", "runtime", *NEEDS["runtime"].split()}
 # The other public headers are the compiler's, which a board may not have.
-LIBZDPU_HEADERS = {"common.h", "preprocess.h", "samples.h", "system.h", "text.h", "zdpu.h"}
+LIBZDPU_HEADERS = {
+    "common.h",
+    "preprocess.h",
+    "samples.h",
+    "system.h",
+    "text.h",
+    "xmodel.h",
+    "zdpu.h",
+}
 
 SOURCE_SUFFIXES = {".bb", ".build", ".c", ".css", ".dts", ".dtso", ".h", ".js", ".mk", ".proto"}
 SOURCE_SUFFIXES |= {".bash", ".cpp", ".hpp", ".py", ".sh", ".toml", ".yaml"}

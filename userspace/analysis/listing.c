@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A part's instructions as text, each with its layer. */
 #include "analysis/build.h"
-#include "analysis/json.h"
+#include "base/json_write.h"
 #include "analysis/profile.h"
 #include "isa/disasm.h"
 
@@ -35,6 +35,7 @@ char *zdpu_build_disassemble(const struct zdpu_build *build, unsigned int part,
 	const char **names;
 	size_t place = 0;
 
+	err = zdpu_error_or_local(err);
 	if (part >= exe->parts.count || !exe->parts.items[part].on_dpu) {
 		zdpu_error_set(err, -EINVAL, "part %u is not a DPU part", part);
 		return NULL;

@@ -2,7 +2,6 @@
 compiler_sources += files(
   'attribute.c',
   'errors.c',
-  'json.c',
   'listing.c',
   'nodes.c',
   'notes.c',

@@ -2,7 +2,7 @@
 #ifndef ZDPU_ANALYSIS_NOTES_H
 #define ZDPU_ANALYSIS_NOTES_H
 
-#include "analysis/json.h"
+#include "base/json_write.h"
 #include "ir/graph.h"
 
 /* Writes the keys "notes" and "note_kinds" of Documentation/report.md. */

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "analysis/build.h"
-#include "analysis/json.h"
+#include "base/json_write.h"
 #include "analysis/nodes.h"
 #include "analysis/notes.h"
 #include "analysis/profile.h"
@@ -519,6 +519,7 @@ char *zdpu_build_report(const struct zdpu_build *build, const struct zdpu_report
 	struct zdpu_report_options options;
 	bool failed;
 
+	err = zdpu_error_or_local(err);
 	if (read_options(&options, given, err))
 		return NULL;
 	r.clock_mhz = options.clock_mhz > 0 ? options.clock_mhz : ZDPU_USUAL_CLOCK_MHZ;

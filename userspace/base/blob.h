@@ -25,6 +25,13 @@ struct zdpu_blob *zdpu_blob_slice(struct zdpu_blob *parent, size_t offset, size_
 				  struct zdpu_error *err);
 /* Maps a file read-only. Errors name @path. An empty file is an error. */
 struct zdpu_blob *zdpu_blob_map(const char *path, struct zdpu_error *err);
+/* The same as a copy, which stays as it is whatever happens to the file. */
+struct zdpu_blob *zdpu_blob_read(const char *path, struct zdpu_error *err);
+/*
+ * Gives back to the system the pages of @blob that none of the slices in @kept lies in. Nothing
+ * else of it may be read afterwards. It sorts @kept, and ignores those that are not its slices.
+ */
+void zdpu_blob_trim(struct zdpu_blob *blob, struct zdpu_blob **kept, size_t count);
 
 /* Both accept NULL. */
 struct zdpu_blob *zdpu_blob_get(struct zdpu_blob *blob);

@@ -3,6 +3,7 @@
 #include <zdpu/accuracy.h>
 
 #include "base/sized.h"
+#include "quant/spec.h"
 #include "compiler/context.h"
 #include "compiler/fit.h"
 #include "formats/onnx/write.h"
@@ -48,6 +49,7 @@ struct zdpu_qdq *zdpu_qdq_new(const struct zdpu_network *network,
 	struct zdpu_qdq *qdq;
 	struct zdpu_context ctx;
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_context_init(&ctx, network, options, err))
 		return NULL;
 	qdq = zdpu_calloc(1, sizeof(*qdq), err);
@@ -98,13 +100,16 @@ struct zdpu_spec *zdpu_network_fit_spec(const struct zdpu_network *network,
 	struct zdpu_graph *graph;
 	struct zdpu_context ctx;
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_sized_copy(&own, sizeof(own), goal, "zdpu_accuracy_goal", err) ||
 	    zdpu_context_init(&ctx, network, options, err))
 		return NULL;
 	graph = open_graph(&ctx);
 	if (graph)
 		spec = zdpu_fit_spec(graph, &ctx.quant, &own, accuracy, err);
-	if (!spec)
+	if (spec)
+		spec->fitted = true;
+	else
 		zdpu_network_blame(network, err);
 	zdpu_graph_del(graph);
 	zdpu_context_fini(&ctx);

@@ -21,6 +21,7 @@ struct zdpu_network *zdpu_network_quantize(const struct zdpu_network *network,
 	struct zdpu_graph *graph;
 	struct zdpu_context ctx;
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_context_init(&ctx, network, options, err))
 		return NULL;
 	graph = zdpu_context_quantized(&ctx);
@@ -220,6 +221,7 @@ struct zdpu_build *zdpu_compile(const struct zdpu_network *network,
 	struct zdpu_build *build;
 	struct zdpu_context ctx;
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_context_init(&ctx, network, options, err))
 		return NULL;
 	build = zdpu_calloc(1, sizeof(*build), err);
@@ -272,6 +274,7 @@ const char *zdpu_build_note(const struct zdpu_build *build, unsigned int index)
 
 const void *zdpu_build_bytes(struct zdpu_build *build, size_t *size, struct zdpu_error *err)
 {
+	err = zdpu_error_or_local(err);
 	if (build->unchanged) {
 		*size = build->unchanged->size;
 		return build->unchanged->data;

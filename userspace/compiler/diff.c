@@ -6,7 +6,7 @@
 #include <zdpu/accuracy.h>
 
 #include "analysis/errors.h"
-#include "analysis/json.h"
+#include "base/json_write.h"
 #include "analysis/notes.h"
 #include "compiler/mismatch.h"
 
@@ -162,6 +162,7 @@ char *zdpu_network_diff(const struct zdpu_network *network,
 {
 	struct diff d = { 0 };
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_context_init(&d.ctx, network, options, err))
 		return NULL;
 	if (diff(&d, samples, device))

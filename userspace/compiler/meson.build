@@ -11,4 +11,6 @@ compiler_sources += files(
   'options.c',
   'pipeline.c',
   'recompile.c',
+  'samples.c',
+  'training.c',
 )

@@ -309,8 +309,10 @@ struct zdpu_network *zdpu_network_open(const char *path, const struct zdpu_netwo
 				       struct zdpu_error *err)
 {
 	enum zdpu_format format;
-	struct zdpu_blob *file = zdpu_format_open(path, &format, err);
+	struct zdpu_blob *file;
 
+	err = zdpu_error_or_local(err);
+	file = zdpu_format_open(path, &format, err);
 	return file ? open_file(file, path, format, options, err) : NULL;
 }
 
@@ -318,9 +320,11 @@ struct zdpu_network *zdpu_network_open_memory(const void *data, size_t size,
 					      const struct zdpu_network_options *options,
 					      struct zdpu_error *err)
 {
-	struct zdpu_blob *file = zdpu_blob_copy(data, size, err);
+	struct zdpu_blob *file;
 	enum zdpu_format format;
 
+	err = zdpu_error_or_local(err);
+	file = zdpu_blob_copy(data, size, err);
 	if (file && !zdpu_format_detect(file, NULL, &format, err))
 		return open_file(file, NULL, format, options, err);
 	zdpu_blob_put(file);
@@ -382,6 +386,7 @@ int zdpu_network_set_preprocess(struct zdpu_network *network, unsigned int input
 {
 	struct zdpu_preprocess copy;
 
+	err = zdpu_error_or_local(err);
 	if (input >= network->info.input_count)
 		return zdpu_fail(err, -EINVAL, "there is no input %u, as the model has %u", input,
 				 network->info.input_count);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The JSON form of metadata. Unknown keys are ignored, so that later releases can add some. */
+#include <float.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "base/json_read.h"
+#include "base/json_write.h"
 #include "container/metadata.h"
 
 #define MAX_DEPTH 32
@@ -11,53 +12,22 @@
 static const char *const layouts[] = { "auto", "nhwc", "nchw", NULL };
 static const char *const resizes[] = { "stretch", "crop", "letterbox", "letterbox-corner", NULL };
 
-/* Puts a comma before all but the first member or item. */
-static void separate(struct zdpu_buffer *text)
-{
-	if (text->size && !strchr("{[", text->data[text->size - 1]))
-		zdpu_buffer_printf(text, ",");
-}
-
-static void print_string(struct zdpu_buffer *text, const char *string)
-{
-	separate(text);
-	zdpu_buffer_printf(text, "\"");
-	for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
-		if (*c < ' ' || *c == '"' || *c == '\\')
-			zdpu_buffer_printf(text, "\\u%04x", *c);
-		else
-			zdpu_buffer_append(text, c, 1);
-	}
-	zdpu_buffer_printf(text, "\"");
-}
-
-static void print_strings(struct zdpu_buffer *text, const char *key, const zdpu_strings *strings)
+static void print_strings(struct zdpu_json *json, const char *key, const zdpu_strings *strings)
 {
 	if (!strings->count)
 		return;
-	print_string(text, key);
-	zdpu_buffer_printf(text, ":[");
+	zdpu_json_open(json, key, '[');
 	zdpu_vec_for_each(string, strings)
-		print_string(text, *string);
-	zdpu_buffer_printf(text, "]");
+		zdpu_json_string(json, NULL, *string);
+	zdpu_json_close(json, ']');
 }
 
-/* Nine digits tell any two floats apart. The program's locale may have a decimal comma. */
-static void print_reals(struct zdpu_buffer *text, const char *key, const float *values, int count)
+static void print_channels(struct zdpu_json *json, const char *key, const float *values)
 {
-	print_string(text, key);
-	zdpu_buffer_printf(text, count > 1 ? ":[" : ":");
-	for (int i = 0; i < count; i++) {
-		char digits[32], *comma;
-
-		snprintf(digits, sizeof(digits), "%.9g", values[i]);
-		comma = strchr(digits, ',');
-		if (comma)
-			*comma = '.';
-		zdpu_buffer_printf(text, "%s%s", i ? "," : "", digits);
-	}
-	if (count > 1)
-		zdpu_buffer_printf(text, "]");
+	zdpu_json_open(json, key, '[');
+	for (int c = 0; c < ZDPU_MAX_CHANNELS; c++)
+		zdpu_json_exact(json, NULL, values[c], FLT_DECIMAL_DIG);
+	zdpu_json_close(json, ']');
 }
 
 static bool is_valid(const struct zdpu_preprocess *p)
@@ -77,23 +47,23 @@ static int refuse_preprocess(const char *input, struct zdpu_error *err)
 			 input);
 }
 
-static void print_preprocess(struct zdpu_buffer *text, const char *input,
+static void print_preprocess(struct zdpu_json *json, const char *input,
 			     const struct zdpu_preprocess *p)
 {
-	print_string(text, input);
-	zdpu_buffer_printf(text, ":{");
-	print_reals(text, "scale", &p->scale, 1);
-	print_reals(text, "mean", p->mean, ZDPU_MAX_CHANNELS);
-	print_reals(text, "std", p->std, ZDPU_MAX_CHANNELS);
-	print_reals(text, "crop", &p->crop, 1);
-	zdpu_buffer_printf(text, ",\"layout\":\"%s\",\"resize\":\"%s\",\"fill\":%u",
-			   layouts[p->layout], resizes[p->resize], p->fill);
-	zdpu_buffer_printf(text, ",\"bgr\":%s,\"truncate\":%s}",
-			   p->flags & ZDPU_PREPROCESS_BGR ? "true" : "false",
-			   p->flags & ZDPU_PREPROCESS_TRUNCATE ? "true" : "false");
+	zdpu_json_open(json, input, '{');
+	zdpu_json_exact(json, "scale", p->scale, FLT_DECIMAL_DIG);
+	print_channels(json, "mean", p->mean);
+	print_channels(json, "std", p->std);
+	zdpu_json_exact(json, "crop", p->crop, FLT_DECIMAL_DIG);
+	zdpu_json_string(json, "layout", layouts[p->layout]);
+	zdpu_json_string(json, "resize", resizes[p->resize]);
+	zdpu_json_integer(json, "fill", p->fill);
+	zdpu_json_bool(json, "bgr", p->flags & ZDPU_PREPROCESS_BGR);
+	zdpu_json_bool(json, "truncate", p->flags & ZDPU_PREPROCESS_TRUNCATE);
+	zdpu_json_close(json, '}');
 }
 
-static int print_inputs(struct zdpu_buffer *text, const struct zdpu_metadata *metadata,
+static int print_inputs(struct zdpu_json *json, const struct zdpu_metadata *metadata,
 			const struct zdpu_graph *graph, struct zdpu_error *err)
 {
 	size_t printed = 0;
@@ -106,25 +76,28 @@ static int print_inputs(struct zdpu_buffer *text, const struct zdpu_metadata *me
 		if (!is_valid(p))
 			return refuse_preprocess(graph->inputs.items[i].name, err);
 		if (!printed++)
-			zdpu_buffer_printf(text, "\"preprocess\":{");
-		print_preprocess(text, graph->inputs.items[i].name, p);
+			zdpu_json_open(json, "preprocess", '{');
+		print_preprocess(json, graph->inputs.items[i].name, p);
 	}
 	if (printed)
-		zdpu_buffer_printf(text, "}");
+		zdpu_json_close(json, '}');
 	return 0;
 }
 
 int zdpu_metadata_print(struct zdpu_buffer *text, const struct zdpu_metadata *metadata,
 			const struct zdpu_graph *graph, struct zdpu_error *err)
 {
-	zdpu_buffer_printf(text, "{");
-	if (print_inputs(text, metadata, graph, err))
+	struct zdpu_json json = { .text = *text, .lossless = true };
+	int ret;
+
+	zdpu_json_open(&json, NULL, '{');
+	ret = print_inputs(&json, metadata, graph, err);
+	print_strings(&json, "classes", &metadata->classes);
+	print_strings(&json, "options", &metadata->options);
+	zdpu_json_close(&json, '}');
+	*text = json.text;
+	if (ret || zdpu_buffer_status(text, err))
 		return err->code;
-	print_strings(text, "classes", &metadata->classes);
-	print_strings(text, "options", &metadata->options);
-	zdpu_buffer_printf(text, "}");
-	if (zdpu_buffer_status(text, err))
-		return -ENOMEM;
 	if (text->size > ZDPU_MAX_METADATA_BYTES)
 		return zdpu_fail(err, -E2BIG, "the metadata has %zu bytes, limit %d", text->size,
 				 ZDPU_MAX_METADATA_BYTES);

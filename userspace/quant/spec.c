@@ -23,6 +23,7 @@ struct zdpu_spec *zdpu_spec_new(enum zdpu_spec_mode mode, enum zdpu_spec_placeme
 {
 	struct zdpu_spec *spec;
 
+	err = zdpu_error_or_local(err);
 	if ((unsigned int)mode > ZDPU_SPEC_PARTIAL ||
 	    (unsigned int)placement > ZDPU_PLACEMENT_INPUTS) {
 		zdpu_error_set(err, -EINVAL, "a spec has no mode %d with placement %d", mode,
@@ -92,8 +93,10 @@ int zdpu_spec_add(struct zdpu_spec *spec, const struct zdpu_spec_entry *entry,
 {
 	struct zdpu_spec_entry copy;
 
+	err = zdpu_error_or_local(err);
 	if (check_entry(entry, err))
 		return err->code;
+	spec->fitted = false;
 	copy = *entry;
 	copy.size = sizeof(copy);
 	copy.pattern = zdpu_arena_printf(&spec->arena, err, "%s", entry->pattern);

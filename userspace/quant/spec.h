@@ -12,6 +12,7 @@ struct zdpu_spec {
 	enum zdpu_spec_placement placement;
 	ZDPU_VEC(struct zdpu_spec_entry) entries;
 	struct zdpu_arena arena;
+	bool fitted; /* zdpu_network_fit_spec() found it, and nothing has changed it since */
 };
 
 /* NULL gives the default spec. */

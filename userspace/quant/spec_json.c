@@ -3,8 +3,10 @@
 #include <json-c/json.h>
 #include <limits.h>
 #include <string.h>
+#include <zlib.h>
 
-#include "base/buffer.h"
+#include "base/json_read.h"
+#include "base/json_write.h"
 #include "base/output.h"
 #include "quant/spec.h"
 
@@ -126,6 +128,9 @@ static int read_key(struct zdpu_spec *spec, const char *key, struct json_object 
 
 	if (!strcmp(key, "entries"))
 		return read_entries(spec, value, err);
+	/* zdpu_spec_parse() checks it, once all else is read. */
+	if (!strcmp(key, "checksum"))
+		return 0;
 	if (!strcmp(key, "version")) {
 		if (json_object_is_type(value, json_type_int) &&
 		    json_object_get_int(value) == SPEC_VERSION)
@@ -190,55 +195,13 @@ static int parse_json(const char *json, size_t size, struct json_object **root,
 							  json_tokener_error_desc(error));
 }
 
-struct zdpu_spec *zdpu_spec_parse(const char *json, size_t size, struct zdpu_error *err)
-{
-	struct zdpu_spec *spec = zdpu_spec_clone(NULL, err);
-	size_t fake_quant = zdpu_bom_size(json, size);
-	struct json_object *root = NULL;
-
-	if (spec &&
-	    (parse_json(fake_quant ? json + fake_quant : json, size - fake_quant, &root, err) ||
-	     read_spec(spec, root, err))) {
-		zdpu_spec_del(spec);
-		spec = NULL;
-	}
-	json_object_put(root);
-	return spec;
-}
-
-struct zdpu_spec *zdpu_spec_load(const char *path, struct zdpu_error *err)
-{
-	struct zdpu_blob *file = zdpu_blob_map(path, err);
-	struct zdpu_spec *spec;
-
-	if (!file)
-		return NULL;
-	spec = zdpu_spec_parse(file->data, file->size, err);
-	if (!spec)
-		zdpu_wrap(err, "%s", path);
-	zdpu_blob_put(file);
-	return spec;
-}
-
-static void print_string(struct zdpu_buffer *text, const char *string)
-{
-	struct json_object *object = json_object_new_string(string);
-	const char *quoted = NULL;
-
-	if (object)
-		quoted = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
-	if (quoted)
-		zdpu_buffer_printf(text, "%s", quoted);
-	else
-		text->failed = true;
-	json_object_put(object);
-}
-
 /* People edit these files, so each entry is one line. */
-static void print_entry(struct zdpu_buffer *text, const struct zdpu_spec_entry *entry)
+static void print_entry(struct zdpu_json *json, const struct zdpu_spec_entry *entry)
 {
+	struct zdpu_buffer *text = &json->text;
+
 	zdpu_buffer_printf(text, "    {\"%s\": ", selectors[entry->selector]);
-	print_string(text, entry->pattern);
+	zdpu_json_quote(json, entry->pattern);
 	for (int i = 0; i < ARRAY_SIZE(switches); i++)
 		if (entry->flags == switches[i].flags)
 			zdpu_buffer_printf(text, ", \"%s\": false", switches[i].key);
@@ -251,21 +214,87 @@ static void print_entry(struct zdpu_buffer *text, const struct zdpu_spec_entry *
 	zdpu_buffer_printf(text, "}");
 }
 
-int zdpu_spec_save(const struct zdpu_spec *spec, const char *path, struct zdpu_error *err)
+/* Prints all but the closing brace, and gives the checksum of that. */
+static unsigned long print_members(struct zdpu_json *json, const struct zdpu_spec *spec)
 {
-	struct zdpu_buffer text = { 0 };
-	int ret;
+	struct zdpu_buffer *text = &json->text;
 
-	zdpu_buffer_printf(&text, "{\n  \"version\": %d,\n  \"mode\": \"%s\",\n", SPEC_VERSION,
+	zdpu_buffer_printf(text, "{\n  \"version\": %d,\n  \"mode\": \"%s\",\n", SPEC_VERSION,
 			   modes[spec->mode]);
-	zdpu_buffer_printf(&text, "  \"placement\": \"%s\",\n  \"entries\": [",
+	zdpu_buffer_printf(text, "  \"placement\": \"%s\",\n  \"entries\": [",
 			   placements[spec->placement]);
 	for (size_t i = 0; i < spec->entries.count; i++) {
-		zdpu_buffer_printf(&text, "%s\n", i ? "," : "");
-		print_entry(&text, &spec->entries.items[i]);
+		zdpu_buffer_printf(text, "%s\n", i ? "," : "");
+		print_entry(json, &spec->entries.items[i]);
 	}
-	zdpu_buffer_printf(&text, "%s]\n}\n", spec->entries.count ? "\n  " : "");
-	ret = zdpu_buffer_status(&text, err) ?: zdpu_output_write(path, text.data, text.size, err);
-	zdpu_buffer_fini(&text);
+	zdpu_buffer_printf(text, "%s]", spec->entries.count ? "\n  " : "");
+	return crc32_z(0, (const Bytef *)text->data, text->size);
+}
+
+static int read_checksum(struct zdpu_spec *spec, struct json_object *root, struct zdpu_error *err)
+{
+	struct json_object *stated = zdpu_json_member(root, "checksum");
+	struct zdpu_json json = { .lossless = true };
+	int ret;
+
+	if (!stated)
+		return 0;
+	spec->fitted = zdpu_json_number(stated, -1) == (double)print_members(&json, spec);
+	ret = zdpu_buffer_status(&json.text, err);
+	zdpu_buffer_fini(&json.text);
 	return ret;
+}
+
+struct zdpu_spec *zdpu_spec_parse(const char *json, size_t size, struct zdpu_error *err)
+{
+	size_t bom = zdpu_bom_size(json, size);
+	struct json_object *root = NULL;
+	struct zdpu_spec *spec;
+
+	err = zdpu_error_or_local(err);
+	spec = zdpu_spec_clone(NULL, err);
+	if (spec && (parse_json(bom ? json + bom : json, size - bom, &root, err) ||
+		     read_spec(spec, root, err) || read_checksum(spec, root, err))) {
+		zdpu_spec_del(spec);
+		spec = NULL;
+	}
+	json_object_put(root);
+	return spec;
+}
+
+struct zdpu_spec *zdpu_spec_load(const char *path, struct zdpu_error *err)
+{
+	struct zdpu_blob *file;
+	struct zdpu_spec *spec;
+
+	err = zdpu_error_or_local(err);
+	file = zdpu_blob_map(path, err);
+	if (!file)
+		return NULL;
+	spec = zdpu_spec_parse(file->data, file->size, err);
+	if (!spec)
+		zdpu_wrap(err, "%s", path);
+	zdpu_blob_put(file);
+	return spec;
+}
+
+int zdpu_spec_save(const struct zdpu_spec *spec, const char *path, struct zdpu_error *err)
+{
+	struct zdpu_json json = { .lossless = true };
+	unsigned long checksum = print_members(&json, spec);
+	struct zdpu_buffer *text = &json.text;
+	int ret;
+
+	err = zdpu_error_or_local(err);
+	if (spec->fitted)
+		zdpu_buffer_printf(text, ",\n  \"checksum\": %lu", checksum);
+	zdpu_buffer_printf(text, "\n}\n");
+	ret = zdpu_buffer_status(text, err) ?: zdpu_output_write(path, text->data, text->size, err);
+	zdpu_buffer_fini(text);
+	return ret;
+}
+
+int zdpu_spec_is_fitted(const struct zdpu_spec *spec)
+{
+	return spec->fitted;
 }

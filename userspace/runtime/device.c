@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/sized.h"
 #include "isa/target.h"
@@ -77,11 +78,14 @@ static int init_device(struct zdpu_device *device, const char *name,
 struct zdpu_device *zdpu_device_open(const char *name, const struct zdpu_device_options *options,
 				     struct zdpu_error *err)
 {
-	struct zdpu_device *device = zdpu_calloc(1, sizeof(*device), err);
+	struct zdpu_device *device;
 
+	err = zdpu_error_or_local(err);
+	device = zdpu_calloc(1, sizeof(*device), err);
 	if (!device)
 		return NULL;
 	atomic_init(&device->references, 1);
+	device->owner = getpid();
 	if (init_device(device, name, options, err)) {
 		zdpu_device_close(device);
 		return NULL;
@@ -95,9 +99,24 @@ struct zdpu_device *zdpu_device_get(struct zdpu_device *device)
 	return device;
 }
 
+bool zdpu_device_is_inherited(const struct zdpu_device *device)
+{
+	return device->owner != getpid();
+}
+
+int zdpu_device_expect_own(const struct zdpu_device *device, struct zdpu_error *err)
+{
+	if (zdpu_device_is_inherited(device))
+		return zdpu_fail(
+			err, -ECHILD,
+			"the device was opened before fork(), and belongs to the parent; open it and load the model again in this process");
+	return 0;
+}
+
 void zdpu_device_close(struct zdpu_device *device)
 {
-	if (!device || atomic_fetch_sub(&device->references, 1) != 1)
+	if (!device || zdpu_device_is_inherited(device) ||
+	    atomic_fetch_sub(&device->references, 1) != 1)
 		return;
 	zdpu_scheduler_del(device->scheduler);
 	if (device->backend)

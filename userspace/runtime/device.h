@@ -4,12 +4,14 @@
 #define ZDPU_RUNTIME_DEVICE_H
 
 #include <stdatomic.h>
+#include <sys/types.h>
 
 #include "runtime/backend.h"
 #include "runtime/scheduler.h"
 
 struct zdpu_device {
 	atomic_uint references;
+	pid_t owner;
 	struct zdpu_device_info info;
 	struct zdpu_backend *backend; /* NULL for the reference */
 	struct zdpu_pool *pool;
@@ -18,6 +20,14 @@ struct zdpu_device {
 
 /* A new reference, for zdpu_device_close(). */
 struct zdpu_device *zdpu_device_get(struct zdpu_device *device);
+
+/*
+ * A child of fork() has none of the threads, may find locks held for ever, and shares the DPU's
+ * buffers and handles with its parent. So it can neither use nor release anything on the device.
+ */
+bool zdpu_device_is_inherited(const struct zdpu_device *device);
+/* Fails with -ECHILD for such a device. */
+int zdpu_device_expect_own(const struct zdpu_device *device, struct zdpu_error *err);
 
 /* The target that the device runs code for @fingerprint as, or ZDPU_ERROR_MISMATCH. */
 int zdpu_device_target(const struct zdpu_device *device, uint64_t fingerprint, bool relaxed,

@@ -2,9 +2,11 @@
 /* The public calls that need no object: types, files and targets. */
 #include <stdio.h>
 
+#include <zdpu/xmodel.h>
 #include <zdpu/zdpu.h>
 
 #include "base/output.h"
+#include "formats/xmodel/xmodel.h"
 #include "ir/infer.h"
 #include "isa/target.h"
 
@@ -25,14 +27,23 @@ size_t zdpu_type_size(enum zdpu_dtype dtype)
 
 int zdpu_write_file(const char *path, const void *data, size_t size, struct zdpu_error *err)
 {
+	err = zdpu_error_or_local(err);
 	return zdpu_output_write(path, data, size, err);
+}
+
+char *zdpu_xmodel_describe(const void *data, size_t size, struct zdpu_error *err)
+{
+	err = zdpu_error_or_local(err);
+	return zdpu_xmodel_to_json(data, size, err);
 }
 
 int zdpu_fingerprint_parse(const char *text, uint64_t *fingerprint, struct zdpu_error *err)
 {
 	struct zdpu_target target;
-	int ret = zdpu_target_parse(&target, text, err);
+	int ret;
 
+	err = zdpu_error_or_local(err);
+	ret = zdpu_target_parse(&target, text, err);
 	if (!ret)
 		*fingerprint = target.fingerprint;
 	return ret;

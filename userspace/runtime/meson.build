@@ -41,6 +41,6 @@ runtime_sources += files(
   'step_cpu.c',
   'step_dpu.c',
   'system.c',
-  'text.c',
+  'trim.c',
   'vector.c',
 )

@@ -181,15 +181,19 @@ static int init_model(struct zdpu_model *model, struct zdpu_blob *file,
 	/* Only the compiler has a use for it. */
 	zdpu_graph_del(model->exe->source);
 	model->exe->source = NULL;
-	return zdpu_plan_init(model, err) ?: describe_model(model, err);
+	if (zdpu_plan_init(model, err) || describe_model(model, err))
+		return err->code;
+	return zdpu_model_trim(model, file, err);
 }
 
 /* Takes the reference to @file, which may be NULL. */
 static struct zdpu_model *load(struct zdpu_device *device, struct zdpu_blob *file,
 			       const struct zdpu_model_options *options, struct zdpu_error *err)
 {
-	struct zdpu_model *model = file ? zdpu_calloc(1, sizeof(*model), err) : NULL;
+	struct zdpu_model *model = NULL;
 
+	if (file && !zdpu_device_expect_own(device, err))
+		model = zdpu_calloc(1, sizeof(*model), err);
 	if (model) {
 		atomic_init(&model->references, 1);
 		model->device = zdpu_device_get(device);
@@ -205,9 +209,12 @@ static struct zdpu_model *load(struct zdpu_device *device, struct zdpu_blob *fil
 struct zdpu_model *zdpu_model_load(struct zdpu_device *device, const char *path,
 				   const struct zdpu_model_options *options, struct zdpu_error *err)
 {
-	struct zdpu_blob *file = zdpu_blob_map(path, err);
-	struct zdpu_model *model = load(device, file, options, err);
+	struct zdpu_blob *file;
+	struct zdpu_model *model;
 
+	err = zdpu_error_or_local(err);
+	file = zdpu_blob_read(path, err);
+	model = load(device, file, options, err);
 	if (file && !model)
 		zdpu_wrap(err, "%s", path);
 	return model;
@@ -217,6 +224,7 @@ struct zdpu_model *zdpu_model_load_memory(struct zdpu_device *device, const void
 					  const struct zdpu_model_options *options,
 					  struct zdpu_error *err)
 {
+	err = zdpu_error_or_local(err);
 	return load(device, zdpu_blob_copy(data, size, err), options, err);
 }
 
@@ -228,7 +236,8 @@ struct zdpu_model *zdpu_model_get(struct zdpu_model *model)
 
 void zdpu_model_del(struct zdpu_model *model)
 {
-	if (!model || atomic_fetch_sub(&model->references, 1) != 1)
+	if (!model || zdpu_device_is_inherited(model->device) ||
+	    atomic_fetch_sub(&model->references, 1) != 1)
 		return;
 	zdpu_plan_fini(model);
 	zdpu_arena_fini(&model->arena);
@@ -291,10 +300,12 @@ static int find_port(const struct zdpu_ports *ports, const char *what, const cha
 
 int zdpu_model_find_input(const struct zdpu_model *model, const char *name, struct zdpu_error *err)
 {
+	err = zdpu_error_or_local(err);
 	return find_port(&model->inputs, "input", name, err);
 }
 
 int zdpu_model_find_output(const struct zdpu_model *model, const char *name, struct zdpu_error *err)
 {
+	err = zdpu_error_or_local(err);
 	return find_port(&model->outputs, "output", name, err);
 }

@@ -42,4 +42,7 @@ struct zdpu_model *zdpu_model_get(struct zdpu_model *model);
 int zdpu_plan_init(struct zdpu_model *model, struct zdpu_error *err);
 void zdpu_plan_fini(struct zdpu_model *model);
 
+/* Lets go of all that running does not need, in the executable and in the copy of its @file. */
+int zdpu_model_trim(struct zdpu_model *model, struct zdpu_blob *file, struct zdpu_error *err);
+
 #endif

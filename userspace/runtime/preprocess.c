@@ -6,6 +6,7 @@
 
 #include "base/sized.h"
 #include "cpu/element.h"
+#include "runtime/quantized.h"
 
 static int read_settings(struct zdpu_preprocess *settings, const struct zdpu_preprocess *given,
 			 struct zdpu_error *err)
@@ -147,6 +148,10 @@ static void fill_table(uint8_t *table, const struct zdpu_port_info *port,
 	if (type.dtype == ZDPU_FIX8) {
 		fill_fix8_table(table, values, port->type.position,
 				settings->flags & ZDPU_PREPROCESS_TRUNCATE);
+		return;
+	}
+	if (zdpu_port_normalises(port, settings)) {
+		zdpu_port_quantize(port, values, table, ARRAY_SIZE(values));
 		return;
 	}
 	for (int pixel = 0; pixel < 256; pixel++) {

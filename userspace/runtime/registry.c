@@ -19,8 +19,10 @@ struct zdpu_registry {
 
 struct zdpu_registry *zdpu_registry_new(struct zdpu_error *err)
 {
-	struct zdpu_registry *registry = zdpu_calloc(1, sizeof(*registry), err);
+	struct zdpu_registry *registry;
 
+	err = zdpu_error_or_local(err);
+	registry = zdpu_calloc(1, sizeof(*registry), err);
 	if (registry)
 		atomic_init(&registry->references, 1);
 	return registry;
@@ -59,8 +61,10 @@ const struct zdpu_custom_op *zdpu_registry_find(const struct zdpu_registry *regi
 int zdpu_registry_add(struct zdpu_registry *registry, const struct zdpu_custom_op *op,
 		      struct zdpu_error *err)
 {
-	struct zdpu_custom_op *copy = zdpu_arena_alloc(&registry->arena, 1, sizeof(*copy), err);
+	struct zdpu_custom_op *copy;
 
+	err = zdpu_error_or_local(err);
+	copy = zdpu_arena_alloc(&registry->arena, 1, sizeof(*copy), err);
 	if (!copy || zdpu_sized_copy(copy, sizeof(*copy), op, "zdpu_custom_op", err))
 		return err->code;
 	if (!copy->type || !*copy->type)
@@ -99,6 +103,7 @@ int zdpu_registry_load_plugin(struct zdpu_registry *registry, const char *path,
 	char file[PATH_MAX];
 	void *plugin;
 
+	err = zdpu_error_or_local(err);
 	/* Given a bare name, dlopen() would search the system's folders instead of this one. */
 	snprintf(file, sizeof(file), "%s%s", strchr(path, '/') ? "" : "./", path);
 	plugin = dlopen(file, RTLD_NOW | RTLD_LOCAL);

@@ -107,8 +107,12 @@ static int init_request(struct zdpu_request *request, struct zdpu_error *err)
 
 struct zdpu_request *zdpu_request_new(struct zdpu_model *model, struct zdpu_error *err)
 {
-	struct zdpu_request *request = zdpu_calloc(1, sizeof(*request), err);
+	struct zdpu_request *request;
 
+	err = zdpu_error_or_local(err);
+	if (zdpu_device_expect_own(model->device, err))
+		return NULL;
+	request = zdpu_calloc(1, sizeof(*request), err);
 	if (!request)
 		return NULL;
 	request->model = zdpu_model_get(model);
@@ -122,12 +126,10 @@ struct zdpu_request *zdpu_request_new(struct zdpu_model *model, struct zdpu_erro
 
 void zdpu_request_del(struct zdpu_request *request)
 {
-	struct zdpu_error ignored;
-
-	if (!request)
+	if (!request || zdpu_device_is_inherited(request->model->device))
 		return;
 	if (request->submitted)
-		zdpu_request_wait(request, -1, &ignored);
+		zdpu_request_wait(request, -1, NULL);
 	zdpu_run_del(request->run);
 	for (size_t i = 0; request->steps && i < request->model->step_count; i++) {
 		const struct zdpu_run_step *step = &request->model->steps[i];
@@ -144,6 +146,8 @@ void zdpu_request_del(struct zdpu_request *request)
 
 int zdpu_request_expect_idle(const struct zdpu_request *request, struct zdpu_error *err)
 {
+	if (zdpu_device_expect_own(request->model->device, err))
+		return err->code;
 	if (request->submitted)
 		return zdpu_fail(err, -EBUSY, "the request has been submitted; wait for it first");
 	return 0;
@@ -153,6 +157,7 @@ int zdpu_request_run(struct zdpu_request *request, struct zdpu_error *err)
 {
 	int ret;
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_request_expect_idle(request, err) || zdpu_request_ports_begin(request, err))
 		return err->code;
 	ret = zdpu_run_execute(request->run, err);
@@ -164,6 +169,7 @@ int zdpu_request_submit(struct zdpu_request *request, struct zdpu_error *err)
 {
 	int ret;
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_request_expect_idle(request, err) || zdpu_request_ports_begin(request, err))
 		return err->code;
 	ret = zdpu_run_submit(request->run, err);
@@ -175,6 +181,9 @@ int zdpu_request_submit(struct zdpu_request *request, struct zdpu_error *err)
 
 int zdpu_request_wait(struct zdpu_request *request, int timeout_ms, struct zdpu_error *err)
 {
+	err = zdpu_error_or_local(err);
+	if (zdpu_device_expect_own(request->model->device, err))
+		return err->code;
 	if (!request->submitted)
 		return zdpu_fail(err, -EINVAL, "the request has not been submitted");
 	if (!zdpu_run_wait(request->run, timeout_ms))
@@ -186,7 +195,9 @@ int zdpu_request_wait(struct zdpu_request *request, int timeout_ms, struct zdpu_
 
 int zdpu_request_fd(struct zdpu_request *request, struct zdpu_error *err)
 {
-	return zdpu_run_fd(request->run, err);
+	err = zdpu_error_or_local(err);
+	return zdpu_device_expect_own(request->model->device, err) ?:
+								     zdpu_run_fd(request->run, err);
 }
 
 static struct zdpu_value *port_value(struct zdpu_request *request,
@@ -206,8 +217,9 @@ int zdpu_request_run_part(struct zdpu_request *request, unsigned int index,
 	size_t input_count, count;
 	int ret;
 
+	err = zdpu_error_or_local(err);
 	if (zdpu_request_expect_idle(request, err))
-		return -EBUSY;
+		return err->code;
 	if (index >= request->model->info.part_count)
 		return zdpu_fail(err, -EINVAL, "there is no part %u: the model has %u", index,
 				 request->model->info.part_count);

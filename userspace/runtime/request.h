@@ -46,7 +46,7 @@ struct zdpu_request {
 	void *observer_context;
 };
 
-/* Fails with -EBUSY between a submit and its wait. */
+/* Fails with -EBUSY between a submit and its wait, and with -ECHILD after fork(). */
 int zdpu_request_expect_idle(const struct zdpu_request *request, struct zdpu_error *err);
 
 /* These set up the ports once every value has a home, and give up what is bound to them. */

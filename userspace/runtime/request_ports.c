@@ -170,7 +170,8 @@ static void *select_input(struct zdpu_request *request, size_t index, const void
 
 void *zdpu_request_input(struct zdpu_request *request, unsigned int index)
 {
-	if (index >= request->model->inputs.count || request->submitted)
+	if (index >= request->model->inputs.count || request->submitted ||
+	    zdpu_device_is_inherited(request->model->device))
 		return NULL;
 	return select_input(request, index, NULL);
 }
@@ -185,11 +186,13 @@ const void *zdpu_request_output(const struct zdpu_request *request, unsigned int
 int zdpu_request_set_input(struct zdpu_request *request, unsigned int index, enum zdpu_dtype dtype,
 			   const void *data, size_t bytes, struct zdpu_error *err)
 {
-	const struct zdpu_port_info *info = find_port(request, &request->model->inputs, index, err);
+	const struct zdpu_port_info *info;
 	const struct zdpu_array *type;
 	struct zdpu_linear fix;
 	size_t count;
 
+	err = zdpu_error_or_local(err);
+	info = find_port(request, &request->model->inputs, index, err);
 	if (!info)
 		return err->code;
 	type = &info->type;
@@ -327,8 +330,10 @@ static int expect_buffer(const struct zdpu_port_info *info, const void *data, si
 int zdpu_request_bind_input(struct zdpu_request *request, unsigned int index, const void *data,
 			    size_t bytes, struct zdpu_error *err)
 {
-	const struct zdpu_port_info *info = find_port(request, &request->model->inputs, index, err);
+	const struct zdpu_port_info *info;
 
+	err = zdpu_error_or_local(err);
+	info = find_port(request, &request->model->inputs, index, err);
 	if (!info || expect_buffer(info, data, bytes, err))
 		return err->code;
 	select_input(request, index, data);
@@ -338,10 +343,11 @@ int zdpu_request_bind_input(struct zdpu_request *request, unsigned int index, co
 int zdpu_request_bind_output(struct zdpu_request *request, unsigned int index, void *data,
 			     size_t bytes, struct zdpu_error *err)
 {
-	const struct zdpu_port_info *info =
-		find_port(request, &request->model->outputs, index, err);
+	const struct zdpu_port_info *info;
 	const struct zdpu_tensor *tensor;
 
+	err = zdpu_error_or_local(err);
+	info = find_port(request, &request->model->outputs, index, err);
 	if (!info || expect_buffer(info, data, bytes, err))
 		return err->code;
 	request->outputs[index].bound = (struct zdpu_memory){ data, info->type.bytes };
@@ -400,6 +406,7 @@ int zdpu_request_bind_dmabuf(struct zdpu_request *request, unsigned int index, i
 	struct zdpu_value *value;
 	int in_place;
 
+	err = zdpu_error_or_local(err);
 	if (!find_port(request, &request->model->inputs, index, err) ||
 	    zdpu_dmabuf_open(&dmabuf, fd, err))
 		return err->code;

@@ -59,5 +59,7 @@ extern const struct zdpu_step_ops zdpu_cpu_step_ops, zdpu_dpu_step_ops;
  */
 bool zdpu_dpu_step_margins(const struct zdpu_run_step *step, size_t input, size_t *headroom,
 			   size_t *tailroom);
+/* Whether a step reads the constants of @region where the executable has them. */
+bool zdpu_dpu_step_reads_in_place(const struct zdpu_run_step *step, int region);
 
 #endif

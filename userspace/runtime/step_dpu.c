@@ -165,6 +165,14 @@ bool zdpu_dpu_step_margins(const struct zdpu_run_step *step, size_t input, size_
 	       margins(dpu, &dpu->program->inputs.items[input], false, headroom, tailroom);
 }
 
+bool zdpu_dpu_step_reads_in_place(const struct zdpu_run_step *step, int region)
+{
+	const struct dpu_step *dpu = step->prepared;
+
+	return step->ops == &zdpu_dpu_step_ops &&
+	       dpu->regions[region].constants == &dpu->regions[region].mapped;
+}
+
 static char *place_of(const struct dpu_instance *instance, const struct zdpu_binding *binding)
 {
 	return (char *)instance->memories[binding->region]->data + binding->offset;

@@ -43,8 +43,10 @@ static void describe(struct dpu *dpu, const char *path)
 
 struct zdpu_dpu_list *zdpu_dpu_list_new(struct zdpu_error *err)
 {
-	struct zdpu_dpu_list *list = zdpu_calloc(1, sizeof(*list), err);
+	struct zdpu_dpu_list *list;
 
+	err = zdpu_error_or_local(err);
+	list = zdpu_calloc(1, sizeof(*list), err);
 	if (!list)
 		return NULL;
 	if (!zdpu_drm_find(&list->nodes, err))

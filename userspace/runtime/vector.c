@@ -76,7 +76,8 @@ static int run_file(struct zdpu_device *device, const struct zdpu_blob *file,
 
 	if (device->info.kind == ZDPU_DEVICE_REFERENCE)
 		return zdpu_fail(err, -ENOTSUP, "the reference interpreter runs no instructions");
-	if (zdpu_vector_parse(&vector, file->data, file->size, err) ||
+	if (zdpu_device_expect_own(device, err) ||
+	    zdpu_vector_parse(&vector, file->data, file->size, err) ||
 	    zdpu_device_target(device, vector.target.fingerprint, false, &target, err))
 		return err->code;
 	/* Directly, since junk in the banks makes a sharper test than a new job's zeroes. */
@@ -87,9 +88,11 @@ static int run_file(struct zdpu_device *device, const struct zdpu_blob *file,
 
 int zdpu_device_run_vector(struct zdpu_device *device, const char *path, struct zdpu_error *err)
 {
-	struct zdpu_blob *file = zdpu_blob_map(path, err);
+	struct zdpu_blob *file;
 	int ret;
 
+	err = zdpu_error_or_local(err);
+	file = zdpu_blob_map(path, err);
 	if (!file)
 		return err->code;
 	ret = run_file(device, file, err);

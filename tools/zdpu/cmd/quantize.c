@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <unistd.h>
+
 #include <zdpu/accuracy.h>
 
 #include "cmd/commands.h"
@@ -47,6 +49,23 @@ static char *spec_path(const char *output)
 	size_t stem = strlen(output) - (has_suffix(output, ".onnx") ? strlen(".onnx") : 0);
 
 	return xprintf("%.*s.spec.json", (int)stem, output);
+}
+
+/* The user did not name this file, so it is replaced only if an earlier search left it so. */
+static int check_spec_path(const struct options *options, struct zdpu_error *err)
+{
+	char *path = spec_path(options->output);
+	struct zdpu_spec *old = zdpu_spec_load(path, NULL);
+	int ret = output_spares_inputs(path, options, err);
+
+	if (!ret && !access(path, F_OK) && !(old && zdpu_spec_is_fitted(old)))
+		ret = fail(
+			err, -EEXIST,
+			"--max-drop would replace %s, which was written or edited by other means; move it, or choose another output",
+			path);
+	zdpu_spec_del(old);
+	free(path);
+	return ret;
 }
 
 static void print_result(const struct zdpu_qdq *qdq, const char *path)
@@ -111,6 +130,8 @@ static int quantize_main(const struct options *options, struct zdpu_error *err)
 	    !(given(options, OPT(MAX_DROP)) && given(options, OPT(CALIB))))
 		return fail(err, WRONG_CALL,
 			    "--labels is for --max-drop, which needs labelled --calib samples");
+	if (given(options, OPT(MAX_DROP)) && check_spec_path(options, err))
+		return err->code;
 	ret = quantize(&job, err);
 	job_fini(&job);
 	return ret;

@@ -6,9 +6,6 @@
 
 #include "formats/xmodel/xmodel.h"
 
-/* Real files have three levels: root, device and layer. */
-#define MAX_DEPTH 8
-
 #define WIRE_TAG(field) ((field) << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
 #define FIELD_NAME 1
 #define FIELD_OP_TYPE 2
@@ -222,8 +219,8 @@ static void watched_free(void *exhausted, void *memory)
 	free(memory);
 }
 
-static void *unpack(const ProtobufCMessageDescriptor *descriptor, const void *data, size_t size,
-		    struct zdpu_error *err)
+void *zdpu_xmodel_unpack(const ProtobufCMessageDescriptor *descriptor, const void *data,
+			 size_t size, struct zdpu_error *err)
 {
 	bool exhausted = false;
 	ProtobufCAllocator allocator = { watched_malloc, watched_free, &exhausted };
@@ -278,9 +275,9 @@ static int claim_ops(struct zdpu_xfile *file, struct zdpu_xsubgraph *owner,
 {
 	int ret = 0;
 
-	if (depth > MAX_DEPTH)
+	if (depth > ZDPU_XMODEL_MAX_DEPTH)
 		return zdpu_fail(err, -E2BIG, "subgraphs nest deeper than the limit of %d",
-				 MAX_DEPTH);
+				 ZDPU_XMODEL_MAX_DEPTH);
 	for (size_t i = 0; i < tree->n_ops; i++) {
 		struct zdpu_xop *op = zdpu_xfile_find(file, tree->ops[i]);
 
@@ -292,8 +289,8 @@ static int claim_ops(struct zdpu_xfile *file, struct zdpu_xsubgraph *owner,
 	}
 	for (size_t i = 0; !ret && i < tree->n_children; i++) {
 		Zdpu__Xmodel__Subgraph *child =
-			unpack(&zdpu__xmodel__subgraph__descriptor, tree->children[i].data,
-			       tree->children[i].len, err);
+			zdpu_xmodel_unpack(&zdpu__xmodel__subgraph__descriptor,
+					   tree->children[i].data, tree->children[i].len, err);
 
 		if (!child)
 			return err->code;
@@ -308,7 +305,8 @@ static int read_subgraph(struct zdpu_xfile *file, struct zdpu_xsubgraph *subgrap
 {
 	const char *device;
 
-	subgraph->message = unpack(&zdpu__xmodel__subgraph__descriptor, bytes.data, bytes.len, err);
+	subgraph->message =
+		zdpu_xmodel_unpack(&zdpu__xmodel__subgraph__descriptor, bytes.data, bytes.len, err);
 	if (!subgraph->message)
 		return err->code;
 	subgraph->attrs = ATTRS_OF(subgraph->message);
@@ -392,7 +390,8 @@ int zdpu_xfile_parse(struct zdpu_xfile *file, const struct zdpu_blob *bytes, boo
 {
 	if (bytes->size > INT_MAX)
 		return zdpu_fail(err, -EFBIG, "the .xmodel is larger than the format's 2 GiB");
-	file->message = unpack(&zdpu__xmodel__graph__descriptor, bytes->data, bytes->size, err);
+	file->message =
+		zdpu_xmodel_unpack(&zdpu__xmodel__graph__descriptor, bytes->data, bytes->size, err);
 	if (!file->message)
 		return err->code;
 	if (!file->message->root)

@@ -89,4 +89,11 @@ int zdpu_xattr_item(struct zdpu_xattrs attrs, const char *name, size_t index, in
 const char *zdpu_xattr_text(struct zdpu_xattrs attrs, const char *name);
 ProtobufCBinaryData zdpu_xattr_bytes(struct zdpu_xattrs attrs, const char *name);
 
+/* Of subgraphs. Real files have three levels: root, device and layer. */
+#define ZDPU_XMODEL_MAX_DEPTH 8
+
+/* A message for protobuf_c_message_free_unpacked(), with the default allocator. */
+void *zdpu_xmodel_unpack(const ProtobufCMessageDescriptor *descriptor, const void *data,
+			 size_t size, struct zdpu_error *err);
+
 #endif

@@ -25,6 +25,9 @@ enum zdpu_xmodel_kind zdpu_xmodel_kind(const struct zdpu_blob *file);
 struct zdpu_executable *zdpu_xmodel_read(struct zdpu_blob *file, struct zdpu_error *err);
 struct zdpu_graph *zdpu_xmodel_recover(struct zdpu_blob *file, struct zdpu_error *err);
 
+/* For zdpu_xmodel_describe(). */
+char *zdpu_xmodel_to_json(const void *data, size_t size, struct zdpu_error *err);
+
 /* A quantized file: a float graph with FAKE_QUANT nodes. */
 struct zdpu_graph *zdpu_xmodel_import(struct zdpu_blob *file, struct zdpu_error *err);
 

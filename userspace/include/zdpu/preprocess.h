@@ -138,8 +138,9 @@ ZDPU_API int zdpu_picture_fit(const struct zdpu_picture *frame, const struct zdp
  * Fills the data of @input from a frame for each item of its batch, one under the other, in rows
  * @stride bytes apart, or dense if that is 0. It allocates nothing.
  *
- * Float and ZDPU_FIX8 inputs get normalised values. An integer input has a scale of its own
- * inside the model, and gets the pixels themselves: less 128 if it is ZDPU_INT8.
+ * Float and ZDPU_FIX8 inputs get normalised values. An integer input gets the pixels themselves,
+ * less 128 if it is ZDPU_INT8. Only the calls on a request know a port's scale and zero point, and
+ * take normalised values through those.
  */
 ZDPU_API int zdpu_pixels_convert(const struct zdpu_array *input, const uint8_t *pixels,
 				 size_t bytes, size_t stride,

@@ -102,6 +102,11 @@ ZDPU_API int zdpu_spec_add(struct zdpu_spec *spec, const struct zdpu_spec_entry 
 			   struct zdpu_error *err);
 /* Writes the JSON form, whole or not at all. */
 ZDPU_API int zdpu_spec_save(const struct zdpu_spec *spec, const char *path, struct zdpu_error *err);
+/*
+ * 1 if zdpu_network_fit_spec() found it and nobody has edited it since, which a checksum in its
+ * file shows. Such a file can be replaced without losing anyone's work.
+ */
+ZDPU_API int zdpu_spec_is_fitted(const struct zdpu_spec *spec);
 ZDPU_API void zdpu_spec_del(struct zdpu_spec *spec);
 
 enum zdpu_quantize_flags {
@@ -111,6 +116,18 @@ enum zdpu_quantize_flags {
 	ZDPU_QUANTIZE_NO_EQUALISE = 1 << 1,
 	ZDPU_QUANTIZE_NO_BIAS_CORRECTION = 1 << 2,
 };
+
+/*
+ * What the instructions can express, for quantization-aware training
+ */
+
+/*
+ * Moves @positions, which are those of the inputs of one @op and then of its result, as little as
+ * the quantizer would to make them fit. @op is a name in the text form of the IR, such as "conv"
+ * (input, weights and perhaps a bias), "add" or "hard_sigmoid". Returns 1 if any moved, else 0.
+ */
+ZDPU_API int zdpu_positions_fit(const char *op, int *positions, size_t count,
+				struct zdpu_error *err);
 
 #ifdef __cplusplus
 }

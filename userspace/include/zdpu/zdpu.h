@@ -3,9 +3,11 @@
  * libzdpu: runs compiled models on a DPUCZDX8G or on its emulator. See Documentation/c-api.md.
  *
  * A call that can fail takes a struct zdpu_error last, and returns a negative errno or NULL.
+ * The error may be NULL.
  * Devices and models may be shared between threads; a request is for one thread at a time.
  * Objects keep alive what they were made from, so they can be released in any order, and every
- * release function accepts NULL.
+ * release function accepts NULL. After fork(), a child opens its own devices: calls on inherited
+ * objects fail with -ECHILD, and releasing them does nothing.
  *
  * Structures grow only at the end. One that the caller fills in begins with its own size, and has
  * zero as the default of every other member; NULL stands for all defaults. One that the library
@@ -209,7 +211,7 @@ struct zdpu_part_info {
 };
 
 /*
- * Maps a .zdpu or a compiled .xmodel, which must not be modified while the model lives. Fails
+ * Reads a .zdpu or a compiled .xmodel. The model does not depend on the file afterwards. Fails
  * with ZDPU_ERROR_MISMATCH, and the difference in words, if it is not for this device, and with
  * -ENOEXEC if it is not a compiled model at all.
  */
