@@ -7,8 +7,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
+import zdpu
 from support import BUILD, ROOT, python_env
-from zdpu import _c
+from zdpu import _c, _positions
 
 
 def test_structures_and_constants_are_those_of_the_headers():
@@ -56,3 +58,13 @@ def test_libzdpu_alone_runs_a_model(command, tmp_path, model, data):
     )
     assert "zdpu.Error: cannot load libzdpu-compiler" in result.stderr
     assert (np.load(tmp_path / "y.npy") == model.run(data)["map"]).all()
+
+
+def test_training_gets_the_limits_on_positions():
+    """The expected positions are those of Documentation/hardware/isa.md, section 11.1."""
+    at = {"x": 2, "w": 3, "b": 9, "y": 8, "far": 20, "sum": 7, "gate": 5}
+    nodes = [("sub", ["y", "far", "sum"]), ("conv", ["x", "w", "b", "y"])]
+    _positions.fit(at, [*nodes, ("hard_sigmoid", ["sum", "gate"])])
+    assert at == {"x": 2, "w": 3, "b": 5, "y": 5, "far": 11, "sum": 7, "gate": 7}
+    with pytest.raises(zdpu.Error, match="cannot have 2 positions"):
+        _positions.fit(at, [("add", ["x", "y"])])

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """vart and xir, on AMD's files."""
 
+import struct
 import subprocess
 import sys
 
@@ -49,6 +50,57 @@ def test_walking_a_graph():
     assert "softmax" in [op.get_type() for op in cpu.toposort()]
 
 
+def test_finding_ops_and_subgraphs():
+    graph = xir.Graph.deserialize(shared(MNIST))
+    root = graph.get_root_subgraph()
+    user, dpu, cpu = root.toposort_child_subgraph()
+    conv = next(op for op in graph.toposort() if op.get_type() == "conv2d-fix")
+    weights, leaf = conv.get_input_op("weights"), graph.get_leaf_subgraph(conv)
+    assert weights.get_type() == "const-fix" and weights in graph.get_head_ops()
+    assert conv.get_input_tensors_by_name("weights") == [conv.get_input_tensor("weights", 0)]
+    assert (conv.get_input_num(), conv.get_input_num("bias"), conv.get_graph()) == (3, 1, graph)
+    assert conv.get_attr("kernel") == conv.get_input_tensor("weights").dims[1:3]
+    assert leaf.is_leaf and leaf.root is root and dpu.is_child(leaf) and not root.is_child(leaf)
+    assert root.find_child_subgraph_by_op(conv) is dpu and root.get_children_num() == 3
+    assert dpu.find_child_subgraph_by_op_name(conv.get_name()) is leaf
+    assert dpu.has_op(conv) and dpu.has_op(name=conv.get_name()) and not user.has_op(conv)
+    assert graph.get_tensor_producer(conv.get_output_tensor()) is conv
+    assert cpu.get_tensor_producer(conv.get_output_tensor()) is None
+    assert [op.get_output_tensor() for op in graph.get_tail_ops()] == cpu.get_output_tensors()
+
+
+def field(number, *parts):
+    """A length-delimited field of Protocol Buffers, of under 128 bytes."""
+    key, data = number << 3 | 2, b"".join(parts)
+    return bytes([key] if key < 128 else [key & 127 | 128, key >> 7]) + bytes([len(data)]) + data
+
+
+@pytest.mark.parametrize(
+    "encoded, value",
+    [
+        (b"\x20\x00", False),
+        (b"\x28" + b"\xff" * 9 + b"\x01", -1),
+        (b"\x40" + b"\xff" * 9 + b"\x01", 2**64 - 1),
+        (b"\x4d" + struct.pack("<f", 2), 2.0),
+        (b"\x4d" + struct.pack("<f", 0.1), float(np.float32(0.1))),
+        (b"\x51" + struct.pack("<d", -np.inf), -np.inf),
+        (field(11, b'"\n\xff'), '"\n\udcff'),
+        (field(12), b""),
+        (field(13, field(1, b"\x01\x00")), [True, False]),
+        (field(19, field(1, struct.pack("<2d", 1, 0.3))), [1.0, 0.3]),
+        (field(20, field(1, b"a"), field(1, b"b")), ["a", "b"]),
+        (field(21, field(1, field(1, b"\0a")), field(1, field(1, b"b"))), [b"\0a", b"b"]),
+        (field(22, field(1, field(1, b"zero"))), {"zero": 0}),
+        (field(28, field(1, field(1, b"k"), field(2, field(1, b"\x03\x04")))), {"k": [3, 4]}),
+        (field(32, field(1, field(1, b"k"), field(2, field(1, b"v")))), {"k": ["v"]}),
+    ],
+)
+def test_attributes_of_every_form(encoded, value):
+    op = field(5, field(1, b"x"), field(2, b"data"), field(5, field(1, b"x")))
+    graph = xir.Graph(op + field(10) + field(11, field(1, b"a"), field(2, encoded)))
+    assert repr(graph.get_attrs()) == repr({"a": value})
+
+
 @pytest.mark.parametrize("name", shared_names("xmodel/*_b4096.xmodel", "xmodel/*_v30.xmodel"))
 def test_runners_agree_with_the_file(name):
     for subgraph in dpu_subgraphs(shared(name)):
@@ -72,7 +124,7 @@ def test_each_subgraph_gives_what_the_command_does(command):
         np.testing.assert_array_equal(execute(runner, [x]), list(expected.values()))
 
 
-def test_floats_are_truncated_and_do_not_saturate(tmp_path):
+def test_floats_are_truncated_and_saturate(tmp_path):
     net = Net()
 
     def whole(x):
@@ -85,7 +137,20 @@ def test_floats_are_truncated_and_do_not_saturate(tmp_path):
     runner = vart.Runner.create_runner(dpu_subgraphs(tmp_path / "net.xmodel")[0], "run")
     assert runner.get_input_tensors()[0].get_attr("fix_point") == 0
     (y,) = execute(runner, [np.float32([0.9, -0.9, 2.5, -2.5, 127.9, 130])], np.float32)
-    assert y.ravel().tolist() == [0, 0, 2, -2, 127, -126]
+    assert y.ravel().tolist() == [0, 0, 2, -2, 127, 127]
+    (y,) = execute(runner, [np.float32([-130, 1e30, -np.inf, np.nan, 256, -128])])
+    assert y.ravel().tolist() == [-128, 127, -128, 0, 127, -128]
+
+
+def test_a_dynamic_array_may_end_within_a_batch(tmp_path):
+    net = Net()
+    path = net.save(tmp_path / "net.onnx", net.node("Neg", net.input("x", [4, 3])))
+    runner = vart.Runner._for_zdpu_file(bytes(zdpu.compile(path, device="float")))
+    x, y = np.arange(18, dtype="f").reshape(6, 3), np.empty((6, 3), "f")
+    runner.wait(runner.execute_async([x], [y], enable_dynamic_array=True))
+    np.testing.assert_array_equal(y, -x)
+    with pytest.raises(zdpu.Error, match="shape"):
+        runner.execute_async([x], [y])
 
 
 def test_jobs_batches_and_buffers():
@@ -105,6 +170,10 @@ def test_jobs_batches_and_buffers():
 
     runner = vitis_ai_library.GraphRunner.create_graph_runner(subgraph.get_graph())
     inputs, outputs = runner.get_inputs(), runner.get_outputs()
+    for first, again in zip(
+        inputs + outputs, runner.get_inputs() + runner.get_outputs(), strict=True
+    ):
+        assert not np.shares_memory(first, again)
     np.asarray(inputs[0])[0] = images[0] * 2 ** inputs[0].get_tensor().get_attr("fix_point")
     runner.wait(runner.execute_async(inputs, outputs))
     softmax = np.exp(scores[0]) / np.exp(scores[0]).sum()
@@ -136,6 +205,7 @@ def test_refusals(tmp_path):
     for inputs, message in [
         ([np.zeros(783, np.int8)], "shape"),
         ([np.zeros(784, np.int32)], "int8 or float32"),
+        ([np.zeros(784, np.uint8)], "int8 or float32"),
         ([np.zeros(2 * 784, np.int8)], "different numbers"),
         ([], "a buffer for each"),
     ]:

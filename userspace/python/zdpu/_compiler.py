@@ -15,10 +15,11 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from . import _c
+from . import _c, _files
 from ._error import Error
+from ._files import StrPath
 from ._job import Job, flags
-from ._model import Model, StrPath, open_device
+from ._model import Model, open_device
 from ._pictures import Preprocess, choose
 from ._port import ports
 from ._report import Report
@@ -63,6 +64,7 @@ class Quantized:
         info = _c.qdq_info(qdq)[0]
         self._data = ctypes.string_at(info.data, info.bytes)
         self._preprocess, self._registry = job.preprocess, job.registry
+        self._made_from = job.files
         self.notes = _notes(_c.qdq_note, qdq)
 
     def __bytes__(self) -> bytes:
@@ -70,7 +72,7 @@ class Quantized:
 
     def save(self, path: StrPath) -> None:
         """Writes the ONNX file, whole or not at all."""
-        _c.write_file(_c.encode(path), self._data, len(self._data))
+        _files.write(path, self._data, self._made_from)
 
 
 def _labels(job: Job, given: Labels | None) -> Any:
@@ -94,6 +96,7 @@ def _fit_spec(job: Job, max_drop: float, labels: Labels | None) -> tuple[Any, di
         path = Path(folder, "spec.json")
         _c.spec_save(job.spec, os.fsencode(path))
         spec = json.loads(path.read_bytes())
+    del spec["checksum"]
     return spec, {key: getattr(accuracy, key) for key in ("source", "before", "after")}
 
 
@@ -173,7 +176,7 @@ def compile(
     compiled = Model.__new__(Model)
     compiled._prepare(ctypes.string_at(address, size.value), device, threads, job.registry)
     compiled._fingerprint = _c.build_fingerprint(build)
-    compiled._settings = job.settings
+    compiled._settings, compiled._made_from = job.settings, job.files
     compiled.notes = _notes(_c.build_note, build)
     return compiled
 

@@ -5,7 +5,7 @@ from errno import EINVAL
 
 
 class Error(Exception):
-    """A refused input or a failed job. `errno` is the kind, as a constant of the errno module."""
+    """A refused input or a failed run. `errno` is the kind, as a constant of the errno module."""
 
     def __init__(self, message: str, errno: int = EINVAL) -> None:
         super().__init__(message)

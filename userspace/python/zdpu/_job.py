@@ -80,6 +80,10 @@ class Job:
         # The exporter may look at it first, and the library reads it many times.
         calibration = list(calibration) if isinstance(calibration, Iterator) else calibration
 
+        given: tuple[Any, ...] = (model, get("spec"), get("labels"), get("target"))
+        #: What was read, which saving the result must not replace.
+        self.files = [Path(item).absolute() for item in given if _samples.is_path(item)]
+        self.files += getattr(model, "_made_from", ())
         inherited = None if get("plugins") else getattr(model, "_registry", None)
         self.registry: _c.Handle = (
             inherited if isinstance(inherited, _c.Handle) else open_registry(get("plugins", ()))
@@ -162,6 +166,7 @@ class Job:
         names = [port.name for port in ports(_c.network_input, self.network)]
         handle = _c.samples_for_network(self.network, _samples.options())
         samples = Samples(handle, names, columns_of(data, names), self.settings)
+        self.files += samples.paths
         samples.warn()
         return samples
 

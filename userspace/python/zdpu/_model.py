@@ -16,13 +16,12 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _c, _samples
+from . import _c, _files, _samples
 from ._error import Error
+from ._files import Snapshot, StrPath
 from ._pictures import Preprocess
 from ._port import Port, ports
 from ._samples import Samples, in_order, is_path
-
-StrPath = str | os.PathLike[str]
 
 MAGIC = b"\x89ZDP"
 _WAIT_SLICE_S = 0.1
@@ -49,6 +48,11 @@ def open_device(name: StrPath, threads: int | None) -> _c.Handle:
         device = _c.device_open(_c.encode(name), _c.DeviceOptions(threads=thread_count(threads)))
         _devices[key] = device
     return device
+
+
+def forget_devices() -> None:
+    """Later models open their device afresh, as they must once a DPU has come or gone."""
+    _devices.clear()
 
 
 def open_registry(plugins: Iterable[StrPath]) -> _c.Handle:
@@ -182,7 +186,7 @@ class Request:
     def __init__(self, call: _Call) -> None:
         if call.samples.runs != 1:
             raise Error(f"submit() takes one batch, but the data fill {call.samples.runs}")
-        self._lock = threading.Lock()
+        self._lock, self._process = threading.Lock(), os.getpid()
         self._result: Outputs | Exception | None = None
         request = call.model.take()
         call.bind(request, 0)
@@ -190,6 +194,10 @@ class Request:
         self._running: tuple[_Call, _c.Handle] | None = call, request
 
     def _poll(self, timeout: float) -> bool:
+        if self._running and self._process != os.getpid():
+            raise Error(
+                "the request was submitted before fork(), and is the parent's", errno.ECHILD
+            )
         if not self._lock.acquire(timeout=timeout):
             return self._running is None
         try:
@@ -256,6 +264,10 @@ class Model:
     notes: tuple[str, ...] = ()
     # What compile() was given, by input. The file has it too, but not for how many channels.
     _settings: Mapping[int, Preprocess] = {}
+    # The files that compile() read.
+    _made_from: Sequence[Path] = ()
+    _source: bytes | Snapshot
+    _loaded: Loaded | None
 
     def __init__(
         self,
@@ -267,31 +279,50 @@ class Model:
     ) -> None:
         if not is_path(file) and not isinstance(file, bytes | bytearray | memoryview):
             raise TypeError(f"Model takes a path or bytes; zdpu.compile() takes {type(file)}")
-        source = Path(file).absolute() if isinstance(file, str | os.PathLike) else bytes(file)
-        self._prepare(source, device, threads, open_registry(plugins))
+        self._prepare(b"", device, threads, open_registry(plugins))
+        if isinstance(file, str | os.PathLike):
+            before = _files.identity(file)
+            self._loaded = self._open(Path(file))
+            self._source = Snapshot(Path(file))
+            if _files.identity(file) != before:
+                raise Error(f"{file}: the file changed while it was loaded; try again", errno.EBUSY)
+        else:
+            self._source = bytes(file)
         handle = self._load().handle
         self._fingerprint: int = _c.model_info(handle)[0].fingerprint
 
     def _prepare(
-        self, source: Path | bytes, device: StrPath, threads: int | None, registry: _c.Handle
+        self, source: bytes, device: StrPath, threads: int | None, registry: _c.Handle
     ) -> None:
-        self._source, self._registry = source, registry
-        self._device, self._threads = device, threads
-        self._loaded: Loaded | None = None
-        self._lock = threading.Lock()
+        self._source = source
+        self._device, self._threads, self._registry = device, threads, registry
+        self._forget()
+
+    def _forget(self) -> None:
+        self._loaded = None
+        self._lock, self._process = threading.Lock(), os.getpid()
+
+    def _open(self, source: Path | bytes) -> Loaded:
+        try:
+            loaded = Loaded(source, open_device(self._device, self._threads), self._registry)
+        except Error as error:
+            if error.errno not in (errno.ENOEXEC, -_c.ERROR_MISMATCH):
+                raise
+            message = f"{error}; zdpu.compile() makes a model for this device"
+            raise Error(message, error.errno) from None
+        loaded.preprocess = self._settings
+        return loaded
+
+    def _own_lock(self) -> threading.Lock:
+        """A child of fork() loads the model again, and may have inherited the lock as held."""
+        if self._process != os.getpid():
+            self._forget()
+        return self._lock
 
     def _load(self) -> Loaded:
-        with self._lock:
+        with self._own_lock():
             if self._loaded is None:
-                device = open_device(self._device, self._threads)
-                try:
-                    self._loaded = Loaded(self._source, device, self._registry)
-                except Error as error:
-                    if error.errno not in (errno.ENOEXEC, -_c.ERROR_MISMATCH):
-                        raise
-                    message = f"{error}; zdpu.compile() makes a model for this device"
-                    raise Error(message, error.errno) from None
-                self._loaded.preprocess = self._settings
+                self._loaded = self._open(bytes(self))
             return self._loaded
 
     @property
@@ -341,19 +372,19 @@ class Model:
         return Request(_Call(self._load(), inputs, out))
 
     def __bytes__(self) -> bytes:
-        return self._source if isinstance(self._source, bytes) else self._source.read_bytes()
+        return bytes(self._source)
 
     def save(self, path: StrPath) -> None:
-        """Writes the compiled file, whole or not at all."""
+        """Writes the file as it was loaded or compiled, whole or not at all."""
         data = bytes(self)
         own, asked = "zdpu" if data.startswith(MAGIC) else "xmodel", Path(path).suffix[1:]
         if asked in ("zdpu", "xmodel") and asked != own:
             raise Error(f"{path}: this is a .{own}; use zdpu.compile(model, format={asked!r})")
-        _c.write_file(_c.encode(path), data, len(data))
+        _files.write(path, data, self._made_from)
 
     def close(self) -> None:
         """Gives back the device's memory once running requests end. A later use loads it again."""
-        with self._lock:
+        with self._own_lock():
             self._loaded = None
 
     def __enter__(self) -> "Model":

@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -159,6 +160,7 @@ class Samples:
         #: Those that the library points into.
         self.arrays: list[NDArray[Any]] = []
         handle.keeps = self.arrays
+        self.paths: list[Path] = []
         for index, settings in preprocess.items():
             stored = _c.samples_input(handle, index)[0].port[0].preprocess
             _c.samples_set_preprocess(handle, index, settings._to_c(stored), settings._channels())
@@ -183,6 +185,7 @@ class Samples:
             _c.samples_add_picture(self.handle, index, piece._for_input(port))
         else:
             _c.samples_add_path(self.handle, index, _c.encode(piece))
+            self.paths.append(Path(piece).absolute())
 
     def _add_array(self, index: int, given: NDArray[Any]) -> None:
         array, description = dense(given)

@@ -2,8 +2,10 @@
 """The runners of Vitis AI's `vart`, on a DPU if there is one and otherwise on the emulator."""
 
 import ctypes
+import errno
 import itertools
 import math
+import os
 import threading
 import warnings
 import weakref
@@ -20,7 +22,7 @@ from .._error import Error
 from .._model import Loaded, open_device, open_registry
 from .._pictures import choose
 from .._port import Port, ports
-from .xir import Graph, Subgraph, Tensor
+from .xir import Subgraph, Tensor
 
 __all__ = ["Runner", "RunnerExt", "TensorBuffer"]
 
@@ -33,21 +35,30 @@ else:
 _R = TypeVar("_R", bound="Runner")
 
 _DEVICES = {"": "auto", "run": "auto", "sim": "emu", "ref": "ref"}
-# The runners of a graph share its code and weights.
-_models: "weakref.WeakValueDictionary[tuple[Graph, str], Loaded]" = weakref.WeakValueDictionary()
-_models_lock = threading.Lock()
+# The runners of a file share its code and weights.
+_models: "weakref.WeakValueDictionary[tuple[bytes, str], Loaded]"
+_models_lock: threading.Lock
 
 
-def _load(graph: Graph, name: str) -> Loaded:
+def _forget_models() -> None:
+    global _models, _models_lock
+    _models, _models_lock = weakref.WeakValueDictionary(), threading.Lock()
+
+
+_forget_models()
+os.register_at_fork(after_in_child=_forget_models)
+
+
+def _load(data: bytes, name: str) -> Loaded:
     # Scripts do the work of custom operators themselves, between the DPU's subgraphs.
     device, registry, flags = open_device(name, None), open_registry(()), _c.MODEL_ALLOW_UNKNOWN_OPS
     try:
-        return Loaded(graph._data, device, registry, flags)
+        return Loaded(data, device, registry, flags)
     except Error as error:
         if error.errno != -_c.ERROR_MISMATCH:
             raise
-        warnings.warn(f"{error}; compiling the model again", stacklevel=4)
-    return Loaded(bytes(compile(graph._data, device=name)), device, registry, flags)
+        warnings.warn(f"{error}; compiling the model again", stacklevel=5)
+    return Loaded(bytes(compile(data, device=name)), device, registry, flags)
 
 
 def _find_part(model: Loaded, subgraph: Subgraph) -> int:
@@ -61,38 +72,34 @@ def _find_part(model: Loaded, subgraph: Subgraph) -> int:
     )
 
 
-def _checked(port: Port, buffer: Any) -> NDArray[Any]:
-    """A script's buffer as an array, if it holds whole runs in a type that will do."""
-    array = np.asarray(buffer)
-    fixed = port.position is not None and (array.dtype.kind == "f" or array.dtype == np.uint8)
-    if array.dtype != port.dtype and not fixed:
+def _run_count(port: Port, array: NDArray[Any], dynamic: bool) -> int:
+    """How many runs a script's buffer is for, if its type and size will do."""
+    takes_reals = port.position is not None or port.dtype.kind == "f"
+    if array.dtype != port.dtype and not (takes_reals and array.dtype.kind == "f"):
         types = "int8 or float32" if port.position is not None else port.dtype
         raise Error(f"the buffer for {port.name!r} must be {types}, not {array.dtype}")
-    if not array.size or array.size % math.prod(port.shape):
+    if not array.size or array.size % math.prod(port.shape[dynamic:]):
         raise Error(f"the buffer for {port.name!r} must have shape {port.shape}, not {array.shape}")
-    return array
+    return -(-array.size // math.prod(port.shape))
 
 
-def _by_name(given: Sequence[Port]) -> list[Port]:
-    return sorted(given, key=lambda port: _c.encode(port.name))
-
-
-def _buffers(wanted: Sequence[Port], buffers: Any) -> list[NDArray[Any]]:
-    """From the order of the names, which scripts use, to that of the ports."""
-    buffers = [buffers] if isinstance(buffers, np.ndarray) and len(wanted) == 1 else list(buffers)
-    if len(buffers) != len(wanted):
-        names = [port.name for port in _by_name(wanted)]
+def _buffers(listed: Sequence[Port], buffers: Any) -> dict[Port, NDArray[Any]]:
+    buffers = [buffers] if isinstance(buffers, np.ndarray) and len(listed) == 1 else list(buffers)
+    if len(buffers) != len(listed):
+        names = [port.name for port in listed]
         raise Error(f"expected a buffer for each of {names}; there are {len(buffers)}")
-    found = dict(zip(_by_name(wanted), buffers, strict=True))
-    return [_checked(port, found[port]) for port in wanted]
+    return dict(zip(listed, map(np.asarray, buffers), strict=True))
 
 
-def _snapshot(port: Port, array: NDArray[Any]) -> NDArray[Any]:
-    """A copy in the port's type. As in AMD's runner, floats are truncated and do not saturate."""
+def _snapshot(port: Port, array: NDArray[Any], runs: int) -> NDArray[Any]:
+    """A copy in the port's type, with a row for each run. Floats are truncated, as by AMD."""
     if port.position is not None and array.dtype.kind == "f":
-        with np.errstate(invalid="ignore", over="ignore"):
-            array = np.ldexp(array.astype(np.float32, copy=False), port.position).astype(np.int32)
-    return array.astype(port.dtype, order="C").reshape(-1, math.prod(port.shape))
+        with np.errstate(over="ignore"):
+            array = np.ldexp(array.astype(np.float32, copy=False), port.position)
+        array = np.nan_to_num(array.clip(-128, 127), copy=False)
+    rows = np.zeros((runs, math.prod(port.shape)), port.dtype)
+    rows.reshape(-1)[: array.size] = array.reshape(-1)
+    return rows
 
 
 def _pointers(arrays: Sequence[NDArray[Any]]) -> Any:
@@ -103,19 +110,41 @@ class Runner:
     """Runs one subgraph, or the whole model for the root. Its jobs run in order."""
 
     def __init__(self, subgraph: Subgraph, mode: str = "run") -> None:
-        self._graph = subgraph.get_graph()
-        key = self._graph, choose("mode", _DEVICES, mode)
+        graph = subgraph.get_graph()
+        self._start(graph._data, choose("mode", _DEVICES, mode), subgraph)
+        # AMD's runners list the tensors by name.
+        self._listed = [
+            sorted(side, key=lambda port: _c.encode(port.name))
+            for side in (self._inputs, self._outputs)
+        ]
+        self._tensors = {p: graph._by_tensor[p.name] for p in self._inputs + self._outputs}
+
+    @classmethod
+    def _for_zdpu_file(cls: type[_R], data: bytes) -> _R:
+        runner = cls.__new__(cls)
+        runner._start(data, "auto", None)
+        runner._listed = [list(runner._inputs), list(runner._outputs)]
+        runner._tensors = {p: Tensor._of_port(p) for p in runner._inputs + runner._outputs}
+        return runner
+
+    def _start(self, data: bytes, device: str, subgraph: Subgraph | None) -> None:
         with _models_lock:
-            self._model = _models[key] = _models.get(key) or _load(*key)
-        self._part = None if subgraph.is_root else _find_part(self._model, subgraph)
+            self._model = _models[data, device] = _models.get((data, device)) or _load(data, device)
+        self._part = None
         self._inputs, self._outputs = self._model.inputs, self._model.outputs
-        if self._part is not None:
+        if subgraph and not subgraph.is_root:
+            self._part = _find_part(self._model, subgraph)
             self._inputs = ports(_c.model_part_input, self._model.handle, self._part)
             self._outputs = ports(_c.model_part_output, self._model.handle, self._part)
-        self._request = self._model.take()
+        self._request, self._process = self._model.take(), os.getpid()
         self._worker = futures.ThreadPoolExecutor(1, "vart")
         self._jobs: dict[int, futures.Future[None]] = {}
         self._numbers = itertools.count()
+
+    def _expect_own(self) -> None:
+        if self._process != os.getpid():
+            message = "the runner was created before fork(); create another in this process"
+            raise Error(message, errno.ECHILD)
 
     @classmethod
     def create_runner(cls: type[_R], subgraph: Subgraph, mode: str = "run") -> _R:
@@ -123,10 +152,10 @@ class Runner:
         return cls(subgraph, mode)
 
     def get_input_tensors(self) -> list[Tensor]:
-        return [self._graph._by_tensor[port.name] for port in _by_name(self._inputs)]
+        return [self._tensors[port] for port in self._listed[0]]
 
     def get_output_tensors(self) -> list[Tensor]:
-        return [self._graph._by_tensor[port.name] for port in _by_name(self._outputs)]
+        return [self._tensors[port] for port in self._listed[1]]
 
     def _run_once(self, inputs: list[NDArray[Any]], outputs: list[NDArray[Any]]) -> None:
         if self._part is not None:
@@ -144,24 +173,32 @@ class Runner:
         for port, result, output in zip(self._outputs, results, outputs, strict=True):
             if port.position is not None and output.dtype.kind == "f":
                 result = np.ldexp(result.astype(np.float32), -port.position)
-            output[...] = result.reshape(output.shape)
+            output[...] = result.reshape(-1)[: output.size].reshape(output.shape)
 
-    def execute_async(self, inputs: Any, outputs: Any) -> tuple[int, int]:
-        """Starts a job, and gives its number and a status of 0. The inputs are free at once."""
-        sources, targets = _buffers(self._inputs, inputs), _buffers(self._outputs, outputs)
-        pairs = list(zip(self._inputs + self._outputs, sources + targets, strict=True))
-        runs = {array.size // math.prod(port.shape) for port, array in pairs}
-        if len(runs) > 1:
-            raise Error(f"the buffers hold different numbers of samples: {sorted(runs)}")
+    def execute_async(
+        self, inputs: Any, outputs: Any, enable_dynamic_array: bool = False
+    ) -> tuple[int, int]:
+        """Starts a job, and gives its number and a status of 0. The inputs are free at once.
+
+        Buffers may hold several batches. With `enable_dynamic_array`, the last may be incomplete.
+        """
+        self._expect_own()
+        given = _buffers(self._listed[0], inputs) | _buffers(self._listed[1], outputs)
+        counts = {_run_count(*pair, bool(enable_dynamic_array)) for pair in given.items()}
+        batches = {array.size / math.prod(port.shape) for port, array in given.items()}
+        if len(batches) > 1:
+            raise Error(f"the buffers hold different numbers of batches: {sorted(batches)}")
+        runs, targets = counts.pop(), [given[port] for port in self._outputs]
         if not all(array.flags.writeable for array in targets):
             raise Error("the buffers for outputs must be writable arrays")
-        copies = list(map(_snapshot, self._inputs, sources))
+        copies = [_snapshot(port, given[port], runs) for port in self._inputs]
         number = next(self._numbers)
-        self._jobs[number] = self._worker.submit(self._work, runs.pop(), copies, targets)
+        self._jobs[number] = self._worker.submit(self._work, runs, copies, targets)
         return number, 0
 
     def wait(self, job: tuple[int, int] | int, timeout: int = -1) -> int:
         """0 once the job is over, or 1 after `timeout` milliseconds. A failure is an exception."""
+        self._expect_own()
         number = job if isinstance(job, int) else job[0]
         if future := self._jobs.get(number):
             if not futures.wait([future], None if timeout < 0 else timeout / 1000).done:
@@ -181,20 +218,15 @@ class TensorBuffer(_Array):
 
 
 class RunnerExt(Runner):
-    """A runner that has buffers of its own."""
-
-    def __init__(self, subgraph: Subgraph, mode: str = "run") -> None:
-        super().__init__(subgraph, mode)
-        self._own_inputs = list(map(self._buffer, _by_name(self._inputs)))
-        self._own_outputs = list(map(self._buffer, _by_name(self._outputs)))
+    """A runner that also makes buffers: new ones at each call, so that jobs can overlap."""
 
     def _buffer(self, port: Port) -> TensorBuffer:
         buffer = np.zeros(port.shape, port.dtype).view(TensorBuffer)
-        buffer._tensor = self._graph._by_tensor[port.name]
+        buffer._tensor = self._tensors[port]
         return buffer
 
     def get_inputs(self) -> list[TensorBuffer]:
-        return list(self._own_inputs)
+        return list(map(self._buffer, self._listed[0]))
 
     def get_outputs(self) -> list[TensorBuffer]:
-        return list(self._own_outputs)
+        return list(map(self._buffer, self._listed[1]))

@@ -21,7 +21,7 @@ except ModuleNotFoundError as error:
 from .. import _c
 from .._error import Error
 from .._frameworks import as_tensors, evaluating, export_torch, input_names
-from ._quantizer import Quantizer, settle
+from ._quantizer import Quantizer, update_positions
 from ._rewrite import Rewriter
 
 __all__ = ["Prepared", "Quantizer", "prepare"]
@@ -64,7 +64,7 @@ class Prepared(torch.nn.Module):
                 self._network(*inputs, **named)
         if stepping:
             # Only between steps, so that all users of a quantizer see one position.
-            settle(self._quantizers.values(), self._limits)
+            update_positions(self._quantizers.values(), self._limits)
         started = self.steps >= self.delay and (stepping or self.steps > 0)
         self._switch(active=started, observing=stepping)
         self._steps.add_(int(stepping))

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ._quantizer import GATE_POSITION, Quantizer, nearest_factor, round_to
+from ._quantizer import Quantizer, nearest_factor, round_to
 
 _SIXTH = 2731 / 2**14
+_GATE_POSITION = 7
 _MAX_AVERAGE_SHIFT = 32
 
 
@@ -96,7 +97,7 @@ class Inexact(nn.Module):
             total = (y * (area / unit)).round() * unit
             return total * nearest_factor(1 / area, _MAX_AVERAGE_SHIFT)
         gate = (x + 3).relu() * _SIXTH
-        return gate if self.kind == "gate" else x * round_to(gate, GATE_POSITION)
+        return gate if self.kind == "gate" else x * round_to(gate, _GATE_POSITION)
 
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         if not self.source._active or self.source._export_position is not None:

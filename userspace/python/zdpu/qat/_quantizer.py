@@ -9,6 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from .. import _positions
+
 _LOWEST, _HIGHEST = -128, 127
 _MAX_POSITION = 32
 _FIRST_POSITION = 7
@@ -18,12 +20,15 @@ _MOMENTUM = 0.05
 # A position holds until the average is this far off, so that it does not flicker.
 _HYSTERESIS = 0.75
 
-# What the instructions can express; dpu/positions.c has the reasons.
-_MAX_BIAS_SHIFT = 19
-_MAX_ELEW_SHIFT = 15
-_MAX_SUB_SPREAD = 6
-_ADD_GUARD_BITS = 2
-GATE_POSITION = 7
+# The compiler's names for the kinds of operator that limit positions, and their least operands.
+_LIMITING = {
+    "layer": ("conv", 2),
+    "add": ("add", 2),
+    "sub": ("sub", 2),
+    "mul": ("mul", 2),
+    "gate": ("hard_sigmoid", 1),
+    "swish": ("hard_swish", 1),
+}
 
 
 def round_to(x: Tensor, position: int) -> Tensor:
@@ -127,33 +132,14 @@ class Limit(NamedTuple):
     result: Quantizer
 
 
-def _ceilings(limit: Limit, at: dict[Quantizer, int]) -> Iterator[tuple[Quantizer, int]]:
-    if limit.kind == "layer":
-        x, weight, *biases = limit.operands
-        for quantizer in limit.result, *biases:
-            yield quantizer, at[x] + at[weight]
-        for bias in biases:
-            yield weight, at[bias] + _MAX_BIAS_SHIFT - at[x]
-    elif limit.kind in ("add", "sub") and len(limit.operands) == 2:
-        coarse, fine = sorted(limit.operands, key=at.__getitem__)
-        yield fine, at[coarse] + (_MAX_SUB_SPREAD if limit.kind == "sub" else _MAX_ELEW_SHIFT)
-        # Beyond this, the instruction drops bits that would count.
-        exact = limit.kind == "sub" or at[fine] <= at[coarse] + _ADD_GUARD_BITS
-        yield limit.result, at[fine] if exact else at[coarse] + 1
-
-
-def settle(quantizers: Iterable[Quantizer], limits: Sequence[Limit]) -> None:
+def update_positions(quantizers: Iterable[Quantizer], limits: Sequence[Limit]) -> None:
     """Moves each quantizer to where it would like to be, as far as the compiler could follow."""
     at = {quantizer: quantizer._update() for quantizer in quantizers}
-    for limit in limits:
-        if limit.kind == "gate":
-            at[limit.result] = max(at[limit.result], GATE_POSITION)
-    changed = True
-    while changed:
-        changed = False
-        for limit in limits:
-            for quantizer, most in _ceilings(limit, at):
-                if -_MAX_POSITION <= most < at[quantizer]:
-                    at[quantizer], changed = most, True
+    nodes = [
+        (_LIMITING[kind][0], [*operands, result])
+        for kind, operands, result in limits
+        if kind in _LIMITING and len(operands) >= _LIMITING[kind][1]
+    ]
+    _positions.fit(at, nodes)
     for quantizer, position in at.items():
         quantizer._position.fill_(position)
