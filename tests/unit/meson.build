@@ -6,6 +6,7 @@ support_sources = files(
   'cases.c',
   'corners.c',
   'executables.c',
+  'ir_file.c',
   'streams.c',
   'primitives.c',
   'programs.c',

@@ -7,6 +7,7 @@
 #include "dpu/positions.h"
 #include "ir/infer.h"
 #include "ir/text.h"
+#include "ir_file.h"
 #include "isa/target.h"
 #include "legalize/legalize.h"
 #include "lower/rewrite.h"
@@ -200,14 +201,11 @@ static void corners(void **state)
 	}
 }
 
-static struct test_case parse(const char *text, unsigned int target)
+static struct test_case case_of(struct zdpu_graph *graph, unsigned int target)
 {
-	struct test_case c = { .kind = "text", .must_land = true };
-	struct zdpu_error err;
+	struct test_case c = { .graph = graph, .kind = "text", .must_land = true };
 
 	c.machine.target = zdpu_target_standard(target);
-	c.graph = zdpu_graph_from_text(text, &err);
-	assert_made(c.graph, &err);
 	return c;
 }
 
@@ -235,106 +233,42 @@ static size_t constant_bytes(const struct zdpu_graph *graph)
 }
 
 /* A lowering can be right and still wasteful. These are as cheap as AMD's. */
-static void lowerings_are_lean(void **state)
+static void lowering_is_lean(void **state)
 {
-	static const struct {
-		const char *text;
-		int nodes, convs;
-		size_t constant_bytes;
-	} cases[] = {
-		{ "input %x: fix8@4[1,8,8,16]\n"
-		  "%y: fix8@4 = resize(%x) shape=[1,16,16,16] rounding=floor\n"
-		  "output %y\n",
-		  1, 0, 0 },
-		{ "input %x: fix8@4[1,8,8,16]\n"
-		  "const %w: fix8@9[16,4,4,16] = random(1)\n"
-		  "%y: fix8@4 = conv_transpose(%x, %w) stride=[2,2] pad_before=[1,1] pad_after=[1,1]\n"
-		  "%z: fix8@4 = conv_transpose(%y, %w) stride=[2,2] pad_before=[1,1] pad_after=[1,1]\n"
-		  "output %z\n",
-		  10, 8, 16 * 4 * 4 * 16 },
-		{ "input %x: fix8@4[1,64,128,32]\n"
-		  "const %w: fix8@9[32,3,3,32] = random(1)\n"
-		  "%y: fix8@4 = conv(%x, %w) dilation=[2,2] pad_before=[2,2] pad_after=[2,2]\n"
-		  "output %y\n",
-		  9, 4, 32 * 3 * 3 * 32 },
-		{ "input %x: fix8@4[1,13,13,32]\n"
-		  "const %w: fix8@12[10,5408] = random(1)\n"
-		  "%f: fix8@4 = reshape(%x) shape=[1,5408]\n"
-		  "%y: fix8@4 = dense(%f, %w)\n"
-		  "output %y\n",
-		  2, 1, 54080 },
-		{ "input %x: fix8@4[1,8,8,16]\n"
-		  "const %w: fix8@9[16,3,3,16] = random(1)\n"
-		  "%p: fix8@4 = pad(%x) before=[0,1,1,0] after=[0,1,1,0]\n"
-		  "%c: fix8@4 = conv(%p, %w)\n"
-		  "%y: fix8@4 = relu(%c)\n"
-		  "output %y\n",
-		  1, 1, 16 * 3 * 3 * 16 },
-	};
+	struct test_case c = case_of(ir_case_graph(*state), 7);
+	struct zdpu_graph *lowered = lower_copy(&c, c.graph);
 
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct test_case c = parse(cases[i].text, 7);
-		struct zdpu_graph *lowered = lower_copy(&c, c.graph);
-
-		assert_int_equal(lowered->node_count, cases[i].nodes);
-		assert_int_equal(count_op(lowered, ZDPU_OP_CONV), cases[i].convs);
-		assert_int_equal(constant_bytes(lowered), cases[i].constant_bytes);
-		zdpu_graph_del(lowered);
-		zdpu_graph_del(c.graph);
-	}
+	assert_int_equal(lowered->node_count, ir_case_number(*state, "nodes"));
+	assert_int_equal(count_op(lowered, ZDPU_OP_CONV), ir_case_number(*state, "convolutions"));
+	assert_int_equal(constant_bytes(lowered), ir_case_number(*state, "constant bytes"));
+	zdpu_graph_del(lowered);
+	zdpu_graph_del(c.graph);
 }
 
-/* Each partial sum is off by half a step at most, and so is the whole that it is compared with. */
-static void split_sums_stay_close(void **state)
+/* It leaves one note, and moves no result by more than so many steps. */
+static void rewrite_stays_close(void **state)
 {
-	static const struct {
-		const char *text;
-		int bound;
-	} cases[] = {
-		{ "input %x: fix8@0[1,5,5,2000]\n"
-		  "const %w: fix8@15[20,3,3,2000] = random(1)\n"
-		  "const %b: fix8@3[20] = random(2)\n"
-		  "%y: fix8@0 = conv(%x, %w, %b) act=relu\n"
-		  "output %y\n",
-		  1 },
-		{ "input %x: fix8@0[1,60000]\n"
-		  "const %w: fix8@16[30,60000] = random(1)\n"
-		  "%y: fix8@0 = dense(%x, %w)\n"
-		  "output %y\n",
-		  2 },
-		{ "input %x: fix8@0[1,9,9,1400]\n"
-		  "const %w: fix8@15[8,5,5,700] = random(1)\n"
-		  "%y: fix8@0 = conv(%x, %w) groups=2\n"
-		  "output %y\n",
-		  1 },
-		{ "input %x: fix8@0[1,130,131,20]\n"
-		  "%y: fix8@3 = reduce_mean(%x) axes=[1,2]\n"
-		  "output %y\n",
-		  1 },
-	};
+	struct test_case c = case_of(ir_case_graph(*state), 0);
+	struct zdpu_executable *exe = place(&c);
+	const struct zdpu_tensor *y = c.graph->outputs.items[0].tensor;
+	long steps = ir_case_number(*state, "steps");
+	struct test_values before, after;
+	const int8_t *a, *b;
 
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		struct test_case c = parse(cases[i].text, 0);
-		struct zdpu_executable *exe = place(&c);
-		const struct zdpu_tensor *y = c.graph->outputs.items[0].tensor;
-		struct test_values whole, split;
-		const int8_t *a, *b;
-
-		assert_true(check_case(&c));
-		assert_int_equal(exe->graph->notes.count, 1);
-		assert_non_null(
-			strstr(exe->graph->notes.items[0].text, "does not fit the banks of B512"));
-		test_values_compute(&whole, c.graph, 1);
-		test_values_compute(&split, exe->graph, 1);
-		a = whole.data[y->id];
-		b = split.data[exe->graph->outputs.items[0].tensor->id];
-		for (size_t n = 0; n < zdpu_tensor_bytes(y); n++)
-			assert_in_range(abs(a[n] - b[n]), 0, cases[i].bound);
-		test_values_fini(&whole);
-		test_values_fini(&split);
-		zdpu_executable_del(exe);
-		zdpu_graph_del(c.graph);
-	}
+	assert_true(check_case(&c));
+	assert_int_equal(exe->graph->notes.count, 1);
+	assert_non_null(
+		strstr(exe->graph->notes.items[0].text, ir_case_value(*state, "note", NULL)));
+	test_values_compute(&before, c.graph, 1);
+	test_values_compute(&after, exe->graph, 1);
+	a = before.data[y->id];
+	b = after.data[exe->graph->outputs.items[0].tensor->id];
+	for (size_t n = 0; n < zdpu_tensor_bytes(y); n++)
+		assert_in_range(abs(a[n] - b[n]), 0, steps);
+	test_values_fini(&before);
+	test_values_fini(&after);
+	zdpu_executable_del(exe);
+	zdpu_graph_del(c.graph);
 }
 
 static double curve(const char *name, double x)
@@ -353,7 +287,8 @@ static void check_curve(const char *name, int from, int to)
 
 	snprintf(text, sizeof(text),
 		 "input %%x: fix8@%d[2,128]\n%%y: fix8@%d = %s(%%x)\noutput %%y\n", from, to, name);
-	c = parse(text, 7);
+	c = case_of(zdpu_graph_from_text(text, &err), 7);
+	assert_made(c.graph, &err);
 	assert_ok(zdpu_approximate(c.graph, &err) ?: zdpu_repair_positions(c.graph, &err), &err);
 	assert_int_equal(c.graph->notes.count, 1);
 	assert_true(check_case(&c));
@@ -390,10 +325,10 @@ int main(void)
 		cmocka_unit_test(random_graphs),
 		cmocka_unit_test(axes_of_one),
 		cmocka_unit_test(corners),
-		cmocka_unit_test(lowerings_are_lean),
-		cmocka_unit_test(split_sums_stay_close),
 		cmocka_unit_test(curves_are_within_two_steps),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return ir_file_run("lower.ir", lowering_is_lean) +
+	       ir_file_run("legalize.ir", rewrite_stays_close) +
+	       cmocka_run_group_tests(tests, NULL, NULL);
 }

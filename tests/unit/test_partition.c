@@ -2,13 +2,13 @@
 /* How many parts a graph gets, what goes into them, and what the user is told. */
 #include "ir/infer.h"
 #include "ir/text.h"
+#include "ir_file.h"
 #include "isa/target.h"
 #include "legalize/legalize.h"
 #include "partition/partition.h"
 #include "support.h"
 
 #define SMALL "input %x: fix8@4[1,8,8,16]\nconst %w: fix8@7[16,1,1,16] = random(1)\n"
-#define LARGE "input %x: fix8@4[1,200,200,16]\nconst %w: fix8@7[16,1,1,16] = random(1)\n"
 
 static struct zdpu_executable *place_for(const char *text, const char *target)
 {
@@ -54,26 +54,11 @@ static void expect(const char *text, const char *expected)
 	expect_placement(place_for(text, "B4096"), expected);
 }
 
-static void branches_share_their_parts(void **state)
+static void has_its_parts(void **state)
 {
-	expect(SMALL "%a = conv(%x, %w)\n%s = silu(%a)\n%b = conv(%s, %w)\n"
-		     "%c = conv(%x, %w)\n%t = silu(%c)\n%d = conv(%t, %w)\n"
-		     "%y = add(%b, %d)\noutput %y",
-	       "D a c C s t D b d y");
-}
+	const struct ir_case *c = *state;
 
-static void a_skip_over_the_cpu_makes_no_cycle(void **state)
-{
-	expect(SMALL
-	       "%a = conv(%x, %w)\n%s = sigmoid(%a)\n%m = mul(%a, %s)\n%y = conv(%m, %w)\noutput %y",
-	       "D a C s D m y");
-}
-
-static void the_cpu_goes_first_if_that_saves_a_part(void **state)
-{
-	expect(SMALL
-	       "%a = conv(%x, %w)\n%s = tanh(%x)\n%b = conv(%s, %w)\n%y = add(%a, %b)\noutput %y",
-	       "C s D a b y");
+	expect(c->text, ir_case_value(c, "parts", NULL));
 }
 
 static void a_trivial_node_does_not_start_the_dpu(void **state)
@@ -84,17 +69,6 @@ static void a_trivial_node_does_not_start_the_dpu(void **state)
 
 	assert_non_null(strstr(exe->graph->last->prev->placement.reason, "for a trip to the DPU"));
 	expect_placement(exe, "D a C s r y");
-}
-
-static void a_heavy_node_does(void **state)
-{
-	expect(LARGE "%s = tanh(%x)\n%p = max_pool(%s) kernel=[5,5]\n%y = tanh(%p)\noutput %y",
-	       "C s D p C y");
-}
-
-static void a_trivial_model_stays_on_the_dpu(void **state)
-{
-	expect(SMALL "%y = relu(%x)\noutput %y", "D y");
 }
 
 static void conversions_at_the_ends_are_no_parts(void **state)
@@ -157,17 +131,13 @@ static void a_cut_costs_more_than_a_tail(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(branches_share_their_parts),
-		cmocka_unit_test(a_skip_over_the_cpu_makes_no_cycle),
-		cmocka_unit_test(the_cpu_goes_first_if_that_saves_a_part),
 		cmocka_unit_test(a_trivial_node_does_not_start_the_dpu),
-		cmocka_unit_test(a_heavy_node_does),
-		cmocka_unit_test(a_trivial_model_stays_on_the_dpu),
 		cmocka_unit_test(conversions_at_the_ends_are_no_parts),
 		cmocka_unit_test(ports_get_names_that_differ),
 		cmocka_unit_test(a_files_cuts_are_kept_while_they_can_be),
 		cmocka_unit_test(a_cut_costs_more_than_a_tail),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return ir_file_run("partition.ir", has_its_parts) +
+	       cmocka_run_group_tests(tests, NULL, NULL);
 }

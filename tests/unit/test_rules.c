@@ -5,149 +5,55 @@
  */
 #include <stdio.h>
 
+#include "base/buffer.h"
 #include "base/output.h"
 #include "dpu/rules.h"
-#include "ir/text.h"
+#include "ir_file.h"
 #include "isa/target.h"
-#include "support.h"
 
 #define MANUAL "Documentation/operators.md"
+#define CASES "rules.ir"
 
-#define IMAGE "input %x: fix8@4[1,16,16,8]\n"
-#define LARGE "input %x: fix8@4[1,600,600,4]\n"
-
-/* The last node of @refused breaks the rule, and that of @accepted, its nearest neighbour, none. */
-static const struct provocation {
-	const char *rule, *reason;
-	const char *setting, *refused, *accepted;
-	const char *target;
-	bool conservative;
-} provocations[] = {
-	{ "custom", "Mine is a custom operator", IMAGE, "%y: fix8[4] = custom(%x) text=\"Mine\"" },
-	{ "curve", "no exact silu", IMAGE, "%y = silu(%x)", "%y = hard_swish(%x)" },
-	{ "operator", "the DPU has no softmax", IMAGE, "%y = softmax(%x) axis=3" },
-	{ "weights", "its weights are computed at run time",
-	  IMAGE "input %w: fix8[4,1,1,8]\nconst %c: fix8[4,1,1,8] = fill(1)\n", "%y = conv(%x, %w)",
-	  "%y = conv(%x, %c)" },
-	{ "weights", "multiplies 1x16x16x8 by 8x2", IMAGE "input %w: fix8[8,2]\n",
-	  "%y = matmul(%x, %w)" },
-	{ "type", "it works on float32", IMAGE "input %f: float32[4]\n", "%y = relu(%f)",
-	  "%y = relu(%x)" },
-	{ "type", "converts between int8 and float32", IMAGE, "%y = convert(%x)",
-	  "%y = convert(%x) dtype=fix8" },
-	{ "empty", "shape 1x0x16x8 is empty", IMAGE, "%y = slice(%x) shape=[1,0,16,8]",
-	  "%y = slice(%x) shape=[1,1,16,8]" },
-	{ "length", "the length of an axis is 16777217, and the limit is 16777216",
-	  "input %x: fix8[1,16777217]\ninput %z: fix8[1,16777216]\n", "%y = relu(%x)",
-	  "%y = relu(%z)" },
-	{ "batch", "the batch is 1025, and the limit is 1024",
-	  "input %x: fix8[1025,4,4,1]\ninput %z: fix8[1024,4,4,1]\n",
-	  "%y = max_pool(%x) kernel=[2,2]", "%y = max_pool(%z) kernel=[2,2]" },
-	{ "pool-window", "the kernel size is 257, and the limit is 256", LARGE,
-	  "%y = max_pool(%x) kernel=[1,257]", "%y = max_pool(%x) kernel=[256,256]" },
-	{ "pool-window", "the stride is 257", LARGE,
-	  "%y = max_pool(%x) kernel=[2,2] stride=[257,1]",
-	  "%y = max_pool(%x) kernel=[2,2] stride=[256,1]" },
-	{ "pool-padding", "row 0 holds only padding", IMAGE,
-	  "%y = max_pool(%x) kernel=[2,2] pad_before=[2,0]",
-	  "%y = max_pool(%x) kernel=[2,2] pad_before=[1,0]" },
-	{ "average-area", "is 2304, and the limit is 2048", LARGE,
-	  "%y = avg_pool(%x) kernel=[65,256]", "%y = avg_pool(%x) kernel=[64,256]" },
-	{ "average-dilation", "the dilation is 2", IMAGE,
-	  "%y = avg_pool(%x) kernel=[2,2] dilation=[2,1]",
-	  "%y = max_pool(%x) kernel=[2,2] dilation=[2,1]" },
-	{ "phases", "is 4160, and the limit is 4096", LARGE "const %w: fix8[4,2,2,4] = fill(1)\n",
-	  "%y = conv(%x, %w) dilation=[64,65]", "%y = conv(%x, %w) dilation=[64,64]" },
-	{ "phases", "patches with a divisor of their own is 4225", LARGE,
-	  "%y = avg_pool(%x) kernel=[65,65] pad_before=[32,32] pad_after=[32,32]",
-	  "%y = avg_pool(%x) kernel=[65,65] pad_before=[32,32] pad_after=[32,32] count_pad=true" },
-	{ "filter", "its 200x200 kernel does not fit",
-	  LARGE "const %w: fix8[1,200,200,4] = fill(1)\nconst %v: fix8[1,100,100,4] = fill(1)\n",
-	  "%y = conv(%x, %w)", "%y = conv(%x, %v)" },
-	{ "reduction-axes", "are not neighbours", IMAGE, "%y = reduce_mean(%x) axes=[1,3]",
-	  "%y = reduce_mean(%x) axes=[0,2,3]" },
-	{ "sum-length", "the number of terms is 2400, and the limit is 1024", LARGE,
-	  "%y = reduce_sum(%x) axes=[2,3]", "%y = reduce_sum(%x) axes=[2]" },
-	{ "argmax-target", "the target has no argmax", IMAGE, "%y = arg_max(%x) axis=3", NULL,
-	  "B4096-2.5" },
-	{ "argmax-conservative", "not known to use", IMAGE, "%y = arg_max(%x) axis=3",
-	  .conservative = true },
-	{ "argmax-form", "it searches axis 2", IMAGE, "%y = arg_max(%x) axis=2",
-	  "%y = arg_max(%x) axis=3" },
-	{ "argmax-form", "the last of equal values", IMAGE, "%y = arg_max(%x) axis=3 last=true" },
-	{ "argmax-form", "channels is 129, and the limit is 128",
-	  "input %x: fix8[1,129]\ninput %z: fix8[1,128]\n", "%y = arg_max(%x) axis=1",
-	  "%y = arg_max(%z) axis=1" },
-	{ "minimum", "no minimum of two tensors", IMAGE "const %c: fix8[] = [3]\n",
-	  "%y = min(%x, %x)", "%y = min(%x, %c)" },
-	{ "slopes", "slopes have shape 16x1",
-	  IMAGE "const %s: fix8[16,1] = fill(1)\nconst %t: fix8[8] = fill(1)\n",
-	  "%y = prelu(%x, %s)", "%y = prelu(%x, %t)" },
-	{ "slopes", "its slope is 200", IMAGE, "%y = leaky_relu(%x) alpha=200",
-	  "%y = leaky_relu(%x) alpha=-127" },
-	{ "transpose", "is 2056, and the limit is 256",
-	  "input %x: fix8@4[1,1,257,8]\ninput %z: fix8@4[1,16,16,8]\n",
-	  "%y = transpose(%x) perm=[0,3,1,2]", "%y = transpose(%z) perm=[0,3,1,2]" },
-	{ "transpose", "exchanges is 600, and the limit is 64", LARGE,
-	  "%y = transpose(%x) perm=[0,2,1,3]" },
-	{ "indices", "computed at run time",
-	  IMAGE "input %i: int64[2]\nconst %c: int64[2] = [7,-8]\n", "%y = gather(%x, %i) axis=3",
-	  "%y = gather(%x, %c) axis=3" },
-	{ "indices", "index 8 lies outside", IMAGE "const %c: int64[1] = [8]\n",
-	  "%y = gather(%x, %c) axis=3" },
-	{ "pieces", "slices to join is 1025, and the limit is 1024", IMAGE,
-	  "%y = tile(%x) shape=[1,16400,16,8]", "%y = tile(%x) shape=[1,16384,16,8]" },
-	{ "resize", "bilinear resize from 16x16 to 4097x16", IMAGE,
-	  "%y = resize(%x) shape=[1,4097,16,8] filter=linear count=64",
-	  "%y = resize(%x) shape=[1,4096,16,8] filter=linear count=64" },
-	{ "resize", "bicubic", IMAGE, "%y = resize(%x) shape=[1,32,32,8] filter=cubic" },
-};
-
-static bool runs_on_dpu(const struct provocation *p, const char *line, struct zdpu_refusal *why)
+static bool runs_on_dpu(const struct ir_case *c, const struct zdpu_port *port,
+			struct zdpu_refusal *why)
 {
-	struct zdpu_machine machine = { .conservative = p->conservative };
-	struct zdpu_graph *graph;
+	struct zdpu_machine machine = { .conservative = *ir_case_value(c, "conservative", "") };
 	struct zdpu_error err;
-	char text[1024];
-	bool runs;
 
-	assert_ok(zdpu_target_parse(&machine.target, p->target ?: "B4096", &err), &err);
-	snprintf(text, sizeof(text), "%s%s\noutput %%y\n", p->setting, line);
-	graph = zdpu_graph_from_text(text, &err);
-	assert_made(graph, &err);
-	runs = zdpu_runs_on_dpu(graph->last, &machine, why);
-	zdpu_graph_del(graph);
-	return runs;
+	assert_ok(zdpu_target_parse(&machine.target, ir_case_value(c, "target", "B4096"), &err),
+		  &err);
+	return zdpu_runs_on_dpu(port->tensor->producer, &machine, why);
 }
 
-static void each_reason_is_provoked(void **state)
+static void rule_is_provoked(void **state)
 {
-	for (const struct provocation *p = provocations;
-	     p < provocations + ARRAY_SIZE(provocations); p++) {
-		struct zdpu_refusal why;
+	struct zdpu_graph *graph = ir_case_graph(*state);
+	const char *reason = ir_case_value(*state, "reason", NULL);
+	struct zdpu_refusal why;
 
-		if (p->accepted && !runs_on_dpu(p, p->accepted, &why))
-			fail_msg("'%s' is refused: %s", p->accepted, why.reason);
-		if (runs_on_dpu(p, p->refused, &why))
-			fail_msg("'%s' is accepted", p->refused);
-		assert_string_equal(why.rule->name, p->rule);
-		if (!strstr(why.reason, p->reason))
-			fail_msg("'%s' lacks '%s'", why.reason, p->reason);
-	}
+	if (graph->outputs.count > 1 && !runs_on_dpu(*state, &graph->outputs.items[1], &why))
+		fail_msg("%%accepted is refused: %s", why.reason);
+	assert_false(runs_on_dpu(*state, &graph->outputs.items[0], &why));
+	assert_string_equal(why.rule->name, ir_case_value(*state, "rule", NULL));
+	if (!strstr(why.reason, reason))
+		fail_msg("'%s' lacks '%s'", why.reason, reason);
+	zdpu_graph_del(graph);
 }
 
 static void no_rule_goes_untested(void **state)
 {
+	struct ir_file file = ir_file_read(CASES);
 	const struct zdpu_rule_info *rule;
 
 	for (size_t i = 0; (rule = zdpu_rule_at(i)); i++) {
 		bool found = false;
 
-		for (size_t n = 0; n < ARRAY_SIZE(provocations); n++)
-			found |= !strcmp(provocations[n].rule, rule->name);
+		zdpu_vec_for_each(c, &file.cases)
+			found |= !strcmp(ir_case_value(c, "rule", NULL), rule->name);
 		if (!found)
 			fail_msg("nothing provokes the rule '%s'", rule->name);
 	}
+	ir_file_fini(&file);
 }
 
 static void write_operators(struct zdpu_buffer *text)
@@ -222,10 +128,9 @@ static void manual_is_current(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(each_reason_is_provoked),
 		cmocka_unit_test(no_rule_goes_untested),
 		cmocka_unit_test(manual_is_current),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return ir_file_run(CASES, rule_is_provoked) + cmocka_run_group_tests(tests, NULL, NULL);
 }

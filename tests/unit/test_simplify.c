@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Each case is a graph and the operators that simplifying must leave. Whatever is left has to give
- * the original's results on the reference interpreter: exactly, unless they are float.
+ * The cases are in tests/ir/simplify.ir and sources.ir. What simplifying leaves has to give the
+ * original's results on the reference interpreter: exactly, unless they are float.
  */
 #include "support.h"
 
@@ -12,242 +12,12 @@
 #include "cpu/element.h"
 #include "ir/builder.h"
 #include "ir/text.h"
+#include "ir_file.h"
 #include "simplify/simplify.h"
 
 #define MAX_PORTS 16
 
-#define IMAGE "input %x: float32[1,6,8,4]\n"
-#define PLANES "input %x: float32[1,4,6,8]\n"
-#define WEIGHTS "const %w: float32[4,3,3,4] = random(1)\n"
-#define SAME " pad_before=[1,1] pad_after=[1,1]"
-#define SCALAR(name, value) "const %" name ": float32[] = [" #value "]\n"
-#define VECTOR(name, seed) "const %" name ": float32[4] = random(" #seed ")\n"
-#define GRID SCALAR("step", 0.05) "const %zero: int8[] = [3]\n"
-/* A convolution as the ONNX importer leaves it. */
-#define NCHW_CONV(to, from)                                 \
-	"%" to "1 = transpose(%" from ") perm=[0,2,3,1]\n"  \
-	"%" to "2 = conv(%" to "1, %w)" SAME "\n%" to " = " \
-	"transpose(%" to "2) perm=[0,3,1,2]\n"
-/* NHWC seen as NCHW in %p, and %q taken back to NHWC as the result. */
-#define FROM_IMAGE IMAGE "%p = transpose(%x) perm=[0,3,1,2]\n"
-#define TO_IMAGE "%y = transpose(%q) perm=[0,2,3,1]\n"
-
-struct example {
-	const char *name, *expected, *text; /* whose output is %y */
-};
-
-static const struct example examples[] = {
-	{ "constants are folded", "mul",
-	  IMAGE VECTOR("a", 1) "%b = exp(%a)\n%c = add(%a, %b)\n%y = mul(%x, %c)\n" },
-	{ "identities go", "tanh",
-	  IMAGE SCALAR("one", 1) "%a = mul(%one, %x)\n%b = max_pool(%a) kernel=[1,1]\n"
-				 "%c = concat(%b) axis=1\n%y = tanh(%c)\n" },
-	{ "and empty parts", "tanh",
-	  IMAGE "%a = slice(%x) shape=[1,0,8,4]\n%b = concat(%a, %x) axis=1\n%y = tanh(%b)\n" },
-	{ "a reversal is no identity", "slice",
-	  IMAGE "%y = slice(%x) shape=[1,6,8,4] begin=[0,5,0,0] step=[1,-1,1,1]\n" },
-	{ "slices compose", "slice",
-	  IMAGE "%a = slice(%x) shape=[1,3,8,4] begin=[0,1,0,0] step=[1,2,1,1]\n"
-		"%y = slice(%a) shape=[1,2,4,4] begin=[0,2,1,0] step=[1,-1,2,1]\n" },
-	{ "an even gather is a slice", "slice",
-	  IMAGE "const %i: int32[3] = [-1,4,1]\n%y = gather(%x, %i) axis=2\n" },
-	{ "a quotient that is floored stays one", "div floor",
-	  IMAGE SCALAR("n", 49) "%a = div(%x, %n)\n%y = floor(%a)\n" },
-	{ "common subexpressions", "exp add",
-	  IMAGE "%a = exp(%x)\n%b = exp(%x)\n%y = add(%a, %b)\n" },
-	{ "other attributes, other values", "elu elu add",
-	  IMAGE "%a = elu(%x) alpha=1\n%b = elu(%x) alpha=2\n%y = add(%a, %b)\n" },
-
-	{ "batch norm and ReLU", "conv+relu",
-	  IMAGE WEIGHTS VECTOR("g", 2) VECTOR("b", 3) "%a = conv(%x, %w)\n"
-						      "%n = affine(%a, %g, %b) axis=3\n"
-						      "%y = relu(%n)\n" },
-	{ "batch norm in pieces", "conv_transpose+relu6",
-	  IMAGE WEIGHTS VECTOR("g", 2) VECTOR("b", 3) "%a = conv_transpose(%x, %w, %b)\n"
-						      "%c = sub(%a, %b)\n%d = div(%c, %g)\n"
-						      "%y = clip(%d) alpha=0 beta=6\n" },
-	{ "a lone batch norm", "affine",
-	  IMAGE VECTOR("g", 2) VECTOR("b", 3) "%a = sub(%x, %b)\n%y = mul(%a, %g)\n" },
-	{ "a bias along the width is none", "conv add",
-	  IMAGE WEIGHTS
-	  "const %b: float32[6,1] = random(2)\n%a = conv(%x, %w)\n%y = add(%a, %b)\n" },
-	{ "nothing folds through an activation", "conv+relu mul",
-	  IMAGE WEIGHTS VECTOR("g", 2) "%a = conv(%x, %w) act=relu\n%y = mul(%a, %g)\n" },
-	{ "nor into a layer with two readers", "conv relu add",
-	  IMAGE WEIGHTS "%a = conv(%x, %w)\n%b = relu(%a)\n%y = add(%a, %b)\n" },
-	{ "matmul and bias", "dense+relu",
-	  IMAGE VECTOR("b", 3) SCALAR("z", 0) "const %w: float32[4,4] = random(1)\n"
-					      "%a = matmul(%x, %w)\n%c = add(%b, %a)\n"
-					      "%y = max(%z, %c)\n" },
-	{ "rows flattened around a dense layer", "dense",
-	  IMAGE VECTOR(
-		  "b",
-		  3) "const %w: float32[4,4] = random(1)\n%f = reshape(%x) shape=[48,4]\n"
-		     "%a = matmul(%f, %w)\n%u = reshape(%a) shape=[1,6,8,4]\n%y = add(%u, %b)\n" },
-	{ "ReLU after a pool", "conv+relu max_pool",
-	  IMAGE WEIGHTS "%a = conv(%x, %w)\n%b = max_pool(%a) kernel=[2,2]\n%y = relu(%b)\n" },
-	{ "only the DPU's slope is fused", "conv+leaky conv leaky_relu",
-	  IMAGE WEIGHTS "%a = conv(%x, %w)\n%b = leaky_relu(%a) alpha=0.1015625\n"
-			"%c = conv(%b, %w)\n%y = leaky_relu(%c) alpha=0.1\n" },
-
-	{ "pad and convolution", "conv",
-	  IMAGE WEIGHTS "%a = pad(%x) before=[0,0,2,0] after=[0,1,1,0]\n%y = conv(%a, %w)" SAME
-			"\n" },
-	{ "a reflection stays", "pad conv",
-	  IMAGE WEIGHTS "%a = pad(%x) before=[0,1,1,0] pad_mode=reflect\n%y = conv(%a, %w)\n" },
-	{ "pad and average", "avg_pool",
-	  IMAGE "%a = pad(%x) before=[0,1,1,0]\n%y = avg_pool(%a) kernel=[3,3]\n" },
-	{ "an average that skips its own padding", "pad avg_pool",
-	  IMAGE "%a = pad(%x) before=[0,1,1,0]\n%y = avg_pool(%a) kernel=[3,3]" SAME "\n" },
-	{ "zeroes can win a maximum", "pad max_pool",
-	  IMAGE "%a = pad(%x) before=[0,1,1,0]\n%y = max_pool(%a) kernel=[2,2]\n" },
-	{ "but not after a ReLU", "relu max_pool",
-	  IMAGE "%r = relu(%x)\n%a = pad(%r) before=[0,1,1,0]\n%y = max_pool(%a) kernel=[2,2]\n" },
-	{ "a causal crop", "conv",
-	  IMAGE WEIGHTS "%a = conv(%x, %w) pad_before=[0,2] pad_after=[0,2]\n"
-			"%y = slice(%a) shape=[1,4,8,4]\n" },
-	{ "a cropped transposed convolution", "conv_transpose",
-	  IMAGE WEIGHTS "%a = conv_transpose(%x, %w) stride=[2,2]\n"
-			"%y = slice(%a) shape=[1,12,15,4] begin=[0,0,1,0]\n" },
-
-	{ "a residual block", "transpose conv+relu conv add+relu transpose",
-	  PLANES WEIGHTS NCHW_CONV("a", "x") "%r = relu(%a)\n" NCHW_CONV(
-		  "b", "r") "%s = add(%b, %x)\n%y = relu(%s)\n" },
-	{ "what precedes the first layer", "transpose affine conv transpose",
-	  PLANES WEIGHTS "const %m: float32[4,1,1] = random(2)\n%a = sub(%x, %m)\n"
-			 "%b = mul(%a, %m)\n" NCHW_CONV("y", "b") },
-	{ "squeeze and excite", "reduce_mean reshape dense sigmoid reshape mul",
-	  FROM_IMAGE
-	  "const %w: float32[4,4] = random(1)\n"
-	  "%m = reduce_mean(%p) axes=[2,3]\n%d = dense(%m, %w)\n"
-	  "%g = reshape(%d) shape=[1,4,1,1]\n%s = sigmoid(%g)\n%q = mul(%p, %s)\n" TO_IMAGE },
-	{ "axes follow the layout", "slice softmax concat pad",
-	  FROM_IMAGE "%a = slice(%p) shape=[1,2,6,8] begin=[0,1,0,0]\n%b = softmax(%a) axis=1\n"
-		     "%c = concat(%p, %b) axis=1\n%q = pad(%c) before=[0,1,2,3]\n" TO_IMAGE },
-	{ "a class for each pixel", "arg_max", FROM_IMAGE "%y = arg_max(%p) axis=1\n" },
-	{ "patches become tokens", "reshape",
-	  FROM_IMAGE "%a = reshape(%p) shape=[1,4,48]\n%y = transpose(%a) perm=[0,2,1]\n" },
-	{ "flatten", "reshape dense",
-	  FROM_IMAGE "const %w: float32[5,192] = random(1)\n%f = reshape(%p) shape=[1,192]\n"
-		     "%y = dense(%f, %w)\n" },
-	{ "unflatten", "dense+relu reshape conv transpose",
-	  "input %x: float32[1,5]\nconst %v: float32[192,5] = random(2)\n" WEIGHTS
-	  "%d = dense(%x, %v)\n%u = reshape(%d) shape=[1,4,6,8]\n%r = relu(%u)\n" NCHW_CONV("y",
-											    "r") },
-	{ "a signal", "transpose reshape conv+relu conv",
-	  "input %x: float32[1,4,9]\nconst %w: float32[4,1,3,4] = random(1)\n"
-	  "%p = pad(%x) before=[0,0,2]\n%a = transpose(%p) perm=[0,2,1]\n"
-	  "%b = reshape(%a) shape=[1,1,11,4]\n%c = conv(%b, %w)\n%d = reshape(%c) shape=[1,9,4]\n"
-	  "%e = transpose(%d) perm=[0,2,1]\n%r = relu(%e)\n%f = transpose(%r) perm=[0,2,1]\n"
-	  "%g = reshape(%f) shape=[1,1,9,4]\n%y = conv(%g, %w)\n" },
-
-	{ "channel shuffle", "gather",
-	  FROM_IMAGE "%a = reshape(%p) shape=[1,2,2,6,8]\n%b = transpose(%a) perm=[0,2,1,3,4]\n"
-		     "%q = reshape(%b) shape=[1,4,6,8]\n" TO_IMAGE },
-	{ "a shuffle before a layer", "conv",
-	  IMAGE WEIGHTS "const %i: int64[4] = [2,0,3,1]\n%a = gather(%x, %i) axis=3\n"
-			"%y = conv(%a, %w)\n" },
-	{ "pixel shuffle", "conv depth_to_space",
-	  IMAGE "const %w: float32[8,1,1,4] = random(1)\nconst %bias: float32[8] = random(2)\n"
-		"%c = conv(%x, %w, %bias)\n%p = transpose(%c) perm=[0,3,1,2]\n"
-		"%a = reshape(%p) shape=[1,2,2,2,6,8]\n%b = transpose(%a) perm=[0,1,4,2,5,3]\n"
-		"%q = reshape(%b) shape=[1,2,12,16]\n" TO_IMAGE },
-	{ "space to depth", "space_to_depth",
-	  IMAGE "%a = reshape(%x) shape=[1,3,2,4,2,4]\n%b = transpose(%a) perm=[0,1,3,2,4,5]\n"
-		"%y = reshape(%b) shape=[1,3,4,16]\n" },
-	{ "focus", "space_to_depth gather",
-	  IMAGE "%a = slice(%x) shape=[1,3,4,4] step=[1,2,2,1]\n"
-		"%b = slice(%x) shape=[1,3,4,4] step=[1,2,2,1] begin=[0,1,0,0]\n"
-		"%c = slice(%x) shape=[1,3,4,4] step=[1,2,2,1] begin=[0,0,1,0]\n"
-		"%d = slice(%x) shape=[1,3,4,4] step=[1,2,2,1] begin=[0,1,1,0]\n"
-		"%y = concat(%a, %b, %c, %d) axis=3\n" },
-	{ "upsampling by repeats", "resize",
-	  IMAGE "%a = reshape(%x) shape=[1,6,1,8,4]\n%b = tile(%a) shape=[1,6,2,8,4]\n"
-		"%c = reshape(%b) shape=[1,12,8,4]\n%d = reshape(%c) shape=[1,12,8,1,4]\n"
-		"%e = expand(%d) shape=[1,12,8,3,4]\n%y = reshape(%e) shape=[1,12,24,4]\n" },
-	{ "dilation by space to batch", "conv+relu",
-	  IMAGE WEIGHTS
-	  "%p = pad(%x) before=[0,2,3,0] after=[0,2,4,0]\n"
-	  "%a = reshape(%p) shape=[1,5,2,5,3,4]\n%b = transpose(%a) perm=[2,4,0,1,3,5]\n"
-	  "%c = reshape(%b) shape=[6,5,5,4]\n%d = conv(%c, %w)\n"
-	  "%e = reshape(%d) shape=[2,3,1,3,3,4]\n%f = transpose(%e) perm=[2,3,0,4,1,5]\n"
-	  "%g = reshape(%f) shape=[1,6,9,4]\n%h = slice(%g) shape=[1,6,8,4]\n"
-	  "%y = relu(%h)\n" },
-
-	{ "SiLU", "silu", IMAGE "%s = sigmoid(%x)\n%y = mul(%s, %x)\n" },
-	{ "Mish", "mish", IMAGE "%s = softplus(%x)\n%t = tanh(%s)\n%y = mul(%x, %t)\n" },
-	{ "hard sigmoid", "conv hard_sigmoid",
-	  IMAGE WEIGHTS SCALAR("three", 3) SCALAR("six", 6) "%c = conv(%x, %w)\n"
-							    "%a = add(%c, %three)\n"
-							    "%b = clip(%a) alpha=0 beta=6\n"
-							    "%y = div(%b, %six)\n" },
-	{ "hard sigmoid of old Keras", "hard_sigmoid",
-	  IMAGE SCALAR("k", 0.2) SCALAR("half", 0.5) SCALAR("one", 1)
-		  SCALAR("z", 0) "%a = mul(%x, %k)\n%b = add(%a, %half)\n%c = min(%b, %one)\n"
-				 "%y = max(%c, %z)\n" },
-	{ "hard swish", "hard_swish",
-	  IMAGE SCALAR("three", 3) SCALAR("k", 0.16666667) "%a = add(%x, %three) act=relu6\n"
-							   "%b = mul(%x, %a)\n%y = mul(%b, %k)\n" },
-	{ "another gate is no hard swish", "hard_sigmoid mul",
-	  IMAGE "%a = hard_sigmoid(%x) alpha=0.2 beta=0.5\n%y = mul(%x, %a)\n" },
-	{ "GELU", "gelu",
-	  IMAGE SCALAR("root", 1.4142135) SCALAR("one", 1)
-		  SCALAR("half", 0.5) "%a = div(%x, %root)\n%b = erf(%a)\n%c = add(%b, %one)\n"
-				      "%d = mul(%x, %c)\n%y = mul(%d, %half)\n" },
-	{ "GELU by tanh", "gelu_tanh",
-	  IMAGE SCALAR("root", 0.7978846) SCALAR("one", 1) SCALAR("half", 0.5) SCALAR("three", 3)
-		  SCALAR("k", 0.044715) "%a = pow(%x, %three)\n%b = mul(%k, %a)\n%c = add(%x, %b)\n"
-					"%d = mul(%c, %root)\n%e = tanh(%d)\n%f = add(%e, %one)\n"
-					"%g = mul(%half, %x)\n%y = mul(%g, %f)\n" },
-	{ "leaky ReLU", "leaky_relu",
-	  IMAGE SCALAR("k", 0.1) "%a = mul(%x, %k)\n%y = max(%a, %x)\n" },
-	{ "layer norm", "normalize",
-	  IMAGE SCALAR("two", 2)
-		  SCALAR("eps", 0.01) "%m = reduce_mean(%x) axes=[3] keep_dims=true\n"
-				      "%d = sub(%x, %m)\n%s = pow(%d, %two)\n"
-				      "%v = reduce_mean(%s) axes=[3] keep_dims=true\n"
-				      "%e = add(%v, %eps)\n%r = sqrt(%e)\n"
-				      "%y = div(%d, %r)\n" },
-
-	{ "nothing crosses a fake quantization", "conv fake_quant relu",
-	  IMAGE WEIGHTS GRID
-	  "%a = conv(%x, %w)\n%b = fake_quant(%a, %step, %zero)\n%y = relu(%b)\n" },
-	{ "quantized weights are not scaled", "fake_quant conv mul",
-	  IMAGE WEIGHTS GRID VECTOR("g", 2) "%v = fake_quant(%w, %step, %zero)\n"
-					    "%a = conv(%x, %v)\n%y = mul(%a, %g)\n" },
-	{ "but they are rearranged", "fake_quant reshape fake_quant dense",
-	  FROM_IMAGE GRID
-	  "const %w: float32[192,2] = random(1)\nconst %s: float32[2] = [0.1,0.01]\n"
-	  "%v = fake_quant(%w, %s, %zero) axis=1\n"
-	  "%a = fake_quant(%p, %step, %zero)\n%f = reshape(%a) shape=[1,192]\n"
-	  "%b = fake_quant(%f, %step, %zero)\n%y = matmul(%b, %v)\n" },
-
-	{ "fix8 layout, pad and ReLU", "conv+relu",
-	  "input %x: fix8@4[1,6,8,4]\nconst %w: fix8@9[4,3,3,4] = random(1)\n"
-	  "%p = transpose(%x) perm=[0,3,1,2]\n%z = pad(%p) before=[0,0,1,1]\n"
-	  "%t = transpose(%z) perm=[0,2,3,1]\n%c: fix8@3 = conv(%t, %w)\n"
-	  "%u = transpose(%c) perm=[0,3,1,2]\n%q = relu(%u)\n" TO_IMAGE },
-	{ "a fix8 movement that rounds stays", "reshape reshape",
-	  "input %x: fix8@4[6,8]\n%a: fix8@1 = reshape(%x) shape=[48]\n"
-	  "%y: fix8@4 = reshape(%a) shape=[6,8]\n" },
-	{ "and so does a fix8 batch norm", "conv affine",
-	  "input %x: fix8@4[1,6,8,4]\nconst %w: fix8@9[4,3,3,4] = random(1)\n"
-	  "const %g: fix8@7[4] = random(2)\n%c = conv(%x, %w)\n%y = affine(%c, %g) axis=3\n" },
-};
-
 static struct zdpu_error err;
-
-static struct zdpu_graph *parse(const char *text)
-{
-	struct zdpu_buffer whole = { 0 };
-	struct zdpu_graph *graph;
-
-	zdpu_buffer_printf(&whole, "%soutput %%y\n", text);
-	graph = zdpu_graph_from_text(whole.data, &err);
-	assert_made(graph, &err);
-	zdpu_buffer_fini(&whole);
-	return graph;
-}
 
 static void *random_values(const struct zdpu_tensor *tensor, uint64_t *seed)
 {
@@ -328,7 +98,7 @@ static struct zdpu_graph *simplified(struct zdpu_graph *graph,
 	ids = simple->node_ids;
 	assert_ok(zdpu_simplify(simple, options, &err), &err);
 	if (simple->node_ids != ids)
-		fail_on("it has not settled", graph, simple);
+		fail_on("a second run changes it", graph, simple);
 	zdpu_graph_del(graph);
 	return simple;
 }
@@ -345,34 +115,23 @@ static void assert_operators(const struct zdpu_graph *graph, const char *expecte
 	zdpu_buffer_fini(&list);
 }
 
-static void test_example(void **state)
+static long count_weights(const struct zdpu_graph *graph)
 {
-	const struct example *example = *state;
-	struct zdpu_graph *graph = simplified(parse(example->text), NULL);
+	long count = 0;
 
-	assert_operators(graph, example->expected);
-	zdpu_graph_del(graph);
+	zdpu_for_each_node(node, graph)
+		count += node->op == ZDPU_OP_CONV && node->inputs[1]->uses->node == node;
+	return count;
 }
 
-/* Two levels of a pyramid, each with its own copy of the head's weights. */
-#define HEADS(second_norm)                                                                         \
-	IMAGE WEIGHTS VECTOR("g", 2) VECTOR("h", second_norm) "const %v: float32[4,3,3,4] = "      \
-							      "random(1)\n%a = conv(%x, %w)\n"     \
-							      "%b = affine(%a, %g) axis=3\n"       \
-							      "%t = tanh(%b)\n%c = conv(%t, %v)\n" \
-							      "%y = affine(%c, %h) axis=3\n"
-
-static void test_shared_weights(void **state)
+static void test_example(void **state)
 {
-	struct zdpu_graph *alike = simplified(parse(HEADS(2)), NULL);
-	struct zdpu_graph *unlike = simplified(parse(HEADS(3)), NULL);
+	struct zdpu_graph *graph = simplified(ir_case_graph(*state), NULL);
 
-	assert_operators(alike, "conv tanh conv");
-	assert_ptr_equal(alike->first->inputs[1], alike->last->inputs[1]);
-	assert_operators(unlike, "conv affine tanh conv affine");
-	assert_ptr_equal(unlike->first->inputs[1], unlike->last->prev->inputs[1]);
-	zdpu_graph_del(alike);
-	zdpu_graph_del(unlike);
+	assert_operators(graph, ir_case_value(*state, "leaves", NULL));
+	if (*ir_case_value(*state, "weights", ""))
+		assert_int_equal(count_weights(graph), ir_case_number(*state, "weights"));
+	zdpu_graph_del(graph);
 }
 
 /* Every node becomes one of the user's, named for its operator. */
@@ -389,34 +148,24 @@ static struct zdpu_graph *with_sources(struct zdpu_graph *graph)
 	return graph;
 }
 
-#define BLOCK                                                                                \
-	FROM_IMAGE WEIGHTS VECTOR("g", 2) NCHW_CONV("c", "p") "%n = affine(%c, %g) axis=1\n" \
-							      "%q = relu(%n)\n" TO_IMAGE
+static bool keeps_named(void *name, const struct zdpu_graph *graph, const struct zdpu_node *node)
+{
+	return !strcmp(node->name, name);
+}
 
 static void test_sources(void **state)
 {
-	static const int conv_affine_relu[] = { 2, 4, 5 };
-	struct zdpu_graph *graph = simplified(with_sources(parse(BLOCK)), NULL);
+	const struct zdpu_simplify_options options = { keeps_named,
+						       (void *)ir_case_value(*state, "keep", "") };
+	struct zdpu_graph *graph = simplified(with_sources(ir_case_graph(*state)), &options);
+	struct zdpu_buffer list = { 0 };
 
-	assert_operators(graph, "conv+relu");
-	assert_string_equal(graph->first->name, "conv");
-	assert_int_equal(graph->first->source_count, ARRAY_SIZE(conv_affine_relu));
-	assert_memory_equal(graph->first->sources, conv_affine_relu, sizeof(conv_affine_relu));
-	zdpu_graph_del(graph);
-}
-
-static bool keeps_affine(void *context, const struct zdpu_graph *graph,
-			 const struct zdpu_node *node)
-{
-	return !strcmp(node->name, "affine");
-}
-
-static void test_kept_node(void **state)
-{
-	const struct zdpu_simplify_options options = { .keep = keeps_affine };
-	struct zdpu_graph *graph = simplified(with_sources(parse(BLOCK)), &options);
-
-	assert_operators(graph, "conv affine relu");
+	assert_operators(graph, ir_case_value(*state, "leaves", NULL));
+	assert_string_equal(graph->first->name, zdpu_op_info(graph->first->op)->name);
+	for (int i = 0; i < graph->first->source_count; i++)
+		zdpu_buffer_printf(&list, "%s%d", i ? " " : "", graph->first->sources[i]);
+	assert_string_equal(list.data ?: "", ir_case_value(*state, "sources", NULL));
+	zdpu_buffer_fini(&list);
 	zdpu_graph_del(graph);
 }
 
@@ -617,16 +366,10 @@ static void test_random_graphs(void **state)
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_shared_weights), cmocka_unit_test(test_sources),
-		cmocka_unit_test(test_kept_node),      cmocka_unit_test(test_long_chain),
+		cmocka_unit_test(test_long_chain),
 		cmocka_unit_test(test_random_graphs),
 	};
-	struct CMUnitTest cases[ARRAY_SIZE(examples)];
 
-	for (size_t i = 0; i < ARRAY_SIZE(examples); i++)
-		cases[i] = (struct CMUnitTest){ .name = examples[i].name,
-						.test_func = test_example,
-						.initial_state = (void *)&examples[i] };
-	return cmocka_run_group_tests(cases, NULL, NULL) +
+	return ir_file_run("simplify.ir", test_example) + ir_file_run("sources.ir", test_sources) +
 	       cmocka_run_group_tests(tests, NULL, NULL);
 }
