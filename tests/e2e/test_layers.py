@@ -44,7 +44,9 @@ def compile_fault(zdpu, name, *options):
     return zdpu.json("inspect", "net.zdpu"), only(emulated)
 
 
-@pytest.mark.parametrize("name", ["align_corners_x2", "bilinear_x8", "weighted_sum_fusion"])
+@pytest.mark.parametrize(
+    "name", ["align_corners_x2", "bilinear_x8", "weighted_sum_fusion", "mish_between_convs"]
+)
 def test_one_part(zdpu, name):
     model, samples = fault(name)
     report, y = compile_fault(zdpu, name, "--calib", samples)

@@ -61,7 +61,7 @@ static int pay_for(struct zdpu_graph *graph, const struct zdpu_node *node, struc
 	return 0;
 }
 
-/* Worth the packing for weights, which are most of a model, and equal to the reference. */
+/* For large constants such as weights, where a tuned kernel repays the time to plan it. */
 static int run_kernel(const struct zdpu_node *node, const void *const *inputs, void *const *outputs,
 		      struct zdpu_error *err)
 {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Running a whole graph, node by node, in buffers that dead tensors hand on to new ones. */
+/* Running a whole graph, node by node, reusing the buffer of each tensor that is no longer needed.
+ */
 #include <string.h>
 
 #include "cpu/kernel.h"
@@ -224,7 +225,7 @@ static int run_node(struct zdpu_interpreter *it, const struct zdpu_node *node,
 			       it->options.pool, err);
 }
 
-/* Has results written straight to the caller's memory, where there is some. */
+/* Makes the outputs use the caller's buffers, where it has given any. */
 static void bind_outputs(struct zdpu_interpreter *it, void *const *outputs)
 {
 	for (size_t i = 0; i < it->graph->outputs.count; i++) {

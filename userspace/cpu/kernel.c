@@ -7,7 +7,7 @@
 /* About as many elements as take a microsecond or two. */
 #define RANGE_ELEMENTS 16384
 
-/* 2 * 128 * 128 times as many terms, and 128 shifted so far, leave an int32_t room to round. */
+/* With at most this many products and this shift of a bias, a doubled sum fits an int32_t. */
 #define MAX_TERMS 49152
 #define MAX_BIAS_SHIFT 21
 

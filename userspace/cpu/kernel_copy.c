@@ -117,31 +117,30 @@ static void describe_axes(struct copy *copy, const struct zdpu_node *node, int i
 		const int *stride = a->window.stride;
 		int64_t first = 0, spacing = 1;
 
-		switch (node->op) {
-		case ZDPU_OP_TRANSPOSE:
+		if (node->op == ZDPU_OP_TRANSPOSE) {
 			add_loop(copy, out->dim[axis], to[axis], from[a->perm[axis]]);
 			continue;
-		case ZDPU_OP_SLICE:
+		}
+		if (node->op == ZDPU_OP_SLICE) {
 			copy->from += a->begin[axis] * from[axis];
 			add_loop(copy, out->dim[axis], to[axis], a->step[axis] * from[axis]);
 			continue;
-		case ZDPU_OP_EXPAND:
+		}
+		if (node->op == ZDPU_OP_EXPAND) {
 			add_loop(copy, out->dim[axis], to[axis], from[axis]);
 			continue;
-		case ZDPU_OP_TILE:
+		}
+		/* The others walk their input, which starts at @first in the result. */
+		if (node->op == ZDPU_OP_TILE)
 			add_loop(copy, out->dim[axis] / in->dim[axis], in->dim[axis] * to[axis], 0);
-			break;
-		case ZDPU_OP_PAD:
+		if (node->op == ZDPU_OP_PAD)
 			first = a->before[axis];
-			break;
-		case ZDPU_OP_CONCAT:
-			first = axis == a->axis ? start : 0;
-			break;
-		default:
-			if (axis == ZDPU_AXIS_H || axis == ZDPU_AXIS_W) {
-				first = axis == ZDPU_AXIS_H ? input / stride[1] : input % stride[1];
-				spacing = stride[axis - ZDPU_AXIS_H];
-			}
+		if (node->op == ZDPU_OP_CONCAT && axis == a->axis)
+			first = start;
+		if (node->op == ZDPU_OP_INTERLEAVE &&
+		    (axis == ZDPU_AXIS_H || axis == ZDPU_AXIS_W)) {
+			first = axis == ZDPU_AXIS_H ? input / stride[1] : input % stride[1];
+			spacing = stride[axis - ZDPU_AXIS_H];
 		}
 		copy->to += first * to[axis];
 		add_loop(copy, in->dim[axis], spacing * to[axis], from[axis]);

@@ -83,7 +83,7 @@ static void run_linear(const struct zdpu_kernel *kernel, const struct zdpu_call 
 		map_all(&job);
 }
 
-/* Asks the reference what becomes of every byte. */
+/* Fills a table with the reference's result for each of the 256 input bytes. */
 static int fill_table(const struct zdpu_node *node, uint8_t *table, struct zdpu_error *err)
 {
 	struct zdpu_tensor x = *node->inputs[0], y = *node->outputs[0];

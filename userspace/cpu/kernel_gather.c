@@ -7,7 +7,7 @@
 
 #include "cpu/nest.h"
 
-struct gather {
+struct gather_plan {
 	struct zdpu_shape rows;		  /* the axes before the last one that has a table */
 	ptrdiff_t *tables[ZDPU_MAX_RANK]; /* offsets in the input; NULL where they are regular */
 	ptrdiff_t steps[ZDPU_MAX_RANK];
@@ -25,7 +25,7 @@ static inline void gather_row(char *to, const char *from, const ptrdiff_t *table
 static void gather_rows(const struct zdpu_kernel_job *job, int64_t first, int64_t end,
 			unsigned int thread)
 {
-	const struct gather *p = job->plan;
+	const struct gather_plan *p = job->plan;
 	const ptrdiff_t *table = p->tables[p->rows.rank];
 	size_t bytes = p->width * p->size;
 	const char *previous = NULL;
@@ -53,7 +53,7 @@ static void gather_rows(const struct zdpu_kernel_job *job, int64_t first, int64_
 
 static void run(const struct zdpu_kernel *kernel, const struct zdpu_call *call)
 {
-	const struct gather *p = kernel->plan;
+	const struct gather_plan *p = kernel->plan;
 	struct zdpu_kernel_job job = zdpu_kernel_job(kernel, call);
 
 	job.in = zdpu_rescaled_input(kernel, call, 0);
@@ -86,7 +86,7 @@ int zdpu_plan_gather(struct zdpu_kernel *kernel, struct zdpu_error *err)
 {
 	const struct zdpu_node *node = kernel->node;
 	const struct zdpu_shape *in = &node->inputs[0]->shape;
-	struct gather p = { .rows = node->outputs[0]->shape };
+	struct gather_plan p = { .rows = node->outputs[0]->shape };
 
 	if (!in->rank || (node->op == ZDPU_OP_GATHER && !node->inputs[1]->data))
 		return 0;

@@ -67,7 +67,7 @@ static void pack_float32(const struct product *p, const float *w, int64_t count,
 			memcpy((float *)to + c * width, w + c * p->depth_step, count * sizeof(*w));
 }
 
-/* Also takes from @bias what the offset of the inputs will add. */
+/* Also subtracts from @bias what the offset on the staged inputs adds to each sum. */
 static void pack_fix8(const struct product *p, const int8_t *w, int64_t count, int64_t width,
 		      char *to, uint32_t *bias)
 {
@@ -182,14 +182,15 @@ static void stage_rows(const struct zdpu_kernel_job *job, int64_t first, int64_t
 }
 
 /* One phase of one run. Its items are numbered by block of pixels, then group, then panel. */
-struct pass {
+struct phase_run {
 	struct zdpu_kernel_job job;
 	const struct phase *phase;
 	const char *packed;
 	int64_t pixels, panels;
 };
 
-static void multiply_block(const struct pass *pass, int64_t block, int64_t group, int64_t first)
+static void multiply_block(const struct phase_run *pass, int64_t block, int64_t group,
+			   int64_t first)
 {
 	const struct product *p = pass->job.plan;
 	const struct phase *phase = pass->phase;
@@ -230,7 +231,7 @@ static void multiply_block(const struct pass *pass, int64_t block, int64_t group
 static void multiply(const struct zdpu_kernel_job *job, int64_t first, int64_t end,
 		     unsigned int thread)
 {
-	const struct pass *pass = container_of(job, struct pass, job);
+	const struct phase_run *pass = container_of(job, struct phase_run, job);
 	const struct product *p = job->plan;
 
 	for (int64_t item = first; item < end; item++)
@@ -242,7 +243,7 @@ static void multiply(const struct zdpu_kernel_job *job, int64_t first, int64_t e
 static void run_one(const struct zdpu_kernel_job *job, const char *packed)
 {
 	const struct product *p = job->plan;
-	struct pass pass = { .job = *job, .packed = packed };
+	struct phase_run pass = { .job = *job, .packed = packed };
 
 	if (p->stages) {
 		struct zdpu_kernel_job staging = *job;
@@ -319,7 +320,7 @@ static void describe_matrices(struct product *p, const struct zdpu_node *node)
 	p->in[1] = p->out[1] = p->matmul.rows;
 }
 
-/* Finds the padding that puts every tap inside. False if that is out of all proportion. */
+/* Finds the padding that puts every tap inside. False if it would take too much memory. */
 static bool plan_staging(struct product *p)
 {
 	const struct zdpu_window *w = &p->window;
@@ -336,7 +337,7 @@ static bool plan_staging(struct product *p)
 			p->before[side] = pad;
 			last = (p->out[side] - 1) * stride + reach - pad;
 		}
-		/* A phase without taps still points at its pixels. */
+		/* A phase without taps reads nothing, but its pointers must still be valid. */
 		last = zdpu_max(last, p->transposed ? (p->out[side] - 1) / stride : 0);
 		p->staged[side] = p->before[side] + zdpu_max(p->in[side], last + 1);
 	}

@@ -14,7 +14,7 @@ void zdpu_nest_add(struct zdpu_nest *nest, struct zdpu_loop loop)
 	nest->loops[nest->depth++] = loop;
 }
 
-struct walk {
+struct nest_walk {
 	struct zdpu_kernel_job job;
 	const struct zdpu_kernel_job *callers;
 	const struct zdpu_nest *nest;
@@ -39,7 +39,7 @@ static struct zdpu_loop take_piece(struct zdpu_nest_block *block, struct zdpu_lo
 static void run_blocks(const struct zdpu_kernel_job *job, int64_t first, int64_t end,
 		       unsigned int thread)
 {
-	const struct walk *walk = container_of(job, struct walk, job);
+	const struct nest_walk *walk = container_of(job, struct nest_walk, job);
 
 	for (int64_t i = first; i < end; i++) {
 		struct zdpu_nest_block block = { 0 };
@@ -56,7 +56,7 @@ static void run_blocks(const struct zdpu_kernel_job *job, int64_t first, int64_t
 void zdpu_nest_run(const struct zdpu_nest *nest, const struct zdpu_kernel_job *job, int64_t widest,
 		   zdpu_block_fn *fn)
 {
-	struct walk walk = { *job, job, nest, fn, .rows.count = 1, .columns.count = 1 };
+	struct nest_walk walk = { *job, job, nest, fn, .rows.count = 1, .columns.count = 1 };
 	int64_t blocks;
 
 	if (nest->depth > 0)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The way from a node to its family, and the ways of storing a result that families share. */
+/* Dispatch from a node to its reference function, and helpers that store results. */
 #include "cpu/reference.h"
 
 #include <string.h>
@@ -133,20 +133,28 @@ static int dispatch(const struct zdpu_call *call)
 		zdpu_reference_normalize(call);
 		return 0;
 	case ZDPU_OP_RESHAPE:
+		zdpu_reference_reshape(call);
+		return 0;
+	case ZDPU_OP_CONCAT:
+		zdpu_reference_concat(call);
+		return 0;
 	case ZDPU_OP_TRANSPOSE:
 	case ZDPU_OP_SLICE:
-	case ZDPU_OP_CONCAT:
 	case ZDPU_OP_INTERLEAVE:
 	case ZDPU_OP_PAD:
 	case ZDPU_OP_EXPAND:
 	case ZDPU_OP_TILE:
-	case ZDPU_OP_GATHER:
-	case ZDPU_OP_GATHER_ELEMENTS:
-	case ZDPU_OP_GATHER_ND:
-	case ZDPU_OP_SCATTER_ND:
 	case ZDPU_OP_DEPTH_TO_SPACE:
 	case ZDPU_OP_SPACE_TO_DEPTH:
-		return zdpu_reference_movement(call);
+		zdpu_reference_rearrange(call);
+		return 0;
+	case ZDPU_OP_GATHER:
+		return zdpu_reference_gather(call);
+	case ZDPU_OP_GATHER_ELEMENTS:
+		return zdpu_reference_gather_elements(call);
+	case ZDPU_OP_GATHER_ND:
+	case ZDPU_OP_SCATTER_ND:
+		return zdpu_reference_tuples(call);
 	case ZDPU_OP_RESIZE:
 		zdpu_reference_resize(call);
 		return 0;

@@ -92,7 +92,12 @@ void zdpu_reference_along_axis(const struct zdpu_call *call);
 void zdpu_reference_arg_extreme(const struct zdpu_call *call);
 void zdpu_reference_top_k(const struct zdpu_call *call);
 void zdpu_reference_suppression(const struct zdpu_call *call);
-int zdpu_reference_movement(const struct zdpu_call *call);
+void zdpu_reference_reshape(const struct zdpu_call *call);
+void zdpu_reference_rearrange(const struct zdpu_call *call);
+void zdpu_reference_concat(const struct zdpu_call *call);
+int zdpu_reference_gather(const struct zdpu_call *call);
+int zdpu_reference_gather_elements(const struct zdpu_call *call);
+int zdpu_reference_tuples(const struct zdpu_call *call);
 
 /* Rules that the tuned kernels share with the reference. */
 

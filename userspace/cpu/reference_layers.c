@@ -25,7 +25,7 @@ static void add_products(const struct zdpu_call *call, struct sum *sum, int64_t 
 {
 	enum zdpu_dtype dtype = call->node->inputs[0]->dtype;
 
-	/* Fix8 is spelt out since whole networks run here. */
+	/* Fix8 has a loop of its own for speed, because tests run whole networks here. */
 	if (dtype == ZDPU_FIX8) {
 		const int8_t *a = call->in[0], *b = call->in[1];
 		int64_t total = 0;

@@ -77,7 +77,7 @@ static int find_source(const struct zdpu_node *node, const int64_t *at, int64_t 
 	return 0;
 }
 
-static void rearrange(const struct zdpu_call *call)
+void zdpu_reference_rearrange(const struct zdpu_call *call)
 {
 	const struct zdpu_node *node = call->node;
 	const struct zdpu_shape *out = &node->outputs[0]->shape;
@@ -104,7 +104,7 @@ static void copy_run(const struct zdpu_call *call, int64_t to, int input, int64_
 		zdpu_output_copy(call, to + i, input, from + i);
 }
 
-static void concatenate(const struct zdpu_call *call)
+void zdpu_reference_concat(const struct zdpu_call *call)
 {
 	const struct zdpu_node *node = call->node;
 	struct zdpu_lines out = zdpu_lines_along(&node->outputs[0]->shape, node->attrs.axis);
@@ -134,7 +134,7 @@ static int64_t load_index(const struct zdpu_call *call, int64_t i, int axis)
 	return index < 0 ? index + size : index;
 }
 
-static int gather(const struct zdpu_call *call)
+int zdpu_reference_gather(const struct zdpu_call *call)
 {
 	const struct zdpu_node *node = call->node;
 	struct zdpu_lines data = zdpu_lines_along(&node->inputs[0]->shape, node->attrs.axis);
@@ -151,7 +151,7 @@ static int gather(const struct zdpu_call *call)
 	return 0;
 }
 
-static int gather_elements(const struct zdpu_call *call)
+int zdpu_reference_gather_elements(const struct zdpu_call *call)
 {
 	const struct zdpu_shape *data = &call->node->inputs[0]->shape;
 	int axis = call->node->attrs.axis;
@@ -169,7 +169,7 @@ static int gather_elements(const struct zdpu_call *call)
 }
 
 /* GATHER_ND and SCATTER_ND, whose indices are tuples that each select a run of the data. */
-static int move_by_tuples(const struct zdpu_call *call)
+int zdpu_reference_tuples(const struct zdpu_call *call)
 {
 	const struct zdpu_node *node = call->node;
 	const struct zdpu_shape *data = &node->inputs[0]->shape, *indices = &node->inputs[1]->shape;
@@ -199,24 +199,7 @@ static int move_by_tuples(const struct zdpu_call *call)
 	return 0;
 }
 
-int zdpu_reference_movement(const struct zdpu_call *call)
+void zdpu_reference_reshape(const struct zdpu_call *call)
 {
-	switch (call->node->op) {
-	case ZDPU_OP_GATHER:
-		return gather(call);
-	case ZDPU_OP_GATHER_ELEMENTS:
-		return gather_elements(call);
-	case ZDPU_OP_GATHER_ND:
-	case ZDPU_OP_SCATTER_ND:
-		return move_by_tuples(call);
-	case ZDPU_OP_RESHAPE:
-		copy_run(call, 0, 0, 0, zdpu_tensor_elements(call->node->outputs[0]));
-		return 0;
-	case ZDPU_OP_CONCAT:
-		concatenate(call);
-		return 0;
-	default:
-		rearrange(call);
-		return 0;
-	}
+	copy_run(call, 0, 0, 0, zdpu_tensor_elements(call->node->outputs[0]));
 }

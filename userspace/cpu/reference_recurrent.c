@@ -6,7 +6,7 @@
 #include "ir/recurrent.h"
 
 /* One step of one sequence. */
-struct step {
+struct time_step {
 	const struct zdpu_call *call;
 	const struct zdpu_attrs *attrs;
 	int64_t units;
@@ -14,7 +14,7 @@ struct step {
 	float *cell;
 };
 
-static double apply(const struct step *s, enum zdpu_cell_function function, double x)
+static double apply(const struct time_step *s, enum zdpu_cell_function function, double x)
 {
 	enum zdpu_op op = zdpu_cell_operator(function);
 
@@ -26,13 +26,13 @@ static double limited(double x, float limit)
 	return limit && fabs(x) > limit ? copysign(limit, x) : x;
 }
 
-static const float *weights_of(const struct step *s, int block, int64_t unit)
+static const float *weights_of(const struct time_step *s, int block, int64_t unit)
 {
 	return (const float *)s->call->in[ZDPU_RECURRENT_WEIGHTS] +
 	       (block * s->units + unit) * s->units;
 }
 
-static double feedback(const struct step *s, int block, int64_t unit)
+static double feedback(const struct time_step *s, int block, int64_t unit)
 {
 	const float *weights = weights_of(s, block, unit);
 	double sum = 0;
@@ -43,13 +43,13 @@ static double feedback(const struct step *s, int block, int64_t unit)
 }
 
 /* @function of the unit's share of x, and of @more. */
-static double activate(const struct step *s, enum zdpu_cell_function function, int block,
+static double activate(const struct time_step *s, enum zdpu_cell_function function, int block,
 		       int64_t unit, double more)
 {
 	return apply(s, function, limited(s->x[block * s->units + unit] + more, s->attrs->value));
 }
 
-static double gate(const struct step *s, int block, int64_t unit)
+static double gate(const struct time_step *s, int block, int64_t unit)
 {
 	double sum = feedback(s, block, unit);
 
@@ -59,7 +59,7 @@ static double gate(const struct step *s, int block, int64_t unit)
 	return activate(s, s->attrs->gate, block, unit, sum);
 }
 
-static double lstm_unit(const struct step *s, int64_t unit)
+static double lstm_unit(const struct time_step *s, int64_t unit)
 {
 	double candidate = activate(s, s->attrs->candidate, ZDPU_LSTM_CANDIDATE, unit,
 				    feedback(s, ZDPU_LSTM_CANDIDATE, unit));
@@ -70,7 +70,7 @@ static double lstm_unit(const struct step *s, int64_t unit)
 	return gate(s, ZDPU_LSTM_OUTPUT, unit) * apply(s, s->attrs->candidate, s->cell[unit]);
 }
 
-static double gru_unit(const struct step *s, const double *resets, int64_t unit)
+static double gru_unit(const struct time_step *s, const double *resets, int64_t unit)
 {
 	const float *weights = weights_of(s, ZDPU_GRU_CANDIDATE, unit);
 	double sum = zdpu_input_real(s->call, ZDPU_GRU_BIAS, unit);
@@ -85,7 +85,7 @@ static double gru_unit(const struct step *s, const double *resets, int64_t unit)
 	       (1 - update) * activate(s, s->attrs->candidate, ZDPU_GRU_CANDIDATE, unit, sum);
 }
 
-static void take_step(const struct step *s, float *next)
+static void take_step(const struct time_step *s, float *next)
 {
 	enum zdpu_op op = s->call->node->op;
 	double *resets = s->call->scratch;
@@ -135,7 +135,8 @@ void zdpu_reference_recurrent(const struct zdpu_call *call)
 	for (int64_t sequence = 0; sequence < size.batch; sequence++) {
 		float *state = (float *)call->out[1] + sequence * size.units;
 		float *cell = (float *)call->out[node->output_count - 1] + sequence * size.units;
-		struct step s = { call, &node->attrs, size.units, .state = state, .cell = cell };
+		struct time_step s = { call, &node->attrs, size.units, .state = state,
+				       .cell = cell };
 
 		for (int64_t step = 0; step < size.steps; step++) {
 			int64_t row = zdpu_recurrent_row(node, call->in[ZDPU_RECURRENT_LENGTHS],

@@ -112,22 +112,22 @@ void zdpu_reference_normalize(const struct zdpu_call *call)
 }
 
 /* The elements along one axis. */
-struct line {
+struct axis_line {
 	const struct zdpu_call *call;
 	int64_t first, step, length;
 };
 
-static double line_value(const struct line *line, int64_t i)
+static double line_value(const struct axis_line *line, int64_t i)
 {
 	return zdpu_input_real(line->call, 0, line->first + i * line->step);
 }
 
-static void line_store(const struct line *line, int64_t i, double value)
+static void line_store(const struct axis_line *line, int64_t i, double value)
 {
 	zdpu_output_real(line->call, line->first + i * line->step, value);
 }
 
-static double line_largest(const struct line *line)
+static double line_largest(const struct axis_line *line)
 {
 	double largest = -INFINITY;
 
@@ -136,7 +136,7 @@ static double line_largest(const struct line *line)
 	return largest;
 }
 
-static void softmax(const struct line *line)
+static void softmax(const struct axis_line *line)
 {
 	bool logarithm = line->call->node->op == ZDPU_OP_LOG_SOFTMAX;
 	double largest = line_largest(line), sum = 0;
@@ -150,7 +150,7 @@ static void softmax(const struct line *line)
 	}
 }
 
-static void cumulative_sum(const struct line *line)
+static void cumulative_sum(const struct axis_line *line)
 {
 	uint64_t integer = 0;
 	double real = 0;
@@ -168,7 +168,7 @@ static void cumulative_sum(const struct line *line)
 	}
 }
 
-static void local_response(const struct line *line)
+static void local_response(const struct axis_line *line)
 {
 	const struct zdpu_attrs *a = &line->call->node->attrs;
 
@@ -190,8 +190,8 @@ void zdpu_reference_along_axis(const struct zdpu_call *call)
 	struct zdpu_lines lines = zdpu_lines_along(&node->inputs[0]->shape, node->attrs.axis);
 
 	for (int64_t i = 0; i < lines.outer * lines.inner; i++) {
-		struct line line = { call, zdpu_line_offset(&lines, i, 0), lines.inner,
-				     lines.length };
+		struct axis_line line = { call, zdpu_line_offset(&lines, i, 0), lines.inner,
+					  lines.length };
 
 		if (node->op == ZDPU_OP_CUMSUM)
 			cumulative_sum(&line);

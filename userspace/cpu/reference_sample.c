@@ -65,20 +65,21 @@ static float point_value(const struct point *point, int64_t channel)
 }
 
 /* One side of a region, in pixels. */
-struct span {
+struct region_side {
 	float start, bin;
 	int64_t samples, size;
 };
 
-static struct span span_of(const struct zdpu_attrs *a, const float *box, int side, int64_t size)
+static struct region_side span_of(const struct zdpu_attrs *a, const float *box, int side,
+				  int64_t size)
 {
 	float offset = a->centered ? 0.5f : 0;
 	float start = box[!side] * a->alpha - offset,
 	      length = box[2 + !side] * a->alpha - offset - start;
-	struct span span = { start,
-			     (a->centered ? length : fmaxf(length, 1)) /
-				     (float)a->window.kernel[side],
-			     a->count, size };
+	struct region_side span = { start,
+				    (a->centered ? length : fmaxf(length, 1)) /
+					    (float)a->window.kernel[side],
+				    a->count, size };
 
 	if (!span.samples)
 		span.samples =
@@ -87,7 +88,7 @@ static struct span span_of(const struct zdpu_attrs *a, const float *box, int sid
 }
 
 /* Within a pixel of the image, a sample is moved to its edge. */
-static float sample_place(const struct span *s, int64_t bin, int64_t sample)
+static float sample_place(const struct region_side *s, int64_t bin, int64_t sample)
 {
 	float at = s->start + (float)bin * s->bin +
 		   ((float)sample + 0.5f) * s->bin / (float)s->samples;
@@ -95,8 +96,8 @@ static float sample_place(const struct span *s, int64_t bin, int64_t sample)
 	return at >= -1 && at <= (float)s->size ? fminf(fmaxf(at, 0), (float)s->size - 1) : NAN;
 }
 
-static void pool_bin(const struct image *image, const struct span spans[2], const int64_t *bin,
-		     bool maximum, float *out)
+static void pool_bin(const struct image *image, const struct region_side spans[2],
+		     const int64_t *bin, bool maximum, float *out)
 {
 	int64_t count = spans[0].samples * spans[1].samples;
 
@@ -127,7 +128,7 @@ int zdpu_reference_roi_align(const struct zdpu_call *call)
 	zdpu_for_each_index(at, i, &bins) {
 		int64_t index = zdpu_input_integer(call, 2, at[0]);
 		const float *box = (const float *)call->in[1] + 4 * at[0];
-		struct span spans[2];
+		struct region_side spans[2];
 		struct image image;
 
 		if (index < 0 || index >= images)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The checks that every operator gets, and the way to its own rule. */
+/* The checks that every operator gets, and the dispatch to its own rule. */
 #include "ir/custom.h"
 #include "ir/infer_rules.h"
 
@@ -104,7 +104,7 @@ int zdpu_expect_factor(const struct zdpu_inference *node)
 				 ZDPU_MAX_POSITION);
 }
 
-/* Whether the operator reads them or not: printing a node looks up their names. */
+/* All are checked, even those that the operator ignores, as printing looks up their names. */
 static int check_enums(const struct zdpu_inference *node)
 {
 	const struct zdpu_attrs *a = node->attrs;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The names of attributes and their values. Files store them, so a name is for ever. */
+/* The names of attributes and their values. Files store them, so a name never changes. */
 #include "ir/text_attrs.h"
 
 static const char *const activations[] = {

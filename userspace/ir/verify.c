@@ -7,18 +7,19 @@ struct tensor_state {
 	size_t reads, ports;
 };
 
-struct verifier {
+struct graph_verifier {
 	const struct zdpu_graph *graph;
 	struct tensor_state *tensors; /* by id */
 	struct zdpu_error *err;
 };
 
-static int bad_tensor(const struct verifier *v, const struct zdpu_tensor *tensor, const char *fault)
+static int bad_tensor(const struct graph_verifier *v, const struct zdpu_tensor *tensor,
+		      const char *fault)
 {
 	return zdpu_fail(v->err, -EINVAL, "tensor '%s' %s", tensor->name, fault);
 }
 
-static int define(struct verifier *v, const struct zdpu_tensor *tensor,
+static int define(struct graph_verifier *v, const struct zdpu_tensor *tensor,
 		  const struct zdpu_node *producer)
 {
 	if (tensor->id >= v->graph->tensor_ids)
@@ -43,7 +44,7 @@ static int define(struct verifier *v, const struct zdpu_tensor *tensor,
 }
 
 /* A constant is defined by its first use. */
-static int expect_defined(struct verifier *v, const struct zdpu_tensor *tensor)
+static int expect_defined(struct graph_verifier *v, const struct zdpu_tensor *tensor)
 {
 	if (tensor->id < v->graph->tensor_ids && v->tensors[tensor->id].tensor == tensor)
 		return 0;
@@ -52,7 +53,7 @@ static int expect_defined(struct verifier *v, const struct zdpu_tensor *tensor)
 	return bad_tensor(v, tensor, "is read before it is written");
 }
 
-static int verify_results(struct verifier *v, const struct zdpu_node *node)
+static int verify_results(struct graph_verifier *v, const struct zdpu_node *node)
 {
 	struct zdpu_type types[ZDPU_MAX_INFERRED];
 	int count;
@@ -79,7 +80,7 @@ static int verify_results(struct verifier *v, const struct zdpu_node *node)
 	return 0;
 }
 
-static int verify_node(struct verifier *v, const struct zdpu_node *node)
+static int verify_node(struct graph_verifier *v, const struct zdpu_node *node)
 {
 	if (node->id >= v->graph->node_ids)
 		return zdpu_fail(v->err, -EINVAL, "it belongs to another graph");
@@ -95,7 +96,7 @@ static int verify_node(struct verifier *v, const struct zdpu_node *node)
 	return verify_results(v, node);
 }
 
-static int verify_nodes(struct verifier *v)
+static int verify_nodes(struct graph_verifier *v)
 {
 	const struct zdpu_node *previous = NULL;
 	size_t count = 0;
@@ -113,7 +114,7 @@ static int verify_nodes(struct verifier *v)
 	return 0;
 }
 
-static int verify_uses(const struct verifier *v, const struct tensor_state *state)
+static int verify_uses(const struct graph_verifier *v, const struct tensor_state *state)
 {
 	size_t uses = 0;
 
@@ -126,7 +127,7 @@ static int verify_uses(const struct verifier *v, const struct tensor_state *stat
 	return 0;
 }
 
-static int verify(struct verifier *v)
+static int verify(struct graph_verifier *v)
 {
 	zdpu_vec_for_each(port, &v->graph->inputs)
 		if (define(v, port->tensor, NULL))
@@ -146,7 +147,7 @@ static int verify(struct verifier *v)
 
 int zdpu_graph_verify(const struct zdpu_graph *graph, struct zdpu_error *err)
 {
-	struct verifier v = { .graph = graph, .err = err };
+	struct graph_verifier v = { .graph = graph, .err = err };
 	int ret;
 
 	v.tensors = zdpu_calloc(graph->tensor_ids, sizeof(*v.tensors), err);

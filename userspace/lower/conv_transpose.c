@@ -7,7 +7,7 @@
 
 #include "lower/rewrite.h"
 
-struct phase {
+struct output_phase {
 	struct zdpu_sweep sweep;
 	int64_t last_tap, tap_step; /* @last_tap is negative if none lands here */
 };
@@ -17,11 +17,11 @@ static int64_t phase_count(const struct zdpu_node *node, int side)
 	return zdpu_min(node->attrs.window.stride[side], zdpu_sweep_of(node, side).count);
 }
 
-static struct phase plan_phase(const struct zdpu_node *node, int side, int64_t index)
+static struct output_phase plan_phase(const struct zdpu_node *node, int side, int64_t index)
 {
 	struct zdpu_sweep s = zdpu_sweep_of(node, side);
 	int64_t common = zdpu_gcd(s.stride, s.dilation), offset = index - s.origin;
-	struct phase p = { .last_tap = s.kernel - 1, .tap_step = s.stride / common };
+	struct output_phase p = { .last_tap = s.kernel - 1, .tap_step = s.stride / common };
 
 	while (p.last_tap >= 0 && zdpu_mod(offset - p.last_tap * s.dilation, s.stride))
 		p.last_tap--;
@@ -37,7 +37,8 @@ static struct phase plan_phase(const struct zdpu_node *node, int side, int64_t i
 }
 
 static struct zdpu_tensor *phase_weights(struct zdpu_builder *b, struct zdpu_tensor *weights,
-					 const struct phase *down, const struct phase *across)
+					 const struct output_phase *down,
+					 const struct output_phase *across)
 {
 	const int64_t *dim = weights->shape.dim;
 
@@ -53,12 +54,12 @@ static struct zdpu_tensor *phase_weights(struct zdpu_builder *b, struct zdpu_ten
 static bool row_merges(const struct zdpu_lowering *l, const struct zdpu_node *node)
 {
 	int64_t filters = zdpu_channels(node->outputs[0]), count = phase_count(node, 1);
-	const struct phase first = plan_phase(node, 1, 0);
+	const struct output_phase first = plan_phase(node, 1, 0);
 
 	if (node->attrs.groups > 1 || count == 1 || filters % l->target->cp == 0)
 		return false;
 	for (int64_t i = 0; i < count; i++) {
-		struct phase p = plan_phase(node, 1, i);
+		struct output_phase p = plan_phase(node, 1, i);
 
 		if (p.last_tap < 0 || p.sweep.origin != first.sweep.origin ||
 		    p.sweep.kernel != first.sweep.kernel)
@@ -93,7 +94,8 @@ static struct zdpu_tensor *stack(struct zdpu_builder *b, struct zdpu_tensor *con
 static struct zdpu_tensor *emit_phases(struct zdpu_builder *b, const struct zdpu_node *node,
 				       int64_t row, int64_t column, int64_t count)
 {
-	const struct phase down = plan_phase(node, 0, row), across = plan_phase(node, 1, column);
+	const struct output_phase down = plan_phase(node, 0, row),
+				  across = plan_phase(node, 1, column);
 	struct zdpu_tensor **pieces = zdpu_tensor_list(b, count), *weights, *bias = NULL, *x;
 	struct zdpu_sweep sweeps[2] = { down.sweep, across.sweep };
 	struct zdpu_attrs attrs = node->attrs;
@@ -101,7 +103,7 @@ static struct zdpu_tensor *emit_phases(struct zdpu_builder *b, const struct zdpu
 	if (!pieces)
 		return NULL;
 	for (int64_t i = 0; i < count; i++) {
-		struct phase next = plan_phase(node, 1, column + i);
+		struct output_phase next = plan_phase(node, 1, column + i);
 
 		pieces[i] = phase_weights(b, node->inputs[1], &down, &next);
 	}

@@ -171,7 +171,7 @@ static struct zdpu_tensor *lower_odd_blocks(struct zdpu_lowering *l, const struc
 	return reduce_rows(&l->b, node, factor_for(node, area), x);
 }
 
-/* The ALU never mixes channels, so to it they are a row of one-byte pixels. This does better. */
+/* The ALU never mixes channels, and would take them for one-byte pixels, which is slow. */
 static struct zdpu_tensor *lower_across_channels(struct zdpu_lowering *l,
 						 const struct zdpu_node *node,
 						 const struct zdpu_blocks *blocks)

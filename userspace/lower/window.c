@@ -131,7 +131,7 @@ struct zdpu_tensor *zdpu_lower_phases(struct zdpu_lowering *l, struct zdpu_node 
 				    &node->outputs[0]->shape.dim[ZDPU_AXIS_H]);
 }
 
-/* For a window without dilation. Also takes a large stride that leads nowhere out of the way. */
+/* For a window without dilation. Also drops a large stride if there is only one output. */
 struct zdpu_tensor *zdpu_lower_padding(struct zdpu_lowering *l, struct zdpu_node *node)
 {
 	struct zdpu_sweep sweeps[2] = { zdpu_sweep_of(node, 0), zdpu_sweep_of(node, 1) };

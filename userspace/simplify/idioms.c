@@ -18,14 +18,14 @@ struct cubic {
 };
 
 /* coefficient * factor[0] * factor[1] */
-struct product {
+struct factors {
 	double coefficient;
 	int count;
 	struct zdpu_tensor *factor[2];
 };
 
 /* slope * x + offset */
-struct line {
+struct affine_form {
 	struct zdpu_tensor *x;
 	double slope, offset;
 };
@@ -108,7 +108,7 @@ static bool is_odd_cubic(const struct simplifier *s, const struct zdpu_tensor *y
 }
 
 static bool gather_factors(const struct simplifier *s, const struct zdpu_node *mul, int depth,
-			   struct product *p)
+			   struct factors *p)
 {
 	for (int i = 0; i < 2; i++) {
 		struct zdpu_tensor *x = mul->inputs[i];
@@ -130,7 +130,7 @@ static bool gather_factors(const struct simplifier *s, const struct zdpu_node *m
 }
 
 /* Rewrites @line in terms of what @node adds a scalar to or multiplies by one. */
-static bool look_behind(struct line *line, const struct zdpu_node *node)
+static bool look_behind(struct affine_form *line, const struct zdpu_node *node)
 {
 	struct zdpu_tensor *x = NULL;
 	float value;
@@ -147,21 +147,21 @@ static bool look_behind(struct line *line, const struct zdpu_node *node)
 	return true;
 }
 
-static bool step_back(const struct simplifier *s, struct line *line)
+static bool step_back(const struct simplifier *s, struct affine_form *line)
 {
 	const struct zdpu_node *node = simplify_private_producer(s, line->x);
 
 	return node && !node->attrs.act && look_behind(line, node);
 }
 
-static bool is_standard_gate(const struct line *line)
+static bool is_standard_gate(const struct affine_form *line)
 {
 	return near(line->slope, 1.0 / 6) && near(line->offset, 0.5);
 }
 
 /* Whether @scale times @y is a hard sigmoid through (0, 1/2), and of what. */
 static bool as_hard_sigmoid(const struct simplifier *s, struct zdpu_tensor *y, double scale,
-			    struct line *line)
+			    struct affine_form *line)
 {
 	const struct zdpu_node *node = y->producer;
 
@@ -170,13 +170,14 @@ static bool as_hard_sigmoid(const struct simplifier *s, struct zdpu_tensor *y, d
 	if (near(scale, DPU_SIXTH))
 		scale = 1.0 / 6;
 	if (node->op == ZDPU_OP_HARD_SIGMOID) {
-		*line = (struct line){ node->inputs[0], node->attrs.alpha, node->attrs.beta };
+		*line = (struct affine_form){ node->inputs[0], node->attrs.alpha,
+					      node->attrs.beta };
 		return near(scale, 1) || (near(scale, 6 * DPU_SIXTH) && is_standard_gate(line));
 	}
 	if (node->op == ZDPU_OP_CLIP && !node->attrs.alpha && near(scale * node->attrs.beta, 1)) {
-		*line = (struct line){ node->inputs[0], 1.0 / node->attrs.beta };
+		*line = (struct affine_form){ node->inputs[0], 1.0 / node->attrs.beta };
 	} else {
-		*line = (struct line){ y, 1.0 / 6 };
+		*line = (struct affine_form){ y, 1.0 / 6 };
 		if (node->attrs.act != ZDPU_ACT_RELU6 || !near(scale, 1.0 / 6) ||
 		    !look_behind(line, node))
 			return false;
@@ -189,7 +190,7 @@ static bool as_hard_sigmoid(const struct simplifier *s, struct zdpu_tensor *y, d
 struct zdpu_tensor *simplify_find_hard_sigmoid(struct simplifier *s, struct zdpu_node *node)
 {
 	struct zdpu_tensor *y = NULL;
-	struct line line;
+	struct affine_form line;
 	float scale = 1;
 
 	if (is_root(s, node, ZDPU_OP_CLIP))
@@ -209,7 +210,7 @@ static enum zdpu_op gated_op(const struct simplifier *s, const struct zdpu_tenso
 			     struct zdpu_tensor *gate)
 {
 	const double root = sqrt(2 / M_PI);
-	struct line line;
+	struct affine_form line;
 
 	if (scale == 1 && argument(s, gate, ZDPU_OP_SIGMOID) == x)
 		return ZDPU_OP_SILU;
@@ -218,7 +219,7 @@ static enum zdpu_op gated_op(const struct simplifier *s, const struct zdpu_tenso
 	if (as_hard_sigmoid(s, gate, scale, &line) && line.x == x && is_standard_gate(&line))
 		return ZDPU_OP_HARD_SWISH;
 
-	line = (struct line){ gate, scale };
+	line = (struct affine_form){ gate, scale };
 	for (int steps = 0; steps < 2; steps++)
 		step_back(s, &line);
 	if (!near(line.slope, 0.5) || !near(line.offset, 0.5))
@@ -233,7 +234,7 @@ static enum zdpu_op gated_op(const struct simplifier *s, const struct zdpu_tenso
 /* SiLU, Mish, hard-swish and GELU are each x times a gate, with the factors in any order. */
 struct zdpu_tensor *simplify_find_gated(struct simplifier *s, struct zdpu_node *node)
 {
-	struct product p = { .coefficient = 1 };
+	struct factors p = { .coefficient = 1 };
 
 	if (!is_root(s, node, ZDPU_OP_MUL) || !gather_factors(s, node, 2, &p) || p.count != 2)
 		return NULL;

@@ -171,7 +171,7 @@ static bool follow(struct index_map *d, const struct zdpu_node *node)
 		return index_map_transpose(
 			d, &ZDPU_SHAPE(in[0], out[1], block, out[2], block, in[3]), swap_blocks);
 	default:
-		return true;
+		return node->op == ZDPU_OP_RESHAPE;
 	}
 }
 

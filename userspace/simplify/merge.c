@@ -6,14 +6,14 @@
 #include "ir/text_attrs.h"
 #include "simplify/rules.h"
 
-struct entry {
+struct seen_value {
 	uint32_t hash;
 	struct zdpu_tensor *tensor;
 };
 
 /* An open-addressed set of constants, and of nodes by their first result. */
-struct table {
-	struct entry *entries;
+struct seen_values {
+	struct seen_value *entries;
 	size_t size; /* a power of two, and never reached */
 };
 
@@ -27,7 +27,7 @@ static uint32_t mix_shape(uint32_t hash, const struct zdpu_shape *shape)
 	return mix(hash, shape->dim, shape->rank * sizeof(shape->dim[0]));
 }
 
-/* Attributes are taken one by one, because the padding between them holds anything. */
+/* Attributes are compared one by one, because the padding between them is undefined. */
 static size_t attr_size(const struct zdpu_attr_info *info)
 {
 	switch (info->kind) {
@@ -87,20 +87,21 @@ static bool same_node(const struct zdpu_node *a, const struct zdpu_node *b)
 }
 
 /* The first tensor seen that has the value of @tensor. */
-static struct zdpu_tensor *intern(struct table *table, struct zdpu_tensor *tensor, uint32_t hash)
+static struct zdpu_tensor *intern(struct seen_values *table, struct zdpu_tensor *tensor,
+				  uint32_t hash)
 {
 	for (size_t i = hash;; i++) {
-		struct entry *entry = &table->entries[i & (table->size - 1)];
+		struct seen_value *entry = &table->entries[i & (table->size - 1)];
 
 		if (!entry->tensor)
-			*entry = (struct entry){ hash, tensor };
+			*entry = (struct seen_value){ hash, tensor };
 		if (entry->hash == hash && (zdpu_same_value(entry->tensor, tensor) ||
 					    same_node(entry->tensor->producer, tensor->producer)))
 			return entry->tensor;
 	}
 }
 
-static int merge_node(struct simplifier *s, struct table *table, struct zdpu_node *node)
+static int merge_node(struct simplifier *s, struct seen_values *table, struct zdpu_node *node)
 {
 	struct zdpu_node *first;
 
@@ -125,7 +126,7 @@ static int merge_node(struct simplifier *s, struct table *table, struct zdpu_nod
 
 int simplify_merge(struct simplifier *s)
 {
-	struct table table = { .size = 1 };
+	struct seen_values table = { .size = 1 };
 	size_t candidates = 0;
 	int ret = 0;
 

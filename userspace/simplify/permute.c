@@ -58,7 +58,7 @@ static struct zdpu_tensor *reorder_inputs(struct simplifier *s, const struct zdp
 	struct zdpu_tensor *inputs[] = { x, zdpu_fold_gather(&s->b, w, w->shape.rank - 1, inverse),
 					 layer->inputs[layer->input_count - 1] };
 
-	/* The movement is no part of the layer's work: it is gone. */
+	/* The moving nodes are reported as folded, not as fused into the layer. */
 	s->absorbs = false;
 	return simplify_rebuild(s, layer, &layer->attrs, layer->input_count, inputs);
 }
@@ -101,7 +101,7 @@ struct zdpu_tensor *simplify_permute_dense_input(struct simplifier *s, struct zd
 	return NULL;
 }
 
-/* The other way round, where a generator makes its first image. */
+/* The same for a dense layer whose result is reshaped to an image, as in a generator. */
 struct zdpu_tensor *simplify_permute_dense_output(struct simplifier *s, struct zdpu_node *node)
 {
 	struct chain chain = chain_to(s, node->outputs[0]);

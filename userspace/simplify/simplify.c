@@ -89,7 +89,7 @@ int zdpu_simplify(struct zdpu_graph *graph, const struct zdpu_simplify_options *
 	zdpu_graph_prune(graph);
 	s.budget = REWRITES_PER_NODE * graph->node_count;
 	ret = run_to_fixed_point(&s);
-	/* Until now a transpose of axes of size 1 has been telling its readers their layout. */
+	/* Transposes that move nothing were kept as hints of the layout. Now they can go. */
 	s.layout_is_final = true;
 	if (!ret)
 		ret = run_to_fixed_point(&s);

@@ -51,7 +51,7 @@ static struct onnx_symbol *real_input(const struct onnx_scope *scope, size_t ind
 
 	if (!symbol || symbol->initializer)
 		return NULL;
-	/* Nobody should have to feed what only the part that was cut off would read. */
+	/* Drops the inputs that only the part which was cut off would read. */
 	return symbol->needed || !scope->reader->options->output_count ? symbol : NULL;
 }
 

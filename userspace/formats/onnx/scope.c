@@ -168,7 +168,7 @@ int onnx_scope_value(const struct onnx_scope *scope, const char *name, struct on
 		symbol->value.tensor = onnx_load_tensor(scope->reader, symbol->initializer);
 		if (!symbol->value.tensor)
 			return scope->reader->b.err->code;
-		/* Weights are most of a model, and we have a copy now. */
+		/* The constant has its own copy, and weights are most of a model. */
 		free(raw->data);
 		*raw = (ProtobufCBinaryData){ 0 };
 	}
@@ -288,7 +288,7 @@ int onnx_scope_sort(struct onnx_scope *scope)
 		if (!ret && symbol->needed && symbol->node)
 			ret = place(&s, symbol->node - scope->nodes);
 
-	/* Now that we know which are needed, again in the file's order, to keep as much of it. */
+	/* Sorts the needed nodes again, starting from the file's order so that most of it stays. */
 	memset(s.marks, UNSEEN, scope->node_count);
 	scope->order.count = 0;
 	for (size_t i = 0; !ret && i < scope->node_count; i++)

@@ -384,7 +384,7 @@ static int translate_custom(const struct onnx_scope *scope, struct onnx_node *n)
 	node = zdpu_import_custom(&draft, n->reader->options, n->output_count, results);
 	if (!node)
 		return n->b->err->code;
-	/* The callback is free to have used the error, which is our flag. */
+	/* The callback may have set the error, which the reader would take for a failure. */
 	n->b->err->code = 0;
 	for (int i = 0; i < n->output_count; i++)
 		n->out[i] = onnx_cast(n, node->outputs[i], onnx_working_dtype(results[i].dtype));

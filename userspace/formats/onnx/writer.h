@@ -37,7 +37,8 @@ struct zdpu_order zdpu_qdq_order(const struct zdpu_qdq_writer *w, const struct z
 /* Its name in the file, in @order. */
 char *zdpu_qdq_read(struct zdpu_qdq_writer *w, const struct zdpu_tensor *tensor,
 		    struct zdpu_order order);
-/* A constant, marked or not, taken to have @shape, put in @order and then given @final's shape. */
+/* A constant, or its FAKE_QUANT, taken to have @shape, put in @order and then given @final's shape.
+ */
 char *zdpu_qdq_read_constant(struct zdpu_qdq_writer *w, const struct zdpu_tensor *tensor,
 			     const struct zdpu_shape *shape, struct zdpu_order order,
 			     const struct zdpu_shape *final);
