@@ -136,7 +136,7 @@ static struct result convert(const struct zdpu_frame *frame, size_t width, size_
 	struct zdpu_converter converter;
 	struct zdpu_frame_view view;
 
-	assert_ok(zdpu_converter_init(&converter, &r.port, how, &err), &err);
+	assert_ok(zdpu_converter_init(&converter, &r.port, how, NULL, &err), &err);
 	assert_ok(zdpu_frame_open(&view, frame, &err), &err);
 	view.routines = converter.routines = routines;
 	assert_ok(zdpu_converter_take_frame(&converter, &view, &fitter, pool, &err), &err);

@@ -339,13 +339,8 @@ static void floats_are_rounded_and_wrong_inputs_named(void **state)
 	rig_fini(rig);
 }
 
-static void pixels_skip_the_float_input(void **state)
+static void assert_pixels_skip(const char *planar, bool skips)
 {
-	static const char planar[] = "input %x: float32[1,3,5,7]\n"
-				     "%t = transpose(%x) perm=[0,2,3,1]\n"
-				     "%q: fix8@5 = convert(%t) dtype=fix8\n"
-				     "%y: fix8@5 = max_pool(%q) kernel=[1,1] part=0\n"
-				     "output %y\n";
 	const struct zdpu_preprocess how = { sizeof(how),
 					     ZDPU_PREPROCESS_BGR,
 					     1.0f / 255,
@@ -369,10 +364,35 @@ static void pixels_skip_the_float_input(void **state)
 	assert_agree(rig, reference, floats);
 
 	/* The floats were never written, and count again once they are asked for. */
-	assert_memory_equal(zdpu_request_input(rig.request, 0), zeroes, sizeof(zeroes));
-	assert_agree(rig, reference, zeroes);
+	assert_memory_equal(zdpu_request_input(rig.request, 0), skips ? zeroes : floats,
+			    sizeof(zeroes));
+	assert_agree(rig, reference, skips ? zeroes : floats);
 	rig_fini(rig);
 	rig_fini(reference);
+}
+
+#define PLANAR_MODEL(conversion)                                                          \
+	"input %x: float32[1,3,5,7]\n" conversion "%q: fix8@5 = convert(%t) dtype=fix8\n" \
+	"%y: fix8@5 = max_pool(%q) kernel=[1,1] part=0\n"                                 \
+	"output %y\n"
+
+static void pixels_skip_the_float_input(void **state)
+{
+	assert_pixels_skip(PLANAR_MODEL("%t = transpose(%x) perm=[0,2,3,1]\n"), true);
+	assert_pixels_skip(PLANAR_MODEL("const %m: float32[3,1,1] = [0.3, -0.2, 0.1]\n"
+					"const %s: float32[3] = [0.7, 1.3, -0.4]\n"
+					"const %b: float32[3] = [0.5, 0, -1]\n"
+					"const %k: float32[] = [0.9]\n"
+					"%a = add(%m, %x)\n"
+					"%n = transpose(%a) perm=[0,2,3,1]\n"
+					"%f = affine(%n, %s, %b) axis=3\n"
+					"%t = mul(%f, %k)\n"),
+			   true);
+	/* No table for a channel can add something else to each column. */
+	assert_pixels_skip(PLANAR_MODEL("const %m: float32[7] = random(1)\n"
+					"%a = add(%x, %m)\n"
+					"%t = transpose(%a) perm=[0,2,3,1]\n"),
+			   false);
 }
 
 /* With a range of -1 to 1, a pixel that nobody normalised can only be meant as the integer. */

@@ -38,6 +38,7 @@ runtime_sources += files(
   'samples/set.c',
   'samples/table.c',
   'scheduler.c',
+  'shortcut.c',
   'step_cpu.c',
   'step_dpu.c',
   'system.c',

@@ -137,7 +137,8 @@ static void fill_fix8_table(void *table, float *values, int position, bool trunc
 
 /* The element that each value of a pixel becomes, in one channel. */
 static void fill_table(uint8_t *table, const struct zdpu_port_info *port,
-		       const struct zdpu_preprocess *settings, size_t channel)
+		       const struct zdpu_preprocess *settings, const struct zdpu_run_step *skipped,
+		       size_t channel)
 {
 	const struct zdpu_tensor type = { .dtype = port->type.dtype };
 	float values[256];
@@ -145,6 +146,8 @@ static void fill_table(uint8_t *table, const struct zdpu_port_info *port,
 	for (int pixel = 0; pixel < 256; pixel++)
 		values[pixel] = ((float)pixel * (settings->scale ?: 1) - settings->mean[channel]) /
 				(settings->std[channel] ?: 1);
+	if (skipped)
+		zdpu_shortcut_apply(skipped, channel, values, ARRAY_SIZE(values));
 	if (type.dtype == ZDPU_FIX8) {
 		fill_fix8_table(table, values, port->type.position,
 				settings->flags & ZDPU_PREPROCESS_TRUNCATE);
@@ -164,7 +167,8 @@ static void fill_table(uint8_t *table, const struct zdpu_port_info *port,
 }
 
 int zdpu_converter_init(struct zdpu_converter *converter, const struct zdpu_port_info *port,
-			const struct zdpu_preprocess *preprocess, struct zdpu_error *err)
+			const struct zdpu_preprocess *preprocess,
+			const struct zdpu_run_step *skipped, struct zdpu_error *err)
 {
 	const struct zdpu_frame_shape *shape = &converter->shape;
 	struct zdpu_recoding *how = &converter->recoding;
@@ -187,7 +191,7 @@ int zdpu_converter_init(struct zdpu_converter *converter, const struct zdpu_port
 		shape->layout == ZDPU_LAYOUT_NCHW ? how->size * shape->height * shape->width : 0;
 	how->uniform = true;
 	for (size_t c = 0; c < how->channels; c++) {
-		fill_table(how->tables[c], port, &converter->settings, c);
+		fill_table(how->tables[c], port, &converter->settings, skipped, c);
 		how->uniform &= !memcmp(how->tables[c], how->tables[0], 256 * how->size);
 	}
 	return 0;
@@ -251,6 +255,6 @@ int zdpu_pixels_convert(const struct zdpu_array *input, const uint8_t *pixels, s
 	struct zdpu_converter converter;
 
 	err = zdpu_error_or_local(err);
-	return zdpu_converter_init(&converter, &port, preprocess, err) ?:
+	return zdpu_converter_init(&converter, &port, preprocess, NULL, err) ?:
 		       zdpu_converter_take_pixels(&converter, pixels, bytes, stride, err);
 }

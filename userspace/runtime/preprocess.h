@@ -6,6 +6,7 @@
 #include <zdpu/zdpu.h>
 
 #include "runtime/fitter.h"
+#include "runtime/shortcut.h"
 
 struct zdpu_converter {
 	struct zdpu_preprocess settings;
@@ -15,9 +16,10 @@ struct zdpu_converter {
 	struct zdpu_recoding recoding;
 };
 
-/* For the data of @port's type, which is to be filled. */
+/* For the data of @port's type, which is to be filled, perhaps in place of a @skipped step. */
 int zdpu_converter_init(struct zdpu_converter *converter, const struct zdpu_port_info *port,
-			const struct zdpu_preprocess *preprocess, struct zdpu_error *err);
+			const struct zdpu_preprocess *preprocess,
+			const struct zdpu_run_step *skipped, struct zdpu_error *err);
 /* From a frame for each item of the batch, as zdpu_pixels_convert() takes them. */
 int zdpu_converter_take_pixels(const struct zdpu_converter *converter, const uint8_t *pixels,
 			       size_t bytes, size_t stride, struct zdpu_error *err);

@@ -7,8 +7,7 @@
 #include "runtime/preprocess.h"
 #include "runtime/quantized.h"
 #include "runtime/request.h"
-
-static const int nchw_to_nhwc[] = { 0, 2, 3, 1 };
+#include "runtime/shortcut.h"
 
 static struct zdpu_value *input_value(const struct zdpu_request *request, size_t index)
 {
@@ -18,32 +17,6 @@ static struct zdpu_value *input_value(const struct zdpu_request *request, size_t
 static struct zdpu_value *output_value(const struct zdpu_request *request, size_t index)
 {
 	return &request->values[request->model->outputs.tensors[index]->id];
-}
-
-/* Whether @step does no more to a float input than round it, and perhaps make it NHWC. */
-static bool only_quantizes(const struct zdpu_run_step *step)
-{
-	size_t conversions = 0, transposes = 0;
-
-	if (step->part != ZDPU_NO_PART || step->input_count != 1 || step->output_count != 1 ||
-	    step->inputs[0]->producer || step->inputs[0]->dtype != ZDPU_FLOAT32 ||
-	    zdpu_sole_user(step->inputs[0]) != step->nodes[0] ||
-	    step->outputs[0]->dtype != ZDPU_FIX8 || step->outputs[0]->output_count)
-		return false;
-	for (size_t i = 0; i < step->node_count; i++) {
-		const struct zdpu_node *node = step->nodes[i];
-		const struct zdpu_tensor *y = node->outputs[0];
-
-		if (y->dtype == ZDPU_FIX8 && y->position != step->outputs[0]->position)
-			return false;
-		conversions += node->op == ZDPU_OP_CONVERT && !node->attrs.act &&
-			       node->attrs.rounding == ZDPU_ROUND_HALF_UP;
-		transposes += node->op == ZDPU_OP_TRANSPOSE && y->shape.rank == 4 &&
-			      !memcmp(node->attrs.perm, nchw_to_nhwc, sizeof(nchw_to_nhwc));
-	}
-	return conversions == 1 && transposes <= 1 &&
-	       conversions + transposes == step->node_count &&
-	       step->outputs[0]->producer == step->nodes[step->node_count - 1];
 }
 
 int zdpu_request_ports_init(struct zdpu_request *request, struct zdpu_error *err)
@@ -57,7 +30,7 @@ int zdpu_request_ports_init(struct zdpu_request *request, struct zdpu_error *err
 		return -ENOMEM;
 	request->outputs = request->inputs + model->inputs.count;
 	for (size_t step = 0; step < model->step_count; step++) {
-		if (!only_quantizes(&model->steps[step]))
+		if (!zdpu_has_shortcut(&model->steps[step]))
 			continue;
 		for (size_t i = 0; i < model->inputs.count; i++)
 			if (model->inputs.tensors[i] == model->steps[step].inputs[0])
@@ -227,21 +200,21 @@ static bool look_through(const struct zdpu_request *request, const struct zdpu_r
 			 struct zdpu_array *array, struct zdpu_preprocess *preprocess)
 {
 	const struct zdpu_tensor *result = step->outputs[0];
-	bool transposes = step->node_count > 1;
+	enum zdpu_layout layout;
 	struct zdpu_frame_shape shape;
 	struct zdpu_error ignored;
 
 	if (preprocess->flags & ZDPU_PREPROCESS_TRUNCATE ||
 	    zdpu_frame_shape(array, preprocess, &shape, &ignored) ||
-	    (transposes && shape.layout != ZDPU_LAYOUT_NCHW))
+	    !zdpu_shortcut_takes(step, &shape, &layout))
 		return false;
-	if (transposes)
-		preprocess->layout = ZDPU_LAYOUT_NHWC;
+	if (layout != shape.layout)
+		preprocess->layout = layout;
 	*array = zdpu_tensor_array(result, request->values[result->id].home);
 	return true;
 }
 
-/* Where the values of a picture go: to the input, or past the step that would only round them. */
+/* Where the values of a picture go: to the input, or past the step that would only convert them. */
 struct pixel_sink {
 	struct zdpu_converter converter;
 	bool direct;
@@ -251,6 +224,7 @@ static int open_sink(struct pixel_sink *sink, struct zdpu_request *request, unsi
 		     const struct zdpu_preprocess *given, struct zdpu_error *err)
 {
 	const struct zdpu_port_info *info = find_port(request, &request->model->inputs, index, err);
+	const struct zdpu_run_step *skipped;
 	struct zdpu_request_step *step;
 	struct zdpu_preprocess preprocess;
 	struct zdpu_port_info port;
@@ -261,9 +235,10 @@ static int open_sink(struct pixel_sink *sink, struct zdpu_request *request, unsi
 	port = *info;
 	port.type.data = input_value(request, index)->home;
 	step = request->inputs[index].converter;
-	sink->direct = step && look_through(request, &request->model->steps[step - request->steps],
-					    &port.type, &preprocess);
-	if (zdpu_converter_init(&sink->converter, &port, &preprocess, err))
+	skipped = step ? &request->model->steps[step - request->steps] : NULL;
+	sink->direct = skipped && look_through(request, skipped, &port.type, &preprocess);
+	if (zdpu_converter_init(&sink->converter, &port, &preprocess, sink->direct ? skipped : NULL,
+				err))
 		return zdpu_wrap(err, "input '%s'", info->name);
 	return 0;
 }
