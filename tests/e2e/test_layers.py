@@ -156,6 +156,32 @@ def test_fake_quantizers(zdpu, name):
     assert_same(y, {"y": F32(definition(x))})
 
 
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_activations_of_two_bits_keep_their_rounding(zdpu, calibrated):
+    net = Net()
+
+    def quant(x, step, bits, signed=1):
+        y = net.node("Quant", x, F32(step), F32(0), F32(bits), signed=signed, narrow=0)
+        net.nodes[-1].domain = QONNX
+        return y
+
+    x = F32(net.rng.normal(size=(64, 16)))
+    first, second = (F32(net.rng.integers(-1, 2, shape) * 0.3) for shape in ((16, 32), (32, 8)))
+    y = net.node("MatMul", quant(net.input("x", [1, 16]), 0.03, 8), quant(first, 0.3, 2))
+    y = net.node("MatMul", quant(net.node("Relu", y), 0.7, 2, signed=0), quant(second, 0.3, 2))
+    graph = helper.make_graph(
+        net.nodes, "net", net.inputs, [onnx.ValueInfoProto(name=y)], net.constants
+    )
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(QONNX, 1)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets), zdpu.folder / "net.onnx")
+
+    hidden = np.clip(np.rint(x / 0.03), -128, 127) * 0.03 @ first / 0.7
+    expected, unrounded = (np.clip(h, 0, 3) * 0.7 @ second for h in (np.rint(hidden), hidden))
+    options = ["--calib", "x.npy"] if calibrated else []
+    actual = only(zdpu.run("net.onnx", "-i", zdpu.save("x.npy", x), *options))
+    assert decibels(actual, expected) > decibels(unrounded, expected) + 6
+
+
 def quantized(net, x, position):
     grid = F32(2.0**-position), np.int8(0)
     return net.node("DequantizeLinear", net.node("QuantizeLinear", x, *grid), *grid)

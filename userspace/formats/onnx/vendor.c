@@ -8,6 +8,8 @@
 #include "formats/onnx/reader.h"
 
 #define MAX_BITS 32
+/* With fewer steps than this, the rounding is part of what a network has learned. */
+#define COARSE_STEPS 64
 #define MAX_NUMBER_TEXT 16
 
 /* real = (integer - zero) * scale, for the integers from @low to @high. */
@@ -124,6 +126,50 @@ static struct zdpu_tensor *within_grid(const struct onnx_node *n, const struct g
 	return ONNX_EMIT(n, ZDPU_OP_MIN, NULL, ONNX_EMIT(n, ZDPU_OP_MAX, NULL, x, low), high);
 }
 
+static struct zdpu_tensor *on_int8_grid(const struct onnx_node *n, struct zdpu_tensor *x,
+					float step, enum zdpu_rounding rounding)
+{
+	struct zdpu_tensor *zero = zdpu_emit_constant(n->b, ZDPU_INT8, ONNX_SCALAR, NULL);
+
+	return ONNX_EMIT(n, ZDPU_OP_FAKE_QUANT, ZDPU_ATTRS(.rounding = rounding), x,
+			 zdpu_emit_scalar(n->b, step), zero);
+}
+
+/*
+ * The quantizer replaces a scale that the DPU lacks by a finer one, which loses the rounding. So a
+ * coarse grid is spelt out in whole steps, whose scale of 1 it keeps. The layer before can then
+ * take in the division, and round straight to those steps.
+ */
+static struct zdpu_tensor *on_coarse_grid(const struct onnx_node *n, const struct grid *grid,
+					  struct zdpu_tensor *x)
+{
+	float zero = zdpu_floats(grid->zero)[0];
+	const struct zdpu_attrs range = { .alpha = (float)grid->low - zero,
+					  .beta = (float)grid->high - zero };
+
+	if (!range.alpha && x->producer && x->producer->op == ZDPU_OP_RELU)
+		x = x->producer->inputs[0];
+	x = on_int8_grid(n, ONNX_EMIT(n, ZDPU_OP_DIV, NULL, x, grid->scale), 1, grid->rounding);
+	x = on_int8_grid(n, ONNX_EMIT(n, ZDPU_OP_CLIP, &range, x), 1, grid->rounding);
+	x = ONNX_EMIT(n, ZDPU_OP_MUL, NULL, x, grid->scale);
+	if (zdpu_tensor_elements(grid->scale) != 1)
+		return x;
+	/* This one changes no value, but tells the quantizer the range. */
+	return on_int8_grid(n, x,
+			    zdpu_floats(grid->scale)[0] /
+				    floorf(INT8_MAX / fmaxf(fmaxf(-range.alpha, range.beta), 1)),
+			    grid->rounding);
+}
+
+static bool needs_spelling_out(const struct grid *grid)
+{
+	int exponent;
+
+	return grid->high - grid->low < COARSE_STEPS && zdpu_tensor_elements(grid->zero) == 1 &&
+	       (zdpu_tensor_elements(grid->scale) != 1 || zdpu_floats(grid->zero)[0] ||
+		frexpf(zdpu_floats(grid->scale)[0], &exponent) != 0.5f);
+}
+
 static struct zdpu_tensor *fake_quantize(const struct onnx_node *n, const struct grid *grid)
 {
 	struct zdpu_attrs attrs = { .axis = -1, .rounding = grid->rounding };
@@ -139,6 +185,8 @@ static struct zdpu_tensor *fake_quantize(const struct onnx_node *n, const struct
 	if (grid->rounding == ZDPU_ROUND_FLOOR || grid->rounding == ZDPU_ROUND_CEIL) {
 		x = in_arithmetic(n, grid, x);
 		attrs.rounding = ZDPU_ROUND_HALF_EVEN;
+	} else if (!zdpu_weights_of(x) && needs_spelling_out(grid)) {
+		return on_coarse_grid(n, grid, x);
 	} else if (grid->low != (double)zdpu_dtype_min(dtype) ||
 		   grid->high != (double)zdpu_dtype_max(dtype)) {
 		x = within_grid(n, grid, x);
