@@ -22,13 +22,18 @@ class Race:
     target: str
     amd_cycles: int
     cycles: int
+    amd_contended: int
+    contended: int
     amd_bytes: int
     bytes: int
-    bound: int
 
     @property
     def speed(self) -> float:
         return self.amd_cycles / self.cycles
+
+    @property
+    def contended_speed(self) -> float:
+        return self.amd_contended / self.contended
 
     @property
     def network(self) -> str:
@@ -47,18 +52,17 @@ def race(row: dict[str, str], scratch: Path) -> Race:
     amd, ours = verdict(theirs), verdict(scratch / "ours.zdpu")
     if amd["cycles"] != int(row["cycles"]) or amd["dpu_nodes"] > ours["dpu_nodes"]:
         raise RuntimeError(f"{theirs.name}: the comparison would not be fair")
-    bound = max(int(row["mac_bound"]), int(row["ddr_bound"]))
-    cycles = amd["cycles"], ours["cycles"]
-    return Race(theirs.stem, row["target"], *cycles, amd["ddr_bytes"], ours["ddr_bytes"], bound)
+    keys = "cycles", "contended_cycles", "ddr_bytes"
+    return Race(theirs.stem, row["target"], *(v[key] for key in keys for v in (amd, ours)))
 
 
 def show(races: list[Race]) -> None:
-    print("  | File | AMD's cycles | Ours | Ratio | AMD's DDR bytes | Ours | Lower bound |")
+    print("  | File | AMD's cycles | Ours | Ratio | With contention | AMD's DDR bytes | Ours |")
     print("  |---|--:|--:|--:|--:|--:|--:|")
     for r in races:
         print(
             f"  | `{r.file}` | {r.amd_cycles:,} | {r.cycles:,} | {r.speed:.2f} "
-            f"| {r.amd_bytes:,} | {r.bytes:,} | {r.bound:,} |"
+            f"| {r.contended_speed:.2f} | {r.amd_bytes:,} | {r.bytes:,} |"
         )
 
 
@@ -68,7 +72,7 @@ def each_network_once(races: list[Race]) -> list[Race]:
     return list({r.network: r for r in ranked}.values())
 
 
-def measure(scratch: Path) -> Iterator[Figure]:
+def against_amd(scratch: Path) -> Iterator[Figure]:
     with (ROOT / "tests/models/vendor-cycles.tsv").open() as table:
         races = [race(row, scratch) for row in csv.DictReader(table, delimiter="\t")]
     show(races)
@@ -76,16 +80,31 @@ def measure(scratch: Path) -> Iterator[Figure]:
     networks = each_network_once(races)
     large = sorted((r for r in networks if r.amd_cycles >= LARGE_CYCLES), key=lambda r: r.speed)
     mean = geometric_mean(r.speed for r in networks)
-    yield Figure(f"modelled speed over AMD's, {len(networks)} networks", mean, "x", at_least=1.35)
-    yield Figure("the slowest file", min(r.speed for r in races), "x", at_least=0.98)
+    yield Figure(f"modelled speed over AMD's, {len(networks)} networks", mean, "x", at_least=1.75)
+    mean = geometric_mean(r.contended_speed for r in networks)
+    yield Figure("the same, with contention", mean, "x")
     mean = geometric_mean(r.speed for r in large[:-2])
-    yield Figure("large networks, without the two best", mean, "x", at_least=1.2)
+    yield Figure("large networks, without the two best", mean, "x", at_least=1.47)
+    mean = geometric_mean(r.contended_speed for r in large[:-2])
+    yield Figure("the same, with contention", mean, "x", at_least=1.36)
+    slowest = min(min(r.speed, r.contended_speed) for r in races)
+    yield Figure("the slowest file, in either model", slowest, "x", at_least=1)
     saved = 1 - geometric_mean(r.bytes / r.amd_bytes for r in large)
     yield Figure("DDR traffic saved on large networks", 100 * saved, "%", at_least=30)
 
+
+def against_peak() -> Iterator[Figure]:
     for name, model, least in (
-        ("ResNet-50", export("resnet50"), 68),
-        ("MobileNetV2", shared("tflite/mobilenet_v2_224_int8.tflite"), 24),
+        ("ResNet-50", export("resnet50"), 75),
+        ("MobileNetV2", shared("tflite/mobilenet_v2_224_int8.tflite"), 33),
     ):
         share = 100 * verdict(model, "--target", "B4096")["efficiency"]
         yield Figure(f"{name}, modelled share of B4096's peak", share, "%", at_least=least)
+    yolo = shared("detectors/yolov8n_float.onnx")
+    cycles = verdict(yolo, "--shape", "images=1x3x640x640", "--target", "B4096")["cycles"]
+    yield Figure("YOLOv8n at 640, modelled on B4096", cycles / 1e6, "M cycles", at_most=5)
+
+
+def measure(scratch: Path) -> Iterator[Figure]:
+    yield from against_amd(scratch)
+    yield from against_peak()
