@@ -7,11 +7,13 @@
 #include "codegen/emit/tasks.h"
 #include "codegen/tiling/variants.h"
 #include "isa/check.h"
+#include "isa/contention.h"
 
 const char *zdpu_optimisation_name(enum zdpu_optimisation optimisation)
 {
 	static const char *const names[] = {
-		"fuse", "augment", "pair-saves", "reorder", "search", "fold", "pools", "balance",
+		"fuse",	 "augment", "pair-saves", "reorder", "search", "fold",
+		"pools", "balance", "views",	  "frames",  "trim",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -73,7 +75,10 @@ static int generate(struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 	ret = zdpu_plan_steps(mg, plan, &steps, err);
 	ret = ret ?: zdpu_pack_bundles(mg, &steps, err);
 	ret = ret ?: zdpu_assign_regions(mg, &steps, graph, program, err);
-	ret = ret ?: make_tasks(mg, plan, &steps, &tasks, err);
+	for (; !ret && tasks.repeat < mg->repeats; tasks.repeat++) {
+		ret = make_tasks(mg, plan, &steps, &tasks, err);
+		zdpu_advance_ports(mg);
+	}
 	zdpu_vec_fini(&steps.list);
 	ret = ret ?: zdpu_find_dependencies(&tasks, err);
 	ret = ret ?: zdpu_schedule(&tasks, zdpu_optimises(mg->options, ZDPU_OPT_REORDER), err);
@@ -85,18 +90,80 @@ static int generate(struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 	return ret ?: check_program(mg->target, program, err);
 }
 
-int zdpu_codegen(struct zdpu_graph *primitives, const struct zdpu_target *target,
-		 const struct zdpu_codegen_options *options, struct zdpu_program *program,
-		 struct zdpu_error *err)
+static int plan_and_generate(const struct zdpu_repeated_graph *graph,
+			     const struct zdpu_target *target,
+			     const struct zdpu_codegen_options *options,
+			     struct zdpu_program *program, struct zdpu_error *err)
 {
-	struct zdpu_variant *variant = zdpu_best_variant(primitives, target, options, err);
+	struct zdpu_variant *variant = zdpu_best_variant(graph->primitives, target, options, err);
 	int ret;
 
 	if (!variant)
 		return err->code;
-	ret = generate(&variant->mg, &variant->plan, primitives, program, err);
+	variant->mg.repeats = graph->repeats;
+	ret = generate(&variant->mg, &variant->plan, graph->primitives, program, err);
 	zdpu_variant_del(variant);
+	return ret;
+}
+
+struct cycles {
+	int64_t alone, contended;
+};
+
+static int time_program(const struct zdpu_target *target, const struct zdpu_program *program,
+			struct cycles *cycles, struct zdpu_error *err)
+{
+	const struct zdpu_blob *code = program->code;
+	struct zdpu_timing timing = { 0 };
+	int ret = zdpu_time_stream(target, code->data, code->size, &timing, NULL, NULL, err);
+
+	cycles->alone = timing.cycles;
+	return ret ?: zdpu_time_contended(target, code->data, code->size, &cycles->contended, err);
+}
+
+/* Exchanges the two if @rival is quicker under both timing models. */
+static int keep_quicker(const struct zdpu_target *target, struct zdpu_program *program,
+			struct zdpu_program *rival, struct zdpu_error *err)
+{
+	struct zdpu_program old = *program;
+	struct cycles before, after;
+
+	if (time_program(target, program, &before, err) || time_program(target, rival, &after, err))
+		return err->code;
+	if (after.alone < before.alone && after.contended < before.contended) {
+		*program = *rival;
+		*rival = old;
+	}
+	return 0;
+}
+
+int zdpu_codegen_quickest(const struct zdpu_repeated_graph *graphs, int count,
+			  const struct zdpu_target *target,
+			  const struct zdpu_codegen_options *options, struct zdpu_program *program,
+			  struct zdpu_error *err)
+{
+	int ret = plan_and_generate(&graphs[0], target, options, program, err);
+
+	for (int i = 1; !ret && i < count; i++) {
+		struct zdpu_program rival = { 0 };
+
+		ret = plan_and_generate(&graphs[i], target, options, &rival, err);
+		/* Frames that run together can need more memory than the DPU addresses. */
+		if (ret == -EFBIG)
+			ret = 0;
+		else if (!ret)
+			ret = keep_quicker(target, program, &rival, err);
+		zdpu_program_fini(&rival);
+	}
 	if (ret)
 		zdpu_program_fini(program);
 	return ret;
+}
+
+int zdpu_codegen(struct zdpu_graph *primitives, const struct zdpu_target *target,
+		 const struct zdpu_codegen_options *options, struct zdpu_program *program,
+		 struct zdpu_error *err)
+{
+	return zdpu_codegen_quickest(&(struct zdpu_repeated_graph){ primitives, 1 }, 1, target,
+				     options, program, err);
 }

@@ -38,7 +38,10 @@ enum zdpu_optimisation {
 	ZDPU_OPT_FOLD = 1 << 5,	   /* treat neighbouring thin pixels as one; refold flat maps */
 	ZDPU_OPT_POOLS = 1 << 6,   /* separate and cascade large max pools */
 	ZDPU_OPT_BALANCE = 1 << 7, /* move work to the engine that does it sooner */
-	ZDPU_OPT_ALL = (1 << 8) - 1,
+	ZDPU_OPT_VIEWS = 1 << 8,   /* cancel slices and concats; convolve before upsampling */
+	ZDPU_OPT_FRAMES = 1 << 9,  /* run the frames of a batch one or a few at a time */
+	ZDPU_OPT_TRIM = 1 << 10,   /* skip the lines for which a folded filter has only zeroes */
+	ZDPU_OPT_ALL = (1 << 11) - 1,
 };
 
 struct zdpu_codegen_options {
@@ -58,6 +61,21 @@ const char *zdpu_optimisation_name(enum zdpu_optimisation optimisation);
 int zdpu_codegen(struct zdpu_graph *primitives, const struct zdpu_target *target,
 		 const struct zdpu_codegen_options *options, struct zdpu_program *program,
 		 struct zdpu_error *err);
+
+/* A graph that is run @repeats times, on inputs and outputs that follow each other in memory. */
+struct zdpu_repeated_graph {
+	struct zdpu_graph *primitives;
+	int64_t repeats;
+};
+
+/*
+ * As zdpu_codegen(), for the quickest of @count graphs that do the same work. Each binding
+ * has the tensor of the first repeat.
+ */
+int zdpu_codegen_quickest(const struct zdpu_repeated_graph *graphs, int count,
+			  const struct zdpu_target *target,
+			  const struct zdpu_codegen_options *options, struct zdpu_program *program,
+			  struct zdpu_error *err);
 
 /* Fails once a program is known to need more than the limit: at least @bytes. */
 int zdpu_check_code_size(size_t bytes, struct zdpu_error *err);

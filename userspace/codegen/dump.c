@@ -49,8 +49,11 @@ static void note_instruction(void *context, size_t index, const struct zdpu_insn
 		return;
 	task = d->tasks->order[d->place];
 	segment = &d->segments[d->tasks->list.items[task].segment];
-	segment->end = zdpu_max(segment->end, time->end);
-	segment->busy[zdpu_opcode_engine(insn->opcode)] += cost->work;
+	/* The plan is that of the first repeat. */
+	if (!d->tasks->list.items[task].repeat) {
+		segment->end = zdpu_max(segment->end, time->end);
+		segment->busy[zdpu_opcode_engine(insn->opcode)] += cost->work;
+	}
 	if (!insn->dpdby)
 		return;
 	print_task(d, task, time);
@@ -66,6 +69,7 @@ static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer
 			   layer->index, zdpu_opcode_name(layer->opcode), window->kernel[0],
 			   window->kernel[1], window->stride[0], window->stride[1], in->height,
 			   in->width, in->channels, out->height, out->width, out->channels);
+	zdpu_buffer_printf(text, "%s", layer->trim ? "trimmed, " : "");
 	zdpu_print_string(text, layer->name);
 	zdpu_buffer_printf(text, "\n");
 }
@@ -83,7 +87,7 @@ static void print_tiling(struct zdpu_buffer *text, const struct zdpu_tiling *til
 		tiling->strips, tiling->slices, weight_plans[tiling->weights], tiling->share,
 		ZDPU_WHOLE_SHARE, tiling->bundle_lines, tiling->small_chunks ? " small-chunks" : "",
 		tiling->single_rows ? " single-rows" : "", tiling->tight ? " tight" : "",
-		tiling->by_reader ? " by-reader" : "");
+		tiling->grouped ? " grouped" : "");
 }
 
 static void print_segment(struct dumper *d, const struct zdpu_planned_segment *planned,
@@ -124,10 +128,12 @@ static void print_plan(struct dumper *d, const struct zdpu_plan *plan, int64_t c
 		estimated += planned->estimated_cycles;
 		end += modelled;
 	}
+	if (d->mg->repeats > 1)
+		zdpu_buffer_printf(&d->plan_text, "repeats: %" PRId64 "\n", d->mg->repeats);
 	zdpu_buffer_printf(&d->plan_text,
 			   "total: %" PRId64 " cycles estimated, %" PRId64 " modelled, %" PRId64
 			   " with contention\n",
-			   estimated, cycles, contended);
+			   estimated * d->mg->repeats, cycles, contended);
 }
 
 static int show(const struct dumper *d, const char *stage, const struct zdpu_buffer *text,

@@ -25,7 +25,8 @@ enum resource {
 	RESOURCES = WRITE_PORTS + MAX_BANK_GROUPS
 };
 
-struct job {
+/* One instruction, as far as its time goes. */
+struct activity {
 	double work; /* cycles that it takes alone */
 	double demand[RESOURCES];
 	int latency;
@@ -39,7 +40,7 @@ struct completion {
 };
 
 struct engine {
-	struct job queue[QUEUE], running;
+	struct activity queue[QUEUE], running;
 	struct completion completions[IN_FLIGHT];
 	unsigned int fetched, started, ended, completed;
 	size_t tokens[ZDPU_ENGINES];
@@ -60,58 +61,65 @@ static double cycles_at(int rate, int count)
 	return (double)rate * count / ZDPU_RATE_UNIT;
 }
 
+double zdpu_contended_bus_cycles(const struct zdpu_insn_cost *cost)
+{
+	if (cost->opcode == ZDPU_INSN_LOAD)
+		return cycles_at(ZDPU_CONTENDED_LOAD_BEAT_RATE, cost->beats) +
+		       cycles_at(ZDPU_CONTENDED_LOAD_RUN_RATE, cost->runs);
+	return ceil(cycles_at(ZDPU_CONTENDED_SAVE_BEAT_RATE, cost->beats)) +
+	       cycles_at(ZDPU_CONTENDED_SAVE_RUN_RATE, cost->runs);
+}
+
 static void describe_load(const struct zdpu_target *target, const struct zdpu_load_insn *load,
-			  const struct zdpu_insn_cost *cost, struct job *job)
+			  const struct zdpu_insn_cost *cost, struct activity *activity)
 {
 	double port = cycles_at(ZDPU_CONTENDED_LOAD_LINE_RATE, cost->lines);
 
-	job->demand[DDR] = cycles_at(ZDPU_CONTENDED_LOAD_BEAT_RATE, cost->beats) +
-			   cycles_at(ZDPU_CONTENDED_LOAD_RUN_RATE, cost->runs);
+	activity->demand[DDR] = zdpu_contended_bus_cycles(cost);
 	if (load->bank_id < target->weight_bank)
-		job->demand[WRITE_PORTS + load->bank_id / target->pp] = port;
-	job->work = ceil(fmax(port, job->demand[DDR]));
-	job->latency = ZDPU_DDR_LATENCY;
+		activity->demand[WRITE_PORTS + load->bank_id / target->pp] = port;
+	activity->work = ceil(fmax(port, activity->demand[DDR]));
+	activity->latency = ZDPU_DDR_LATENCY;
 }
 
 static void describe_save(struct core *core, const struct zdpu_insn *insn,
-			  const struct zdpu_insn_cost *cost, struct job *job)
+			  const struct zdpu_insn_cost *cost, struct activity *activity)
 {
 	bool first = !(insn->dpdby & 1 << ZDPU_ENGINE_SAVE), paired = first || cost->second_of_pair;
 	double lines = (double)zdpu_save_bank_cycles(cost->lines);
-	double bus = ceil(cycles_at(ZDPU_CONTENDED_SAVE_BEAT_RATE, cost->beats)) +
-		     cycles_at(ZDPU_CONTENDED_SAVE_RUN_RATE, cost->runs);
+	double bus = zdpu_contended_bus_cycles(cost);
 
-	job->demand[DDR] = bus;
-	job->demand[READ_PORTS + insn->save.bank_id / core->target->pp] =
+	activity->demand[DDR] = bus;
+	activity->demand[READ_PORTS + insn->save.bank_id / core->target->pp] =
 		paired ? lines / 2 : lines;
-	job->work = first ? bus : fmax(bus, lines - (paired ? core->first_half : 0));
-	job->latency = first ? 0 : ZDPU_DDR_LATENCY;
-	core->first_half = job->work;
+	activity->work = first ? bus : fmax(bus, lines - (paired ? core->first_half : 0));
+	activity->latency = first ? 0 : ZDPU_DDR_LATENCY;
+	core->first_half = activity->work;
 }
 
 static void describe_operation(const struct zdpu_target *target, const struct zdpu_work *work,
-			       struct job *job)
+			       struct activity *activity)
 {
 	const struct zdpu_bank_window *in = &work->window.in;
 	double results = (double)work->columns * work->groups;
 
-	job->demand[WRITE_PORTS + work->out.bank_id / target->pp] = results * work->rows;
+	activity->demand[WRITE_PORTS + work->out.bank_id / target->pp] = results * work->rows;
 	if (work->opcode != ZDPU_INSN_ELEW) {
-		job->demand[READ_PORTS + in->bank_id / target->pp] =
+		activity->demand[READ_PORTS + in->bank_id / target->pp] =
 			(double)work->columns * in->groups * in->kernel_h * in->kernel_w;
 		return;
 	}
 	for (int i = 0; i < work->elew.num; i++)
-		job->demand[READ_PORTS + work->elew.in[i].bank_id / target->pp] += results;
+		activity->demand[READ_PORTS + work->elew.in[i].bank_id / target->pp] += results;
 }
 
-static struct job describe(struct core *core)
+static struct activity describe(struct core *core)
 {
 	const struct zdpu_isa_state *state = &core->reader.state;
 	const struct zdpu_insn *insn = &core->reader.insn;
 	struct zdpu_insn_cost cost = zdpu_insn_cost(core->target, state, insn);
 	int others = ~(1 << zdpu_opcode_engine(insn->opcode));
-	struct job job = {
+	struct activity activity = {
 		.work = (double)cost.work,
 		.waits = insn->dpdon & others,
 		.sends = insn->dpdby & others,
@@ -119,16 +127,16 @@ static struct job describe(struct core *core)
 	struct zdpu_work work;
 
 	if (!zdpu_work_init(&work, state, insn))
-		return job;
+		return activity;
 	if (insn->opcode == ZDPU_INSN_LOAD)
-		describe_load(core->target, &insn->load, &cost, &job);
+		describe_load(core->target, &insn->load, &cost, &activity);
 	else if (insn->opcode == ZDPU_INSN_SAVE)
-		describe_save(core, insn, &cost, &job);
+		describe_save(core, insn, &cost, &activity);
 	else
-		describe_operation(core->target, &work, &job);
+		describe_operation(core->target, &work, &activity);
 	for (int r = 0; r < RESOURCES; r++)
-		job.demand[r] = fmin(job.demand[r] / job.work, 1);
-	return job;
+		activity.demand[r] = fmin(activity.demand[r] / activity.work, 1);
+	return activity;
 }
 
 static int begin_fetch(struct core *core, struct zdpu_error *err)
@@ -164,17 +172,17 @@ static bool is_running(const struct engine *engine)
 static bool start(struct core *core, enum zdpu_engine own)
 {
 	struct engine *engine = &core->engines[own];
-	const struct job *job = &engine->queue[engine->started % QUEUE];
+	const struct activity *activity = &engine->queue[engine->started % QUEUE];
 
 	if (is_running(engine) || engine->started == engine->fetched ||
 	    (own == ZDPU_ENGINE_SAVE && engine->completed != engine->ended))
 		return false;
 	for (int from = 0; from < ZDPU_ENGINES; from++)
-		if (job->waits & 1 << from && !engine->tokens[from])
+		if (activity->waits & 1 << from && !engine->tokens[from])
 			return false;
 	for (int from = 0; from < ZDPU_ENGINES; from++)
-		engine->tokens[from] -= job->waits >> from & 1;
-	engine->running = *job;
+		engine->tokens[from] -= activity->waits >> from & 1;
+	engine->running = *activity;
 	engine->started++;
 	return true;
 }

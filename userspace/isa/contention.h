@@ -18,6 +18,9 @@
 #define ZDPU_CONTENDED_SAVE_BEAT_RATE 75
 #define ZDPU_CONTENDED_SAVE_RUN_RATE 200
 
+/* For how long a LOAD or SAVE has the DDR bus, if it is alone. */
+double zdpu_contended_bus_cycles(const struct zdpu_insn_cost *cost);
+
 /* Times a stream. Fails if it is illegal, or waits for a token that is never sent. */
 int zdpu_time_contended(const struct zdpu_target *target, const void *code, size_t size,
 			int64_t *cycles, struct zdpu_error *err);

@@ -19,4 +19,12 @@ int zdpu_lower(struct zdpu_graph *graph, const struct zdpu_machine *machine,
 /* True of just the operators that dpu/capabilities.c gives the DPU. */
 bool zdpu_can_lower(enum zdpu_op op);
 
+/* Into how many equal frames the first axis of every tensor divides, with no node mixing them. */
+int64_t zdpu_count_frames(const struct zdpu_graph *graph);
+/* How many of those @frames are worth lowering as one graph. It divides @frames. */
+int64_t zdpu_frames_together(const struct zdpu_graph *graph, int64_t frames);
+/* A new graph that does one of @shares equal shares of the frames. */
+struct zdpu_graph *zdpu_graph_share(const struct zdpu_graph *graph, int64_t shares,
+				    struct zdpu_error *err);
+
 #endif

@@ -5,6 +5,7 @@ compiler_sources += files(
   'conv_taps.c',
   'conv_transpose.c',
   'elementwise.c',
+  'frames.c',
   'gather.c',
   'lower.c',
   'movement.c',

@@ -41,6 +41,9 @@ zdpu_rewrite_fn zdpu_lower_dilation, zdpu_lower_large_filter, zdpu_absorb_shuffl
 struct zdpu_tensor *zdpu_emit_paired_rows(struct zdpu_builder *b,
 					  struct zdpu_tensor *const images[2]);
 
+/* Whether samples can stand one above another, because no window of @node would see two of them. */
+bool zdpu_samples_stack(const struct zdpu_node *node);
+
 /* Holds the integers of @x between @low and @high. */
 struct zdpu_tensor *zdpu_emit_clamp(struct zdpu_lowering *l, struct zdpu_tensor *x, int low,
 				    int high);

@@ -72,8 +72,7 @@ static struct zdpu_tensor *apply_swept(struct zdpu_builder *b, const struct zdpu
 	return apply(b, node, &attrs, x);
 }
 
-/* Whether samples can stand one above another, because no window would see two of them. */
-static bool samples_stack(const struct zdpu_node *node)
+bool zdpu_samples_stack(const struct zdpu_node *node)
 {
 	const struct zdpu_window *w = &node->attrs.window;
 	int64_t height = node->inputs[0]->shape.dim[ZDPU_AXIS_H];
@@ -90,7 +89,7 @@ struct zdpu_tensor *zdpu_lower_batch(struct zdpu_lowering *l, struct zdpu_node *
 	struct zdpu_tensor *rows, **samples;
 
 	rows = zdpu_view(b, node->inputs[0], ZDPU_SHAPE(1, dim[0] * dim[1], dim[2], dim[3]));
-	if (samples_stack(node))
+	if (zdpu_samples_stack(node))
 		return apply(b, node, &node->attrs, rows);
 	samples = zdpu_tensor_list(b, dim[0]);
 	if (!samples)

@@ -43,6 +43,72 @@ static int keep(struct zdpu_machine_graph *mg, struct zdpu_store **store, struct
 	return *store ? 0 : -ENOMEM;
 }
 
+/* The lines of a kernel row under which each group of filters has any weight. */
+static void find_weighted_lines(const struct zdpu_machine_graph *mg, const struct zdpu_layer *layer,
+				const int8_t *weight, struct zdpu_trim *trim)
+{
+	const struct zdpu_map *in = layer->inputs[0];
+	int cp = mg->target->cp, taps = zdpu_layer_taps(layer);
+
+	for (int o = 0; o < layer->output->channels; o++) {
+		struct zdpu_range *lines = &trim->lines[o / cp];
+
+		for (int i = 0; i < taps * in->channels; i++) {
+			int line = i / in->channels % layer->window.kernel[1] * in->groups +
+				   i % in->channels / cp;
+
+			if (*weight++)
+				*lines = (struct zdpu_range){ lines->end ?
+								      zdpu_min(lines->begin, line) :
+								      line,
+							      zdpu_max(lines->end, line + 1) };
+		}
+	}
+}
+
+static int choose_trim(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+		       const struct zdpu_blob *weights, struct zdpu_error *err)
+{
+	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
+	const struct zdpu_trim_problem problem = { &layer->window, out->height, in->groups,
+						   out->groups };
+	struct zdpu_trim *trim;
+
+	if (!mg->trims || out->width == 1 || in->row_bytes ||
+	    zdpu_max(in->groups, out->groups) > ZDPU_MAX_TRIMMED_GROUPS)
+		return 0;
+	trim = zdpu_arena_alloc(&mg->arena, 1, sizeof(*trim), err);
+	if (!trim)
+		return -ENOMEM;
+	find_weighted_lines(mg, layer, weights->data, trim);
+	if (zdpu_trim_choose(trim, &problem, mg->target))
+		layer->trim = trim;
+	return 0;
+}
+
+/* The lines of each kernel row that the filters of @group have. */
+static struct zdpu_range kept_lines(const struct zdpu_layer *layer, int group)
+{
+	return layer->trim ?
+		       layer->trim->lines[group] :
+		       (struct zdpu_range){ 0, layer->window.kernel[1] * layer->inputs[0]->groups };
+}
+
+static void pack_filter(int8_t *to, const int8_t *from, const struct zdpu_layer *layer,
+			struct zdpu_range lines, int cp)
+{
+	const struct zdpu_map *in = layer->inputs[0];
+
+	for (int row = 0; row < layer->window.kernel[0]; row++)
+		for (int line = lines.begin; line < lines.end; line++, to += cp) {
+			size_t tap = (size_t)row * layer->window.kernel[1] + line / in->groups;
+			int channel = line % in->groups * cp;
+
+			memcpy(to, from + tap * in->channels + channel,
+			       zdpu_min(cp, in->channels - channel));
+		}
+}
+
 /* All the filters of one bank follow each other, with every tap padded to whole lines. */
 static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 			struct zdpu_blob *weights, struct zdpu_error *err)
@@ -54,15 +120,20 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 	const int8_t *from = weights->data;
 	struct zdpu_blob *packed;
 
-	filters->lines = taps * in->groups;
-	if (tap_bytes == in->channels && filters->lines >= VERBATIM_LINES) {
+	if (choose_trim(mg, layer, weights, err))
+		return -ENOMEM;
+	for (int g = 0; g < out->groups; g++)
+		filters->lines =
+			zdpu_max(filters->lines,
+				 layer->window.kernel[0] * zdpu_range_size(kept_lines(layer, g)));
+	if (!layer->trim && tap_bytes == in->channels && filters->lines >= VERBATIM_LINES) {
 		filters->bank_stride = taps * tap_bytes;
 		filters->group_stride = cp * filters->bank_stride;
 		layer->weights.store = zdpu_machine_graph_constant(mg, weights, true, err);
 		return layer->weights.store ? 0 : -ENOMEM;
 	}
 
-	filters->group_stride = taps * tap_bytes;
+	filters->group_stride = (int64_t)filters->lines * cp;
 	filters->bank_stride = out->groups * filters->group_stride;
 	packed = zdpu_blob_new(zdpu_min(cp, out->channels) * filters->bank_stride, err);
 	if (!packed)
@@ -71,8 +142,8 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 		int8_t *to = (int8_t *)packed->data + o % cp * filters->bank_stride +
 			     o / cp * filters->group_stride;
 
-		for (int tap = 0; tap < taps; tap++, from += in->channels)
-			memcpy(to + tap * tap_bytes, from, in->channels);
+		pack_filter(to, from + (size_t)o * taps * in->channels, layer,
+			    kept_lines(layer, o / cp), cp);
 	}
 	return keep(mg, &layer->weights.store, packed, err);
 }

@@ -116,6 +116,26 @@ static struct geometry find_geometry(const struct zdpu_target *target, const str
 		(insn)->bank_addr_out = zdpu_wrap_line((g)->out.line); \
 	} while (0)
 
+/* Narrows the window to the lines that the filters of @patch have: see machine/trim.h. */
+static void trim_window(const struct zdpu_layer *layer, const struct patch *patch,
+			struct geometry *g)
+{
+	const struct zdpu_trim *trim = layer->trim;
+	const struct zdpu_map *in = layer->inputs[0];
+	struct zdpu_range lines = trim->lines[patch->groups.begin];
+	int first = patch->column * layer->window.stride[1] - layer->window.pad_before[1];
+	int last = first + (patch->columns - 1) * layer->window.stride[1];
+
+	g->kernel_w = zdpu_range_size(lines) / trim->unit;
+	g->stride_w = patch->columns > 1 ? trim->stride : 1;
+	g->jump_read = trim->unit;
+	g->pad_left = padded_taps(-first * in->groups - lines.begin, trim->unit);
+	g->pad_right = g->kernel_w - 1 -
+		       padded_taps((last - in->width) * in->groups + lines.end, trim->unit);
+	for (int i = 0; i < ZDPU_INPUT_BASES; i++)
+		g->bases[i] = zdpu_wrap_line(g->bases[i] + lines.begin);
+}
+
 /* @patch is one group of channels. */
 static int emit_conv(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 		     const struct patch *patch, struct zdpu_error *err)
@@ -128,6 +148,10 @@ static int emit_conv(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	int index = patch->groups.begin - step->box.groups.begin;
 	struct zdpu_conv_insn *conv = &insns[1].conv;
 
+	if (layer->trim) {
+		trim_window(layer, patch, &g);
+		depth = layer->trim->unit;
+	}
 	/* One row of taps reads the same lines under any stride_h, so take a proven one. */
 	if (layer->window.kernel[0] == 1)
 		g.stride_h = zdpu_max(g.stride_h, g.stride_w);
@@ -135,10 +159,12 @@ static int emit_conv(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	insns[0].convinit.valid_pixel_parallel = patch->lanes.count;
 	conv->length = patch_length(patch);
 	conv->channel_group = depth;
-	conv->channel_offset =
-		zdpu_max((first + depth) * tasks->target->cp - layer->inputs[0]->channels, 0);
+	if (!layer->trim)
+		conv->channel_offset = zdpu_max(
+			(first + depth) * tasks->target->cp - layer->inputs[0]->channels, 0);
 	conv->bank_addr_weights =
-		zdpu_wrap_line(step->weights + index * zdpu_diagonal_taps(layer) * depth);
+		zdpu_wrap_line(step->weights +
+			       index * (layer->filters.lines ?: zdpu_diagonal_taps(layer) * depth));
 	conv->bank_addr_bias = zdpu_wrap_line(step->bias + index);
 	return zdpu_tasks_add(tasks, insns, ARRAY_SIZE(insns), layer->source, err);
 }
@@ -233,11 +259,11 @@ int zdpu_emit_operations(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	bool singly = step->opcode == ZDPU_INSN_CONV || zdpu_step_is_planar(step);
 	int at_once = singly ? 1 : zdpu_range_size(groups), ret = 0;
 
-	for (struct patch patch = { 0 };
-	     !ret && zdpu_next_lanes(tasks->target, step, &patch.lanes);)
-		for (int group = groups.begin; !ret && group < groups.end; group += at_once) {
-			patch.groups = (struct zdpu_range){ group, group + at_once };
+	for (int group = groups.begin; !ret && group < groups.end; group += at_once) {
+		struct patch patch = { .groups = { group, group + at_once } };
+
+		while (!ret && zdpu_next_lanes(tasks->target, step, &patch.lanes))
 			ret = emit_lanes(tasks, step, &patch, err);
-		}
+	}
 	return ret;
 }

@@ -45,12 +45,12 @@ static void find_lifetimes(const struct zdpu_steps *steps)
 }
 
 static void append(struct zdpu_program *program, struct zdpu_store *store, int region,
-		   enum zdpu_region_kind kind, int alignment)
+		   enum zdpu_region_kind kind, int alignment, int64_t repeats)
 {
 	store->region = region;
 	store->offset = zdpu_round_up(program->regions[region].size + store->headroom, alignment);
 	program->regions[region].kind = kind;
-	program->regions[region].size = store->offset + store->size + store->tailroom;
+	program->regions[region].size = store->offset + store->size * repeats + store->tailroom;
 }
 
 static int bind_ports(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
@@ -65,7 +65,7 @@ static int bind_ports(struct zdpu_machine_graph *mg, const struct zdpu_graph *gr
 							graph->inputs.items[i].tensor :
 							graph->outputs.items[i - inputs].tensor };
 
-		append(program, store, region, ZDPU_REGION_INTERFACE, ALIGNMENT);
+		append(program, store, region, ZDPU_REGION_INTERFACE, ALIGNMENT, mg->repeats);
 		binding.region = region;
 		binding.offset = store->offset;
 		if (i < inputs ? zdpu_vec_push(&program->inputs, binding, err) :
@@ -163,7 +163,8 @@ static void add_argmax_slack(const struct zdpu_machine_graph *mg, struct zdpu_pr
 			const struct zdpu_store *store = view->store;
 			size_t *size = &program->regions[store->region].size;
 
-			*size = zdpu_max(*size, store->offset + store->size + (*map)->channels - 1);
+			*size = zdpu_max(*size, store->offset + store->size * mg->repeats +
+							(*map)->channels - 1);
 		}
 	}
 }
@@ -179,7 +180,7 @@ int zdpu_assign_regions(struct zdpu_machine_graph *mg, const struct zdpu_steps *
 	zdpu_vec_for_each(store, &mg->stores)
 		if ((*store)->kind == ZDPU_STORE_CONSTANT && (*store)->first_use)
 			append(program, *store, REGION_CONSTANT, ZDPU_REGION_CONSTANT,
-			       ZDPU_BEAT_BYTES);
+			       ZDPU_BEAT_BYTES, 1);
 	ret = bind_ports(mg, graph, program, err) ?: place_workspace(mg, program, err);
 	if (ret)
 		return ret;
@@ -193,4 +194,11 @@ int zdpu_assign_regions(struct zdpu_machine_graph *mg, const struct zdpu_steps *
 				contents[zdpu_min(i, REGION_INPUT)],
 				program->regions[i].size >> 20);
 	return fill_constants(mg, program, err);
+}
+
+void zdpu_advance_ports(const struct zdpu_machine_graph *mg)
+{
+	zdpu_vec_for_each(store, &mg->stores)
+		if ((*store)->kind == ZDPU_STORE_INPUT || (*store)->kind == ZDPU_STORE_OUTPUT)
+			(*store)->offset += (*store)->size;
 }

@@ -11,5 +11,7 @@
 int zdpu_assign_regions(struct zdpu_machine_graph *mg, const struct zdpu_steps *steps,
 			const struct zdpu_graph *graph, struct zdpu_program *program,
 			struct zdpu_error *err);
+/* Moves the inputs and outputs on to those of the next repeat. */
+void zdpu_advance_ports(const struct zdpu_machine_graph *mg);
 
 #endif

@@ -134,19 +134,15 @@ static int64_t issue(struct scheduler *s, const struct zdpu_task *task, int64_t 
 	return done;
 }
 
-static void run(struct scheduler *s)
+/* Orders the tasks from @begin to @end. All before them are issued. */
+static void run_range(struct scheduler *s, size_t begin, size_t end)
 {
 	const struct zdpu_task *list = s->tasks->list.items;
-	const uint32_t *first = s->tasks->before.first;
-	size_t count = s->tasks->list.count;
 
-	zdpu_clock_init(&s->clock);
-	for (size_t task = 0; task < count; task++) {
-		s->states[task].missing = first[task + 1] - first[task];
+	for (size_t task = begin; task < end; task++)
 		if (!s->states[task].missing)
-			heap_push(&s->waiting[list[task].engine], 0, task);
-	}
-	for (size_t i = 0; i < count; i++) {
+			heap_push(&s->waiting[list[task].engine], s->states[task].ready, task);
+	for (size_t i = begin; i < end; i++) {
 		uint32_t task = choose(s);
 		int64_t done = issue(s, &list[task], s->states[task].ready);
 
@@ -155,10 +151,27 @@ static void run(struct scheduler *s)
 			struct task_state *state = &s->states[*other];
 
 			state->ready = zdpu_max(state->ready, done);
-			if (!--state->missing)
+			if (!--state->missing && *other < end)
 				heap_push(&s->waiting[list[*other].engine], state->ready, *other);
 		}
 	}
+}
+
+/* One repeat at a time, so that the next cannot take an engine that this one is about to need. */
+static void run(struct scheduler *s)
+{
+	const struct zdpu_task *list = s->tasks->list.items;
+	const uint32_t *first = s->tasks->before.first;
+	size_t count = s->tasks->list.count, begin = 0;
+
+	zdpu_clock_init(&s->clock);
+	for (size_t task = 0; task < count; task++)
+		s->states[task].missing = first[task + 1] - first[task];
+	for (size_t end = 1; end <= count; end++)
+		if (end == count || list[end].repeat != list[begin].repeat) {
+			run_range(s, begin, end);
+			begin = end;
+		}
 }
 
 static int reorder_tasks(struct zdpu_tasks *tasks, struct zdpu_error *err)

@@ -20,7 +20,8 @@ int zdpu_tasks_add(struct zdpu_tasks *tasks, const struct zdpu_insn *insns, int 
 {
 	struct zdpu_task task = { .engine = zdpu_opcode_engine(insns->opcode),
 				  .layer = layer,
-				  .segment = tasks->segment };
+				  .segment = tasks->segment,
+				  .repeat = tasks->repeat };
 
 	for (int i = 0; i < count; i++) {
 		int words = zdpu_insn_encode(&insns[i], task.code + task.words);

@@ -15,7 +15,7 @@
 struct zdpu_task {
 	uint32_t code[2 * ZDPU_MAX_INSN_WORDS];
 	uint8_t words, engine;
-	int32_t layer, segment;
+	int32_t layer, segment, repeat;
 };
 
 /* For each task, a list of other tasks. */
@@ -33,7 +33,7 @@ struct zdpu_tasks {
 	ZDPU_VEC(struct zdpu_task) list;
 	struct zdpu_edges before; /* those that must be done first */
 	uint32_t *order;	  /* of the stream */
-	int segment;		  /* that new tasks belong to */
+	int segment, repeat;	  /* that new tasks belong to */
 };
 
 /* tasks.c */

@@ -29,7 +29,9 @@ bool zdpu_form_shape(const struct zdpu_target *target, const struct zdpu_tensor 
 		pixels = dim[ZDPU_AXIS_H] * dim[ZDPU_AXIS_W];
 		dim[ZDPU_AXIS_H] = best_rows(target, dim[ZDPU_AXIS_H], pixels);
 		dim[ZDPU_AXIS_W] = pixels / dim[ZDPU_AXIS_H];
-		return dim[ZDPU_AXIS_H] != zdpu_dim(image, ZDPU_AXIS_H);
+		/* A signal fills the lanes as it is. */
+		return dim[ZDPU_AXIS_H] != zdpu_dim(image, ZDPU_AXIS_H) &&
+		       zdpu_dim(image, ZDPU_AXIS_H) > 1;
 	}
 	if (dim[ZDPU_AXIS_W] % form)
 		return false;
@@ -99,6 +101,27 @@ bool zdpu_way_window(const struct zdpu_target *target, const struct zdpu_node *n
 	if (!way.on_conv)
 		return way.in == way.out && is_pointwise(window, 1);
 	return fold_window(node, way, window) && conv_can(target, node, window, way.in);
+}
+
+void zdpu_way_lines(const struct zdpu_target *target, const struct zdpu_node *node,
+		    struct zdpu_way way, const struct zdpu_window *window, struct zdpu_trim *trim)
+{
+	const struct zdpu_window *old = &node->attrs.window;
+	int in = zdpu_dim(node->inputs[0], ZDPU_AXIS_C),
+	    out = zdpu_dim(node->outputs[0], ZDPU_AXIS_C);
+	int shift = window->pad_before[1] * way.in - old->pad_before[1], cp = target->cp;
+	int depth = zdpu_ceil_div(in * way.in, cp);
+
+	for (int g = 0; g * cp < out * way.out; g++) {
+		/* The first and the last pixel of the input that the group reads. */
+		int first = g * cp / out * old->stride[1] + shift;
+		int last = zdpu_min(((g + 1) * cp - 1) / out, way.out - 1) * old->stride[1] +
+			   shift + old->kernel[1] - 1;
+
+		trim->lines[g].begin = first / way.in * depth + first % way.in * in / cp;
+		trim->lines[g].end =
+			last / way.in * depth + zdpu_ceil_div((last % way.in + 1) * in, cp);
+	}
 }
 
 /* A constant whose first axis is the channel, for @fold pixels. */

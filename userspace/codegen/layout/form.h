@@ -17,7 +17,7 @@
 /* One way to run a node. */
 struct zdpu_way {
 	int8_t in, out; /* forms */
-	bool on_conv;
+	bool on_conv, trimmed;
 };
 
 /* False if @image has no such form. */
@@ -26,6 +26,9 @@ bool zdpu_form_shape(const struct zdpu_target *target, const struct zdpu_tensor 
 /* The window of @node when it is run in @way. False if it cannot be. */
 bool zdpu_way_window(const struct zdpu_target *target, const struct zdpu_node *node,
 		     struct zdpu_way way, struct zdpu_window *window);
+/* The lines of @window under which each group of filters has weights, when @node runs in @way. */
+void zdpu_way_lines(const struct zdpu_target *target, const struct zdpu_node *node,
+		    struct zdpu_way way, const struct zdpu_window *window, struct zdpu_trim *trim);
 /* Replaces @node by one that runs in @way, between reshapes. */
 int zdpu_way_apply(const struct zdpu_reformer *r, struct zdpu_node *node, struct zdpu_way way);
 

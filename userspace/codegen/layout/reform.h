@@ -35,18 +35,33 @@ static inline bool zdpu_joins_with_gaps(const struct zdpu_node *node)
 
 /* Computes large max pools from smaller ones, and one axis at a time. */
 int zdpu_reform_pools(const struct zdpu_reformer *r);
+/* Cancels slices against concats, and against the convolutions that they split. */
+int zdpu_reform_views(const struct zdpu_reformer *r);
+/* Does 1x1 convolutions of an upsampled image before the upsampling. */
+int zdpu_reform_upsampling(const struct zdpu_reformer *r);
 /* Lets LOAD skip what a strided 1x1 window does not read. */
 int zdpu_reform_subsampling(const struct zdpu_reformer *r);
 /* Makes one convolution of those whose results become neighbouring pixels. */
 int zdpu_reform_phases(const struct zdpu_reformer *r);
-/* Spreads a window over one long row across the lanes. */
-int zdpu_reform_flat_maps(const struct zdpu_reformer *r);
 /*
- * Folds thin pixels together, and moves depthwise work to the conv engine, where that is cheaper if
- * a cycle of the misc engine costs @misc_price cycles of the conv engine. Sets @signature to a
- * number that stands for the choices, and is 0 if nothing changed.
+ * A signal is the same bytes as a row or as a column. Forms are chosen on rows, and columns fill
+ * the lanes.
  */
-int zdpu_reform_pixels(const struct zdpu_reformer *r, double misc_price, uint64_t *signature);
+int zdpu_reform_signals_to_rows(const struct zdpu_reformer *r);
+int zdpu_reform_signals_to_columns(const struct zdpu_reformer *r);
+
+/* How to choose forms, and what came of it. */
+struct zdpu_pixel_policy {
+	double misc_price;     /* of a cycle of the misc engine, in cycles of the conv engine */
+	double transfer_price; /* the share of the time of a transfer that other work does not hide
+				*/
+	bool trims; /* whether windows may be trimmed; cleared if no choice counts on that */
+	uint64_t signature; /* stands for the choices, and is 0 if nothing changed */
+};
+
+/* Folds thin pixels together, and moves depthwise work to the conv engine, where that is cheaper.
+ */
+int zdpu_reform_pixels(const struct zdpu_reformer *r, struct zdpu_pixel_policy *policy);
 /* Puts each node soon after those that it reads. Returns whether any moved, or an error. */
 int zdpu_reform_order(const struct zdpu_reformer *r);
 

@@ -10,12 +10,12 @@
 #include "codegen/machine/views.h"
 #include "isa/timing.h"
 
-/* In cycles of the conv engine. Transfers mostly hide behind operations, so they count for less. */
-#define LINE_TRANSFER_COST (0.5 * ZDPU_LOAD_LINE_RATE / ZDPU_RATE_UNIT)
+#define LINE_CYCLES ((double)ZDPU_LOAD_LINE_RATE / ZDPU_RATE_UNIT)
+#define RUN_CYCLES ((double)ZDPU_LOAD_RUN_RATE / ZDPU_RATE_UNIT)
 /* A trip through DDR takes the bus both ways, and the engines run dry at the cut. */
-#define DETOUR_BYTE_COST \
-	(0.8 * (ZDPU_LOAD_BEAT_RATE + ZDPU_SAVE_BEAT_RATE) / ZDPU_RATE_UNIT / ZDPU_BEAT_BYTES)
-#define DETOUR_COST (2 * ZDPU_DDR_LATENCY + 5 * ZDPU_OPERATION_CYCLES)
+#define DETOUR_BYTE_CYCLES \
+	((double)(ZDPU_LOAD_BEAT_RATE + ZDPU_SAVE_BEAT_RATE) / ZDPU_RATE_UNIT / ZDPU_BEAT_BYTES)
+#define DETOUR_CYCLES (2 * ZDPU_DDR_LATENCY + 5 * ZDPU_OPERATION_CYCLES)
 
 struct choice {
 	double cost[ZDPU_FORMS];	 /* of making it in that form, and of all before it */
@@ -27,7 +27,7 @@ struct choice {
 struct chooser {
 	const struct zdpu_reformer *r;
 	struct choice *choices; /* by tensor */
-	double misc_price;
+	const struct zdpu_pixel_policy *policy;
 };
 
 static bool is_computed(const struct zdpu_tensor *tensor)
@@ -46,13 +46,17 @@ static double transfer_cost(const struct chooser *c, const struct zdpu_tensor *t
 	struct zdpu_shape shape;
 
 	zdpu_form_shape(c->r->target, tensor, form, &shape);
-	return LINE_TRANSFER_COST * count_lines(c->r->target, &shape);
+	/* Each pixel of a signal goes to another bank than the last, and so is a run by itself. */
+	return c->policy->transfer_price *
+	       (LINE_CYCLES * count_lines(c->r->target, &shape) +
+		(shape.dim[ZDPU_AXIS_H] == 1 ? RUN_CYCLES * (double)shape.dim[ZDPU_AXIS_W] : 0));
 }
 
 static double detour_cost(const struct chooser *c, const struct zdpu_tensor *tensor, int from,
 			  int to)
 {
-	return DETOUR_COST + DETOUR_BYTE_COST * zdpu_tensor_bytes(tensor) +
+	return DETOUR_CYCLES +
+	       c->policy->transfer_price * DETOUR_BYTE_CYCLES * zdpu_tensor_bytes(tensor) +
 	       transfer_cost(c, tensor, from) + transfer_cost(c, tensor, to);
 }
 
@@ -100,16 +104,17 @@ static double delivery_cost(const struct chooser *c, const struct zdpu_tensor *t
 	return cost;
 }
 
-static int64_t filter_lines(const struct chooser *c, const struct zdpu_node *node,
-			    const struct zdpu_window *window, int64_t channels, int64_t results)
+static bool is_augmented(const struct chooser *c, const struct zdpu_node *node,
+			 const struct zdpu_window *window, int64_t channels, int64_t results)
 {
-	const struct zdpu_target *target = c->r->target;
-	int64_t lines = window->kernel[1] * zdpu_ceil_div(channels, target->cp);
+	return !is_computed(node->inputs[0]) && zdpu_dim(node->inputs[0], ZDPU_AXIS_H) > 1 &&
+	       zdpu_can_augment(c->r->target, c->r->options, window, channels, results);
+}
 
-	if (!is_computed(node->inputs[0]) &&
-	    zdpu_can_augment(target, c->r->options, window, channels, results))
-		lines = zdpu_ceil_div(window->kernel[1] * channels, target->cp);
-	return window->kernel[0] * lines;
+/* Layers around one that works in many phases can hardly share a segment with it. */
+static double phase_cost(const struct chooser *c, const struct zdpu_node *node, int64_t phases)
+{
+	return phases > 2 ? detour_cost(c, node->outputs[0], 1, 1) : 0;
 }
 
 static double band_cycles(int64_t rows, int lanes, int64_t results, int64_t steps, int ports)
@@ -121,28 +126,96 @@ static double band_cycles(int64_t rows, int lanes, int64_t results, int64_t step
 	       (rows % lanes ? zdpu_operation_work(results, steps, rows % lanes, ports) : 0);
 }
 
-static double way_cost(const struct chooser *c, const struct zdpu_node *node, struct zdpu_way way)
-{
-	const struct zdpu_target *target = c->r->target;
+/* A node in one way: its window, and the shapes that it reads and makes. */
+struct folded {
 	struct zdpu_window window;
 	struct zdpu_shape in, out;
-	int64_t groups, steps;
+};
 
-	if (!zdpu_form_shape(target, node->inputs[0], way.in, &in) ||
-	    !zdpu_form_shape(target, node->outputs[0], way.out, &out) ||
-	    !zdpu_way_window(target, node, way, &window))
+static bool find_trim(const struct chooser *c, const struct zdpu_node *node, struct zdpu_way way,
+		      const struct folded *f, struct zdpu_trim *trim)
+{
+	const struct zdpu_target *target = c->r->target;
+	const struct zdpu_trim_problem problem = {
+		&f->window,
+		(int)f->out.dim[ZDPU_AXIS_H],
+		(int)zdpu_ceil_div(f->in.dim[ZDPU_AXIS_C], target->cp),
+		(int)zdpu_ceil_div(f->out.dim[ZDPU_AXIS_C], target->cp),
+	};
+
+	if (!c->policy->trims || way.out <= 1 || f->in.dim[ZDPU_AXIS_H] == 1 ||
+	    f->out.dim[ZDPU_AXIS_W] == 1 ||
+	    zdpu_max(problem.depth, problem.groups) > ZDPU_MAX_TRIMMED_GROUPS)
+		return false;
+	zdpu_way_lines(target, node, way, &f->window, trim);
+	return zdpu_trim_choose(trim, &problem, target);
+}
+
+/* For one group of filters that have @lines each, and for loading those. */
+static double group_cost(const struct chooser *c, const struct zdpu_shape *out, int64_t lines,
+			 int phases)
+{
+	const struct zdpu_target *target = c->r->target;
+
+	return phases * band_cycles(zdpu_ceil_div(out->dim[ZDPU_AXIS_H], phases), target->pp,
+				    out->dim[ZDPU_AXIS_W], lines, target->conv_write_parallel) +
+	       c->policy->transfer_price * LINE_CYCLES *
+		       (double)(zdpu_min(out->dim[ZDPU_AXIS_C], target->cp) * lines);
+}
+
+static double conv_cost(const struct chooser *c, const struct zdpu_node *node, struct zdpu_way *way,
+			struct folded *f)
+{
+	int64_t channels = f->in.dim[ZDPU_AXIS_C], filters = f->out.dim[ZDPU_AXIS_C];
+	int cp = c->r->target->cp, groups = (int)zdpu_ceil_div(filters, cp), phases;
+	double cost = (double)zdpu_min(filters, cp) * ZDPU_INSN_FETCH_CYCLES;
+	struct zdpu_window *window = &f->window;
+	struct zdpu_trim trim;
+
+	if (is_augmented(c, node, window, channels, f->out.dim[ZDPU_AXIS_W])) {
+		channels *= window->kernel[1];
+		window->kernel[1] = 1;
+		window->stride[1] = 1;
+	} else {
+		way->trimmed = find_trim(c, node, *way, f, &trim);
+	}
+	phases = zdpu_least_phases(window, way->trimmed ? trim.stride : window->stride[1],
+				   f->out.dim[ZDPU_AXIS_H]);
+	if (!way->trimmed)
+		cost += groups * group_cost(c, &f->out,
+					    zdpu_ceil_div(channels, cp) * window->kernel[0] *
+						    window->kernel[1],
+					    phases);
+	for (int g = 0; way->trimmed && g < groups; g++)
+		cost += group_cost(c, &f->out,
+				   (int64_t)window->kernel[0] * zdpu_range_size(trim.lines[g]),
+				   phases);
+	return cost + phase_cost(c, node, phases);
+}
+
+/* Also notes in @way whether its windows would be trimmed. */
+static double way_cost(const struct chooser *c, const struct zdpu_node *node, struct zdpu_way *way)
+{
+	const struct zdpu_target *target = c->r->target;
+	struct folded f;
+	int64_t *out = f.out.dim;
+
+	if (!zdpu_form_shape(target, node->inputs[0], way->in, &f.in) ||
+	    !zdpu_form_shape(target, node->outputs[0], way->out, &f.out) ||
+	    !zdpu_way_window(target, node, *way, &f.window))
 		return INFINITY;
-	groups = zdpu_ceil_div(out.dim[ZDPU_AXIS_C], target->cp);
-	if (!way.on_conv)
-		return c->misc_price * band_cycles(out.dim[ZDPU_AXIS_H], target->ap,
-						   out.dim[ZDPU_AXIS_W] * groups,
-						   (int64_t)window.kernel[0] * window.kernel[1],
-						   target->alu_write_parallel);
-	steps = filter_lines(c, node, &window, in.dim[ZDPU_AXIS_C], out.dim[ZDPU_AXIS_W]);
-	return groups * band_cycles(out.dim[ZDPU_AXIS_H], target->pp, out.dim[ZDPU_AXIS_W], steps,
-				    target->conv_write_parallel) +
-	       zdpu_min(out.dim[ZDPU_AXIS_C], target->cp) *
-		       (ZDPU_INSN_FETCH_CYCLES + LINE_TRANSFER_COST * groups * steps);
+	/* A signal will lie in laps round the banks, as a column. */
+	if (f.in.dim[ZDPU_AXIS_H] == 1 && f.window.kernel[0] == 1) {
+		out[ZDPU_AXIS_H] = zdpu_min(out[ZDPU_AXIS_W], target->pp);
+		out[ZDPU_AXIS_W] = zdpu_ceil_div(out[ZDPU_AXIS_W], target->pp);
+	}
+	if (way->on_conv)
+		return conv_cost(c, node, way, &f);
+	return c->policy->misc_price *
+	       band_cycles(out[ZDPU_AXIS_H], target->ap,
+			   out[ZDPU_AXIS_W] * zdpu_ceil_div(out[ZDPU_AXIS_C], target->cp),
+			   (int64_t)f.window.kernel[0] * f.window.kernel[1],
+			   target->alu_write_parallel);
 }
 
 static bool is_plain(const struct zdpu_node *node, struct zdpu_way way)
@@ -166,7 +239,7 @@ static void price_form(const struct chooser *c, const struct zdpu_node *node, in
 
 	for (int i = 0; i < 2 * ZDPU_FORMS; i++) {
 		struct zdpu_way way = { (int8_t)in, (int8_t)(i / 2), i % 2 };
-		double cost = is_allowed(c, node, way) ? way_cost(c, node, way) : INFINITY;
+		double cost = is_allowed(c, node, way) ? way_cost(c, node, &way) : INFINITY;
 
 		if (isinf(cost))
 			continue;
@@ -218,13 +291,14 @@ static void choose_node(const struct chooser *c, const struct zdpu_node *node)
 		c->choices[node->inputs[i]->id].wanted |= 1U << choice->way[choice->form].in;
 }
 
-int zdpu_reform_pixels(const struct zdpu_reformer *r, double misc_price, uint64_t *signature)
+int zdpu_reform_pixels(const struct zdpu_reformer *r, struct zdpu_pixel_policy *policy)
 {
 	struct chooser c = { r, zdpu_calloc(r->graph->tensor_ids, sizeof(struct choice), r->err),
-			     misc_price };
+			     policy };
+	bool trimmed = false;
 	int ret = 0;
 
-	*signature = 0;
+	policy->signature = 0;
 	if (!c.choices)
 		return -ENOMEM;
 	zdpu_for_each_node(node, r->graph)
@@ -239,10 +313,13 @@ int zdpu_reform_pixels(const struct zdpu_reformer *r, double misc_price, uint64_
 
 		if (ret || zdpu_op_is_view(node->op) || is_plain(node, way))
 			continue;
-		*signature = *signature * 1000003 + (node->id << 16) +
-			     (way.in << 8 | way.out << 1 | way.on_conv) + 1;
+		policy->signature = policy->signature * 1000003 + (node->id << 16) +
+				    (way.in << 8 | way.out << 2 | way.trimmed << 1 | way.on_conv) +
+				    1;
+		trimmed |= way.trimmed;
 		ret = zdpu_way_apply(r, node, way);
 	}
+	policy->trims = trimmed;
 	free(c.choices);
 	return ret;
 }

@@ -3,9 +3,7 @@
 #include <string.h>
 
 #include "codegen/layout/reform.h"
-
-/* A row shorter than this in each lane would not repay the trip through DDR. */
-#define LEAST_COLUMNS 8
+#include "isa/timing.h"
 
 static int replace(struct zdpu_builder *b, struct zdpu_node *node, struct zdpu_tensor *result)
 {
@@ -150,34 +148,78 @@ int zdpu_reform_subsampling(const struct zdpu_reformer *r)
 	return ret;
 }
 
-static bool differ_in_weights_only(const struct zdpu_node *a, const struct zdpu_node *b)
+/* Whether two convolutions differ only in their weights, and in the columns that they read. */
+static bool are_phases(const struct zdpu_node *a, const struct zdpu_node *b)
 {
+	const struct zdpu_window *first = &a->attrs.window, *second;
+
 	if (!b || !zdpu_is_full_conv(b) || !zdpu_sole_user(b->outputs[0]) ||
 	    a->inputs[0] != b->inputs[0] || a->input_count != b->input_count ||
-	    a->attrs.act != b->attrs.act ||
-	    memcmp(&a->attrs.window, &b->attrs.window, sizeof(a->attrs.window)) != 0)
+	    a->attrs.act != b->attrs.act)
 		return false;
 	for (int i = 1; i < a->input_count; i++)
 		if (a->inputs[i]->position != b->inputs[i]->position)
 			return false;
-	return true;
+	second = &b->attrs.window;
+	return first->kernel[0] == second->kernel[0] &&
+	       first->pad_before[0] == second->pad_before[0] &&
+	       first->stride[0] == second->stride[0] && first->stride[1] == second->stride[1];
 }
 
-/* Operand @index of the convolutions that make @pieces, one after the other. */
-static struct zdpu_tensor *stack_operands(struct zdpu_builder *b, struct zdpu_tensor *const *pieces,
-					  int count, int index)
+/* The window that covers those of all the convolutions that make @pieces. */
+static struct zdpu_window covering_window(struct zdpu_tensor *const *pieces, int count)
 {
-	const struct zdpu_tensor *first = pieces[0]->producer->inputs[index];
-	struct zdpu_shape shape = first->shape;
-	size_t bytes = zdpu_tensor_bytes(first);
-	struct zdpu_tensor *stack;
+	const struct zdpu_node *first = pieces[0]->producer;
+	struct zdpu_window all = first->attrs.window;
+	int end = 0;
 
-	shape.dim[0] *= count;
-	stack = zdpu_emit_constant(b, ZDPU_FIX8, shape, NULL);
+	for (int i = 0; i < count; i++) {
+		const struct zdpu_window *window = &pieces[i]->producer->attrs.window;
+
+		all.pad_before[1] = zdpu_max(all.pad_before[1], window->pad_before[1]);
+		end = zdpu_max(end, window->kernel[1] - window->pad_before[1]);
+	}
+	all.kernel[1] = all.pad_before[1] + end;
+	all.pad_after[1] = zdpu_max((zdpu_dim(pieces[0], ZDPU_AXIS_W) - 1) * all.stride[1] + end -
+					    zdpu_dim(first->inputs[0], ZDPU_AXIS_W),
+				    0);
+	return all;
+}
+
+/* The filters of all of them, one after the other, each at its own place in @window. */
+static struct zdpu_tensor *stack_filters(struct zdpu_builder *b, struct zdpu_tensor *const *pieces,
+					 int count, const struct zdpu_window *window)
+{
+	const struct zdpu_tensor *first = pieces[0]->producer->inputs[1];
+	int64_t filters = first->shape.dim[0], depth = zdpu_channels(first);
+	int64_t rows = filters * window->kernel[0];
+	struct zdpu_tensor *stack = zdpu_emit_filled(
+		b, ZDPU_SHAPE(count * filters, window->kernel[0], window->kernel[1], depth),
+		first->position, 0);
+
+	for (int64_t row = 0; stack && row < count * rows; row++) {
+		const struct zdpu_node *conv = pieces[row / rows]->producer;
+		int64_t bytes = conv->attrs.window.kernel[1] * depth;
+		int shift = window->pad_before[1] - conv->attrs.window.pad_before[1];
+
+		memcpy(zdpu_values(stack) + (row * window->kernel[1] + shift) * depth,
+		       zdpu_values(conv->inputs[1]) + row % rows * bytes, bytes);
+	}
+	return stack;
+}
+
+static struct zdpu_tensor *stack_biases(struct zdpu_builder *b, struct zdpu_tensor *const *pieces,
+					int count)
+{
+	const struct zdpu_tensor *first = zdpu_bias_of(pieces[0]->producer);
+	int64_t filters = zdpu_channels(first);
+	struct zdpu_tensor *stack =
+		zdpu_emit_filled(b, ZDPU_SHAPE(count * filters), first->position, 0);
+
 	for (int i = 0; stack && i < count; i++)
-		memcpy(zdpu_values(stack) + i * bytes,
-		       zdpu_values(pieces[i]->producer->inputs[index]), bytes);
-	return zdpu_with_position(stack, first->position);
+		memcpy(zdpu_values(stack) + i * filters,
+		       zdpu_values(zdpu_bias_of(pieces[i]->producer)), filters);
+	return stack;
 }
 
 /* The channels of the result are @count pixels, so it is saved in long runs, not in combs. */
@@ -185,17 +227,46 @@ static struct zdpu_tensor *merge_row(struct zdpu_builder *b, struct zdpu_tensor 
 				     int count)
 {
 	const struct zdpu_node *first = pieces[0]->producer;
-	struct zdpu_tensor *weights = stack_operands(b, pieces, count, 1);
-	struct zdpu_tensor *bias = zdpu_bias_of(first) ? stack_operands(b, pieces, count, 2) : NULL;
+	struct zdpu_attrs attrs = { .window = covering_window(pieces, count),
+				    .act = first->attrs.act };
+	struct zdpu_tensor *weights = stack_filters(b, pieces, count, &attrs.window);
+	struct zdpu_tensor *bias = zdpu_bias_of(first) ? stack_biases(b, pieces, count) : NULL;
 	struct zdpu_shape shape = pieces[0]->shape;
 
 	if (zdpu_bias_of(first) && !bias)
 		return NULL;
 	shape.dim[ZDPU_AXIS_W] *= count;
-	return zdpu_emit_reshape(b,
-				 zdpu_emit_conv(b, &first->attrs, first->inputs[0], weights, bias,
-						pieces[0]->position),
-				 shape);
+	return zdpu_emit_reshape(
+		b, zdpu_emit_conv(b, &attrs, first->inputs[0], weights, bias, pieces[0]->position),
+		shape);
+}
+
+/* For each pixel of a CONV with that many @filters, in hundredths of a cycle. */
+static int64_t conv_rate(const struct zdpu_target *target, const struct zdpu_node *conv,
+			 const struct zdpu_window *window, int64_t filters)
+{
+	int64_t lines = taps(window) * zdpu_ceil_div(zdpu_channels(conv->inputs[0]), target->cp);
+
+	if (lines > ZDPU_BANK_LINES || window->kernel[1] > ZDPU_LIMIT_CONV_KERNEL)
+		return INT32_MAX;
+	return ZDPU_RATE_UNIT * zdpu_ceil_div(filters, target->cp) * zdpu_max(lines, target->pp) /
+	       target->pp;
+}
+
+/* Whether whole rows for the SAVEs are worth the zero weights. Saving partly overlaps the rest. */
+static bool row_gains(const struct zdpu_target *target, struct zdpu_tensor *const *pieces,
+		      int count)
+{
+	struct zdpu_window all = covering_window(pieces, count);
+	int64_t filters = zdpu_channels(pieces[0]), apart = 0;
+
+	for (int i = 0; i < count; i++)
+		apart += conv_rate(target, pieces[i]->producer, &pieces[i]->producer->attrs.window,
+				   filters) +
+			 (ZDPU_SAVE_RUN_RATE +
+			  (filters % ZDPU_BEAT_BYTES ? ZDPU_SAVE_BEAT_RATE : 0)) /
+				 2;
+	return conv_rate(target, pieces[0]->producer, &all, count * filters) < apart;
 }
 
 static int merge_phases(const struct zdpu_reformer *r, struct zdpu_node *node)
@@ -207,9 +278,12 @@ static int merge_phases(const struct zdpu_reformer *r, struct zdpu_node *node)
 	for (int i = 0; i < node->input_count; i++) {
 		const struct zdpu_node *first = node->inputs[i - i % columns]->producer;
 
-		if (!first || !differ_in_weights_only(first, node->inputs[i]->producer))
+		if (!first || !are_phases(first, node->inputs[i]->producer))
 			return 0;
 	}
+	for (int i = 0; i < node->input_count; i += columns)
+		if (!row_gains(r->target, node->inputs + i, columns))
+			return 0;
 	merged = zdpu_tensor_list(&b, rows);
 	if (!merged)
 		return -ENOMEM;
@@ -240,74 +314,5 @@ int zdpu_reform_phases(const struct zdpu_reformer *r)
 	zdpu_for_each_node_safe(node, r->graph)
 		if (!ret && gains_by_merging(r->target, node))
 			ret = merge_phases(r, node);
-	return ret;
-}
-
-/* The @count pixels of a row from @first on, with zeroes for those outside it. */
-static struct zdpu_tensor *cut_row(struct zdpu_builder *b, struct zdpu_tensor *x, int64_t first,
-				   int64_t count)
-{
-	int64_t begin = zdpu_max(first, 0), end = zdpu_min(first + count, zdpu_dim(x, ZDPU_AXIS_W));
-	int64_t pads[2] = { begin - first, first + count - end };
-	struct zdpu_tensor *pieces[3];
-	int n = 0;
-
-	for (int side = 0; side < 2; side++) {
-		if (side)
-			pieces[n++] = zdpu_emit_slice(b, x, ZDPU_AXIS_W, begin, 1, end - begin);
-		if (pads[side])
-			pieces[n++] = zdpu_emit_filled(
-				b, ZDPU_SHAPE(1, 1, pads[side], zdpu_channels(x)), x->position, 0);
-	}
-	return zdpu_emit_concat(b, ZDPU_AXIS_W, n, pieces);
-}
-
-/* Copies overlapping pieces of the row below each other, one for each lane. */
-static int stack_row(const struct zdpu_reformer *r, struct zdpu_node *node)
-{
-	struct zdpu_builder b = zdpu_builder_at(r->graph, node, r->err);
-	struct zdpu_tensor *pieces[ZDPU_MAX_PP], *y = node->outputs[0];
-	struct zdpu_attrs attrs = node->attrs;
-	int64_t width = zdpu_dim(y, ZDPU_AXIS_W), columns = zdpu_ceil_div(width, r->target->pp);
-	int64_t rows = zdpu_ceil_div(width, columns), stride = attrs.window.stride[1];
-
-	for (int i = 0; i < rows; i++)
-		pieces[i] = cut_row(&b, node->inputs[0],
-				    i * columns * stride - attrs.window.pad_before[1],
-				    (columns - 1) * stride + attrs.window.kernel[1]);
-	attrs.window.stride[0] = 1;
-	attrs.window.pad_before[1] = 0;
-	attrs.window.pad_after[1] = 0;
-	y = zdpu_emit_conv(&b, &attrs, zdpu_emit_concat(&b, ZDPU_AXIS_H, rows, pieces),
-			   node->inputs[1], zdpu_bias_of(node), y->position);
-	y = zdpu_emit_reshape(&b, y,
-			      ZDPU_SHAPE(1, 1, rows * columns, zdpu_channels(node->outputs[0])));
-	return replace(&b, node, zdpu_emit_slice(&b, y, ZDPU_AXIS_W, 0, 1, width));
-}
-
-/* The copy takes about four cycles for each line that goes in, and two for each that comes out. */
-static bool gains_by_stacking(const struct zdpu_target *target, const struct zdpu_node *node)
-{
-	const struct zdpu_window *window = &node->attrs.window;
-	int64_t width = zdpu_dim(node->outputs[0], ZDPU_AXIS_W);
-	int64_t in = zdpu_ceil_div(zdpu_channels(node->inputs[0]), target->cp);
-	int64_t out = zdpu_ceil_div(zdpu_channels(node->outputs[0]), target->cp);
-	int64_t steps = window->kernel[1] * (zdpu_is_full_conv(node) ? in : 1);
-
-	/* A 1x1 window over a width that divides needs only a view, which folding finds. */
-	if (zdpu_dim(node->inputs[0], ZDPU_AXIS_H) > 1 || window->kernel[0] > 1 ||
-	    zdpu_is_dilated(window) || width < (int64_t)LEAST_COLUMNS * target->pp ||
-	    (window->kernel[1] == 1 && window->stride[1] == 1 && width % target->pp == 0))
-		return false;
-	return steps * out > 4 * in * window->stride[1] + 2 * out;
-}
-
-int zdpu_reform_flat_maps(const struct zdpu_reformer *r)
-{
-	int ret = 0;
-
-	zdpu_for_each_node_safe(node, r->graph)
-		if (!ret && node->op == ZDPU_OP_CONV && gains_by_stacking(r->target, node))
-			ret = stack_row(r, node);
 	return ret;
 }

@@ -7,7 +7,7 @@
 #define ZDPU_CODEGEN_MACHINE_GRAPH_H
 
 #include "codegen/codegen.h"
-#include "isa/target.h"
+#include "codegen/machine/trim.h"
 
 enum zdpu_store_kind {
 	ZDPU_STORE_CONSTANT,
@@ -77,8 +77,9 @@ struct zdpu_layer {
 	/* The ALU's weights are an image with a pixel for each tap. */
 	struct zdpu_view weights;
 	struct zdpu_filters filters;
-	struct zdpu_store *bias; /* zeroes if the node has none */
-	bool shareable;		 /* a depthwise layer that the conv engine could do as well */
+	const struct zdpu_trim *trim; /* NULL if every group of filters has the whole window */
+	struct zdpu_store *bias;      /* zeroes if the node has none */
+	bool shareable;		      /* a depthwise layer that the conv engine could do as well */
 
 	/* Instruction fields. @mode is exec_mode or elew_type; an ELEW's shift_write is @shift_cut.
 	 */
@@ -91,10 +92,12 @@ struct zdpu_layer {
 struct zdpu_machine_graph {
 	const struct zdpu_target *target;
 	const struct zdpu_codegen_options *options;
+	bool trims;			      /* whether windows may be trimmed */
 	ZDPU_VEC(struct zdpu_layer *) layers; /* in running order */
 	ZDPU_VEC(struct zdpu_map *) maps;
 	ZDPU_VEC(struct zdpu_store *) stores; /* the graph's inputs, its outputs, then the rest */
 	ZDPU_VEC(struct zdpu_store *) constants[ZDPU_CONSTANT_BUCKETS]; /* by checksum */
+	int64_t repeats; /* an input or output has its size that many times */
 	struct zdpu_arena arena;
 };
 
@@ -131,13 +134,18 @@ static inline int zdpu_window_bases(enum zdpu_opcode opcode)
 	return opcode == ZDPU_INSN_CONV ? 3 : 4;
 }
 
+static inline int zdpu_layer_stride_w(const struct zdpu_layer *layer)
+{
+	return layer->trim ? layer->trim->stride : layer->window.stride[1];
+}
+
 /* The taps of a depthwise layer as a CONV, which has zero weights between dilated columns. */
 static inline int zdpu_diagonal_taps(const struct zdpu_layer *layer)
 {
 	return layer->window.kernel[0] * zdpu_window_extent(&layer->window, 1);
 }
 
-/* graph.c. @mg must be zeroed but for its target and options. */
+/* graph.c. @mg must be zeroed but for its first three members. */
 int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
 			     struct zdpu_error *err);
 void zdpu_machine_graph_fini(struct zdpu_machine_graph *mg);

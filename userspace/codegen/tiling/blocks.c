@@ -129,6 +129,18 @@ static bool same_range(struct zdpu_range a, struct zdpu_range b)
 	return a.begin == b.begin && a.end == b.end;
 }
 
+/* The group that the tiling prefers for a part, if that has room for it, or else -1. */
+static int preferred_group(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
+{
+	int group = zdpu_preferred_group(&walk->segment.tiling,
+					 zdpu_part_index(&walk->segment, plane, planar));
+	int lines = expected_blocks(walk, plane) * block_lines(walk, plane, planar);
+
+	return group >= 0 && walk->timeline.rings[group].free_lines - walk->claims[group] >= lines ?
+		       group :
+		       -1;
+}
+
 /* An ELEW may write exactly over an input that nothing else needs. */
 static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar,
 			    struct zdpu_block *block)
@@ -139,6 +151,8 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 	const struct zdpu_stage *stage = plane->writer;
 	int row = state->rows_done;
 
+	if (bank_group < 0 && !walk->segment.tiling.tight)
+		bank_group = preferred_group(walk, plane, planar);
 	for (int i = stage->layer->input_count - 1; i >= 0; i--) {
 		const struct zdpu_plane *input = stage->inputs[i];
 		struct zdpu_block *old = zdpu_block_at(walk, input, row, groups.begin);
@@ -158,28 +172,15 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 	return false;
 }
 
-/* The conv engine reads group 0 and the misc engine group 1, so that neither waits for a port. */
-static int readers_group(const struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
-{
-	for (uint64_t readers = plane->readers; readers; readers &= readers - 1) {
-		const struct zdpu_stage *reader = &walk->segment.stages[__builtin_ctzll(readers)];
-
-		if (planar || reader->layer->opcode == ZDPU_INSN_CONV ||
-		    (reader->shared && !plane->planar && reader->layer->window.kernel[0] > 1))
-			return 0;
-	}
-	return plane->readers || plane->writer->layer->opcode == ZDPU_INSN_CONV;
-}
-
 /*
- * The group with room for good, or else with lines idle soonest, or else the emptier. The readers'
+ * The group with room for good, or else with lines idle soonest, or else the emptier. The preferred
  * group counts as the emptier for as long as it has room.
  */
 static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar,
 				struct zdpu_block *block, int64_t wanted)
 {
 	int best_group = 0, best_room = 0, lines = block_lines(walk, plane, planar);
-	int preferred = walk->segment.tiling.by_reader ? readers_group(walk, plane, planar) : -1;
+	int preferred = preferred_group(walk, plane, planar);
 	struct zdpu_ring_offer best = { -1 };
 	int64_t best_delay = 0;
 
@@ -194,7 +195,7 @@ static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane 
 			continue;
 		if (plane->spanned || walk->segment.tiling.tight || room < lines)
 			delay = INT64_MAX;
-		if (g == preferred && room >= expected_blocks(walk, plane) * lines)
+		if (g == preferred)
 			room += ZDPU_BANK_LINES;
 		if (best.extent < 0 || delay < best_delay ||
 		    (delay == best_delay && room > best_room)) {
@@ -219,6 +220,8 @@ static int extend_part(struct zdpu_walk *walk, const struct zdpu_plane *plane, b
 	block->ring = -1;
 	if (!lines)
 		return 0;
+	walk->uses[zdpu_part_index(&walk->segment, plane, planar)].lines =
+		lines * (plane->spanned ? 2 : 1);
 	if (!elew || !take_over_input(walk, plane, planar, block))
 		ret = group < 0 ? take_from_best_group(walk, plane, planar, block, wanted) :
 				  take(walk, block, group, find(walk, group, lines, wanted), lines);

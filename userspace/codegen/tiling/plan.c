@@ -88,13 +88,17 @@ static int follow_path(const struct path *best, size_t end, struct zdpu_plan *pl
 	return 0;
 }
 
-int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
-		    struct zdpu_error *err)
+int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_memo *memo,
+		    struct zdpu_plan *plan, struct zdpu_error *err)
 {
 	struct path *best = zdpu_calloc(mg->layers.count + 1, sizeof(*best), err);
 	struct zdpu_walk *walk = zdpu_calloc(1, sizeof(*walk), err);
-	int ret = best && walk ? find_paths(walk, mg, best, err) : -ENOMEM;
+	int ret = -ENOMEM;
 
+	if (best && walk) {
+		walk->memo = memo;
+		ret = find_paths(walk, mg, best, err);
+	}
 	ret = ret ?: follow_path(best, mg->layers.count, plan, err);
 	free(walk);
 	free(best);

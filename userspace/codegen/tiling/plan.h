@@ -3,7 +3,7 @@
 #ifndef ZDPU_CODEGEN_TILING_PLAN_H
 #define ZDPU_CODEGEN_TILING_PLAN_H
 
-#include "codegen/tiling/segment.h"
+#include "codegen/tiling/memo.h"
 #include "codegen/tiling/timeline.h"
 
 struct zdpu_planned_segment {
@@ -23,8 +23,8 @@ struct zdpu_plan {
 };
 
 /* Both fill in something zeroed, which the caller frees even if they fail. */
-int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
-		    struct zdpu_error *err);
+int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_memo *memo,
+		    struct zdpu_plan *plan, struct zdpu_error *err);
 /* This also brings @plan up to date: a segment may turn out to need another tiling, or a cut. */
 int zdpu_plan_steps(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		    struct zdpu_steps *steps, struct zdpu_error *err);

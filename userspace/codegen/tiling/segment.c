@@ -27,24 +27,24 @@ static struct zdpu_plane *find_plane(struct zdpu_segment *segment, const struct 
 	return new_plane(segment, map);
 }
 
-/*
- * No CONV of AMD's has a stride_h below its stride_w. Making every second or third row at a time
- * multiplies stride_h. With one row of taps or of results, any stride_h will do.
- */
-static int least_phases(const struct zdpu_layer *layer)
+/* All the lanes of a lap must find their windows within the reach of the base addresses. */
+static int phases_in_laps(const struct zdpu_target *target, const struct zdpu_layer *layer)
 {
-	const struct zdpu_window *window = &layer->window;
+	int reach = (zdpu_window_bases(layer->opcode) - 1) * target->pp * layer->window.stride[0];
 
-	if (layer->opcode != ZDPU_INSN_CONV || window->kernel[0] == 1 || layer->output->height == 1)
-		return 1;
-	return zdpu_ceil_div(window->stride[1], window->stride[0]);
+	return layer->output->height > 1 ? zdpu_ceil_div(layer->window.kernel[0] - 1, reach) : 1;
 }
 
 /* A stage that works in phases leaves that many rows in each bank, and its readers follow suit. */
 static int least_stride(const struct zdpu_segment *segment, const struct zdpu_layer *layer)
 {
-	int stride = zdpu_max(least_phases(layer), layer->window.dilation[0]);
+	int stride = layer->opcode == ZDPU_INSN_CONV ?
+			     zdpu_least_phases(&layer->window, zdpu_layer_stride_w(layer),
+					       layer->output->height) :
+			     layer->window.dilation[0];
 
+	if (segment->tall)
+		stride = zdpu_max(stride, phases_in_laps(segment->mg->target, layer));
 	for (int i = 0; i < layer->input_count; i++) {
 		const struct zdpu_layer *producer = layer->inputs[i]->producer;
 
@@ -106,14 +106,10 @@ static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stag
 	return true;
 }
 
-static bool is_one_pixel_wide(const struct zdpu_target *target, const struct zdpu_layer *layer)
+static bool is_one_pixel_wide(const struct zdpu_layer *layer)
 {
-	const struct zdpu_window *window = &layer->window;
-	int most_rows = (zdpu_window_bases(ZDPU_INSN_CONV) - 1) * target->pp + 1;
-
 	return layer->inputs[0]->width == 1 && layer->output->width == 1 &&
-	       window->kernel[1] == 1 &&
-	       (window->kernel[0] <= most_rows * window->stride[0] || layer->output->height == 1);
+	       layer->window.kernel[1] == 1;
 }
 
 static bool is_tall(const struct zdpu_machine_graph *mg, int first, int count)
@@ -121,7 +117,7 @@ static bool is_tall(const struct zdpu_machine_graph *mg, int first, int count)
 	bool high = false;
 
 	for (int i = first; i < first + count; i++) {
-		if (!is_one_pixel_wide(mg->target, mg->layers.items[i]))
+		if (!is_one_pixel_wide(mg->layers.items[i]))
 			return false;
 		high |= mg->layers.items[i]->output->height > mg->target->pp;
 	}
@@ -155,7 +151,7 @@ static void find_components(struct zdpu_segment *segment)
 static bool same_filters(const struct zdpu_layer *a, const struct zdpu_layer *b)
 {
 	return a->opcode == ZDPU_INSN_CONV && a->weights.store == b->weights.store &&
-	       a->bias == b->bias && a->filters.lines == b->filters.lines;
+	       a->bias == b->bias && !a->trim && !b->trim && a->filters.lines == b->filters.lines;
 }
 
 /* Slices would repeat whatever feeds a CONV, which needs every channel. */
@@ -311,7 +307,7 @@ static int single_row_stride(const struct zdpu_segment *segment, int strips)
 		      strips < layer->output->width;
 
 	return zdpu_max(zdpu_ceil_div(layer->window.kernel[0], segment->mg->target->pp),
-			sweeps ? layer->window.stride[1] : 1);
+			sweeps ? zdpu_layer_stride_w(layer) : 1);
 }
 
 bool zdpu_segment_set_tiling(struct zdpu_segment *segment, const struct zdpu_tiling *tiling)

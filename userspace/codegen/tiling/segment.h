@@ -31,7 +31,9 @@ struct zdpu_tiling {
 	bool small_chunks; /* load filters in pieces that are ready sooner, but more to fetch */
 	bool single_rows;  /* each result row is a tile, for windows that cannot stream */
 	bool tight;	   /* pack the banks, even if that means waiting for lines */
-	bool by_reader;	   /* keep what conv and misc read in different groups of banks */
+	/* With @grouped, each part of each plane has a bit for the group that it prefers. */
+	bool grouped;
+	uint64_t groups[2 * ZDPU_MAX_PLANES / 64];
 };
 
 /* A map as it lies in the banks. One that is loaded has a plane for each layout that is wanted. */

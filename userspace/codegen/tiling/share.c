@@ -6,6 +6,7 @@
  */
 #include "codegen/tiling/segment.h"
 #include "dpu/geometry.h"
+#include "isa/timing.h"
 
 /* Whether the conv engine can read whole pixels and still keep up with its write port, or nearly.
  */
@@ -29,18 +30,6 @@ static bool can_be_planar(const struct zdpu_segment *segment, const struct zdpu_
 	return !plane->map->argmax;
 }
 
-static bool can_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
-{
-	const struct zdpu_layer *layer = stage->layer;
-
-	return layer->shareable && !segment->tiling.single_rows &&
-	       stage->inputs[0]->stride <= ZDPU_LIMIT_CONV_STRIDE &&
-	       (stage->phases > 1 ||
-		stage->output->stride <=
-			zdpu_target_max_stride_out(segment->mg->target, ZDPU_ENGINE_CONV)) &&
-	       (reads_whole_pixels(segment, layer) || can_be_planar(segment, stage->inputs[0]));
-}
-
 /* For all the rows of one group of channels, at @taps cycles for @lanes rows. */
 static int64_t group_cycles(const struct zdpu_map *map, int taps, int lanes)
 {
@@ -50,6 +39,29 @@ static int64_t group_cycles(const struct zdpu_map *map, int taps, int lanes)
 static int64_t misc_cycles(const struct zdpu_segment *segment, const struct zdpu_layer *layer)
 {
 	return group_cycles(layer->output, zdpu_layer_taps(layer), segment->mg->target->ap);
+}
+
+/* On a small map, loading the zeroes of diagonal filters takes as long as the ALU's work. */
+static bool repays_its_filters(const struct zdpu_segment *segment, const struct zdpu_layer *layer)
+{
+	int64_t lines = (int64_t)zdpu_diagonal_taps(layer) * segment->mg->target->cp;
+
+	if (reads_whole_pixels(segment, layer))
+		lines *= layer->output->groups;
+	return misc_cycles(segment, layer) > 2 * zdpu_rate_cycles(ZDPU_LOAD_LINE_RATE * lines);
+}
+
+static bool can_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
+{
+	const struct zdpu_layer *layer = stage->layer;
+
+	return layer->shareable && !segment->tiling.single_rows &&
+	       repays_its_filters(segment, layer) &&
+	       stage->inputs[0]->stride <= ZDPU_LIMIT_CONV_STRIDE &&
+	       (stage->phases > 1 ||
+		stage->output->stride <=
+			zdpu_target_max_stride_out(segment->mg->target, ZDPU_ENGINE_CONV)) &&
+	       (reads_whole_pixels(segment, layer) || can_be_planar(segment, stage->inputs[0]));
 }
 
 void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, int64_t *conv)

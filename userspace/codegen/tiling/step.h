@@ -7,15 +7,6 @@
 
 #include "codegen/machine/graph.h"
 
-struct zdpu_range {
-	int begin, end;
-};
-
-static inline int zdpu_range_size(struct zdpu_range range)
-{
-	return range.end - range.begin;
-}
-
 /* Part @index of @count nearly equal parts, of which the first is a largest. */
 static inline struct zdpu_range zdpu_range_part(struct zdpu_range range, int index, int count)
 {
@@ -137,6 +128,7 @@ struct zdpu_step_cost {
 	enum zdpu_engine engine;
 	int64_t cycles, words, bytes;
 	int64_t reads, writes; /* cycles of the image banks' ports; @reads is for each input */
+	int64_t bus;	       /* cycles of DDR, in the model with contention */
 };
 
 struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,

@@ -12,6 +12,7 @@ static struct zdpu_step_cost times(const struct zdpu_insn_cost *cost, int64_t co
 		.cycles = cost->work * count,
 		.words = zdpu_opcode_words(cost->opcode) * count,
 		.bytes = cost->ddr_bytes * count,
+		.bus = (int64_t)(zdpu_contended_bus_cycles(cost) * (double)count),
 	};
 }
 
@@ -103,29 +104,41 @@ static int count_taps(const struct zdpu_step *step)
 	return step->opcode == ZDPU_INSN_ELEW ? layer->input_count : zdpu_layer_taps(layer);
 }
 
-static struct zdpu_step_cost operations(const struct zdpu_target *target,
-					const struct zdpu_step *step)
+static void add_operations(struct zdpu_step_cost *cost, const struct zdpu_target *target,
+			   const struct zdpu_step *step, int groups, int taps)
 {
 	bool conv = step->opcode == ZDPU_INSN_CONV;
-	int groups = zdpu_range_size(step->box.groups), taps = count_taps(step);
 	int columns = zdpu_range_size(step->box.columns);
 	int ports = conv ? target->conv_write_parallel : target->alu_write_parallel;
 	int words =
 		zdpu_opcode_words(step->opcode) + (conv ? 0 : zdpu_opcode_words(ZDPU_INSN_ALUINIT));
 	int count = conv || zdpu_step_is_planar(step) ? groups : 1;
-	struct zdpu_step_cost cost = { .engine = zdpu_opcode_engine(step->opcode) };
 
 	if (!conv)
 		count *= zdpu_min(step->layer->window.dilation[1], columns);
 	for (struct zdpu_lanes lanes = { 0 }; zdpu_next_lanes(target, step, &lanes);) {
 		int64_t results = (int64_t)columns * lanes.laps * groups;
 
-		cost.cycles += zdpu_operation_work(results, taps, lanes.count, ports) +
-			       (int64_t)(count - 1) * ZDPU_OPERATION_CYCLES;
-		cost.words += (int64_t)count * words;
-		cost.reads += step->opcode == ZDPU_INSN_ELEW ? results : results * taps;
-		cost.writes += results * lanes.count;
+		cost->cycles += zdpu_operation_work(results, taps, lanes.count, ports) +
+				(int64_t)(count - 1) * ZDPU_OPERATION_CYCLES;
+		cost->words += (int64_t)count * words;
+		cost->reads += step->opcode == ZDPU_INSN_ELEW ? results : results * taps;
+		cost->writes += results * lanes.count;
 	}
+}
+
+static struct zdpu_step_cost operations(const struct zdpu_target *target,
+					const struct zdpu_step *step)
+{
+	struct zdpu_step_cost cost = { .engine = zdpu_opcode_engine(step->opcode) };
+	const struct zdpu_trim *trim = step->layer->trim;
+	struct zdpu_range groups = step->box.groups;
+
+	if (!trim)
+		add_operations(&cost, target, step, zdpu_range_size(groups), count_taps(step));
+	for (int g = groups.begin; trim && g < groups.end; g++)
+		add_operations(&cost, target, step, 1,
+			       step->layer->window.kernel[0] * zdpu_range_size(trim->lines[g]));
 	return cost;
 }
 

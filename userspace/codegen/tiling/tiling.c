@@ -1,16 +1,19 @@
 // SPDX-License-Identifier: MIT
 #include "codegen/tiling/tiling.h"
 
+#include <string.h>
+
+#include "codegen/tiling/memo.h"
 #include "isa/timing.h"
 
 #define NO_FIT INT64_MAX
 /* How many worse results end the search along one axis. */
 #define PATIENCE 2
 /*
- * The timing model has DDR to itself, but real cores share it. Charge a cycle for this many bytes,
- * about half of what loading them takes.
+ * Both timing models have DDR to themselves, but real cores share it. Charge a cycle for this many
+ * bytes, about a quarter of what loading them takes.
  */
-#define BYTES_PER_CYCLE (7 * ZDPU_BEAT_BYTES * ZDPU_RATE_UNIT / (4 * ZDPU_LOAD_BEAT_RATE))
+#define BYTES_PER_CYCLE (4 * ZDPU_BEAT_BYTES * ZDPU_RATE_UNIT / ZDPU_LOAD_BEAT_RATE)
 #define SHARE_STEP 2
 #define LEAST_BUNDLE_LINES 64
 #define MOST_BUNDLE_LINES 256
@@ -20,23 +23,24 @@
 struct search {
 	struct zdpu_walk *walk;
 	struct zdpu_planned_segment *best;
-	struct zdpu_tally tally; /* of the best */
+	struct zdpu_tally tally, walked; /* of the best: for all its tiles, and for those tried */
 	int least_strips;
 	bool certain, thorough;
 };
 
 /*
- * Some of the time in which the busiest unit waits will overlap the neighbouring segments. Half the
- * contention is charged, which puts the cost midway between the two timing models.
+ * The mean of the two timing models. Some of the time in which the busiest unit waits will overlap
+ * the neighbouring segments.
  */
 static int64_t cost_of(const struct zdpu_tally *tally)
 {
-	int64_t fetch = tally->words * ZDPU_FETCH_CYCLES, busiest = fetch;
+	int64_t fetch = tally->words * ZDPU_FETCH_CYCLES, busiest = fetch, alone, contended;
 
 	for (int e = 0; e < ZDPU_ENGINES; e++)
 		busiest = zdpu_max(busiest, tally->busy[e]);
-	return busiest + zdpu_max(tally->cycles - busiest, 0) * 3 / 4 + fetch / 16 +
-	       tally->bytes / BYTES_PER_CYCLE + zdpu_tally_contention(tally) / 2;
+	alone = busiest + zdpu_max(tally->cycles - busiest, 0) * 3 / 4 + fetch / 16;
+	contended = zdpu_max(alone + zdpu_tally_contention(tally), tally->bus);
+	return (alone + contended) / 2 + tally->bytes / BYTES_PER_CYCLE;
 }
 
 static int64_t try_once(struct search *search, const struct zdpu_tiling *tiling)
@@ -53,6 +57,9 @@ static int64_t try_once(struct search *search, const struct zdpu_tiling *tiling)
 	cost = cost_of(tally);
 	if (cost < search->best->cost) {
 		search->tally = *tally;
+		search->walked = walk->timeline.tally;
+		memcpy(walk->best_uses, walk->uses,
+		       sizeof(*walk->uses) * 2 * walk->segment.plane_count);
 		search->best->cost = cost;
 		search->best->tiling = *tiling;
 	}
@@ -197,12 +204,15 @@ static void try_shares(struct search *search)
 	while (tiling.share > 0 && improves(search, tiling));
 }
 
-static void try_other_groups(struct search *search)
+static void try_groups(struct search *search)
 {
 	struct zdpu_tiling tiling = search->best->tiling;
 
-	tiling.by_reader = !tiling.by_reader;
-	if (zdpu_tally_contention(&search->tally) > search->best->cost / 64)
+	if (zdpu_tally_contention(&search->tally) < search->best->cost / 64)
+		return;
+	zdpu_choose_groups(&tiling, search->walk->best_uses, 2 * search->walk->segment.plane_count,
+			   &search->walked);
+	if (memcmp(tiling.groups, search->best->tiling.groups, sizeof(tiling.groups)) != 0)
 		try_tiling(search, tiling);
 }
 
@@ -212,6 +222,37 @@ bool zdpu_is_worth_searching(const struct zdpu_machine_graph *mg, size_t layer)
 
 	return zdpu_optimises(mg->options, ZDPU_OPT_SEARCH) &&
 	       (map->height <= MOST_SEARCHED_ROWS || map->width == 1);
+}
+
+static void search_all(struct search *search)
+{
+	struct zdpu_planned_segment *best = search->best;
+
+	try_slices(search, (struct zdpu_tiling){ 0 });
+	if (best->cost == NO_FIT && best->count == 1)
+		try_slices(search, (struct zdpu_tiling){ .single_rows = true });
+	if (best->cost == NO_FIT || !search->thorough)
+		return;
+	try_groups(search);
+	if (zdpu_optimises(search->walk->segment.mg->options, ZDPU_OPT_BALANCE))
+		try_shares(search);
+	if (best->tiling.share)
+		try_groups(search);
+	try_weight_loads(search);
+}
+
+static void search_or_recall(struct search *search, struct zdpu_memo *memo)
+{
+	uint64_t key = zdpu_segment_key(&search->walk->segment);
+	struct zdpu_memo_entry *entry = zdpu_memo_find(memo, key);
+	struct zdpu_planned_segment *best = search->best;
+
+	if (entry->key != key) {
+		search_all(search);
+		*entry = (struct zdpu_memo_entry){ key, best->tiling, best->cost };
+	}
+	best->tiling = entry->tiling;
+	best->cost = entry->cost;
 }
 
 bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
@@ -229,14 +270,9 @@ bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *m
 	planned->cost = NO_FIT;
 	if (!zdpu_segment_init(&walk->segment, mg, planned->first, planned->count))
 		return false;
-	try_slices(&search, (struct zdpu_tiling){ 0 });
-	if (planned->cost == NO_FIT && planned->count == 1)
-		try_slices(&search, (struct zdpu_tiling){ .single_rows = true });
-	if (planned->cost == NO_FIT || !search.thorough)
-		return planned->cost != NO_FIT;
-	try_other_groups(&search);
-	if (zdpu_optimises(mg->options, ZDPU_OPT_BALANCE))
-		try_shares(&search);
-	try_weight_loads(&search);
-	return true;
+	if (walk->memo)
+		search_or_recall(&search, walk->memo);
+	else
+		search_all(&search);
+	return planned->cost != NO_FIT;
 }

@@ -75,35 +75,25 @@ struct zdpu_span zdpu_timeline_run(struct zdpu_timeline *timeline,
 	tally->busy[step_cost->engine] += step_cost->cycles;
 	tally->words += step_cost->words;
 	tally->bytes += step_cost->bytes;
+	tally->bus += step_cost->bus;
 	return span;
-}
-
-/* Two engines meet at a port as often as they would by chance. */
-int64_t zdpu_tally_contention(const struct zdpu_tally *tally)
-{
-	double meetings = 0;
-
-	for (int g = 0; g < ZDPU_MAX_BANK_GROUPS; g++)
-		for (int a = 0; a < ZDPU_ENGINES; a++)
-			for (int b = 0; b < a; b++)
-				meetings +=
-					(double)tally->reads[a][g] * (double)tally->reads[b][g] +
-					(double)tally->writes[a][g] * (double)tally->writes[b][g];
-	return (int64_t)(meetings / (double)zdpu_max(tally->cycles, 1));
 }
 
 void zdpu_tally_repeat(struct zdpu_tally *sum, const struct zdpu_tally *before,
 		       const struct zdpu_tally *after, int64_t times, int64_t per)
 {
-#define REPEAT(field) (sum->field += (after->field - before->field) * times / per)
+	double factor = (double)times / (double)per;
+
+#define REPEAT(field) (sum->field += (int64_t)((double)(after->field - before->field) * factor))
 	REPEAT(cycles);
 	REPEAT(words);
 	REPEAT(bytes);
+	REPEAT(bus);
 	for (int e = 0; e < ZDPU_ENGINES; e++) {
 		REPEAT(busy[e]);
 		for (int g = 0; g < ZDPU_MAX_BANK_GROUPS; g++) {
-			REPEAT(reads[e][g]);
-			REPEAT(writes[e][g]);
+			REPEAT(ports[g].reads[e]);
+			REPEAT(ports[g].writes[e]);
 		}
 	}
 #undef REPEAT

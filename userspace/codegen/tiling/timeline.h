@@ -25,12 +25,15 @@ struct zdpu_span {
 	int64_t begin, end;
 };
 
+/* Cycles for which each engine uses the read and the write port of a group of banks. */
+struct zdpu_ports {
+	int64_t reads[ZDPU_ENGINES], writes[ZDPU_ENGINES];
+};
+
 /* Sums that grow with every step. */
 struct zdpu_tally {
-	int64_t cycles, busy[ZDPU_ENGINES], words, bytes;
-	/* Cycles for which each engine uses the read and the write port of each group of banks. */
-	int64_t reads[ZDPU_ENGINES][ZDPU_MAX_BANK_GROUPS],
-		writes[ZDPU_ENGINES][ZDPU_MAX_BANK_GROUPS];
+	int64_t cycles, busy[ZDPU_ENGINES], words, bytes, bus;
+	struct zdpu_ports ports[ZDPU_MAX_BANK_GROUPS];
 };
 
 struct zdpu_timeline {
@@ -51,8 +54,6 @@ int64_t zdpu_timeline_next_idle(const struct zdpu_timeline *timeline, enum zdpu_
 struct zdpu_span zdpu_timeline_run(struct zdpu_timeline *timeline,
 				   const struct zdpu_step_cost *step_cost, int64_t ready);
 
-/* The cycles that engines can expect to lose by wanting one port at the same time. */
-int64_t zdpu_tally_contention(const struct zdpu_tally *tally);
 /* Adds @times / @per times what was added between @before and @after. */
 void zdpu_tally_repeat(struct zdpu_tally *sum, const struct zdpu_tally *before,
 		       const struct zdpu_tally *after, int64_t times, int64_t per);

@@ -3,19 +3,23 @@
 
 #include "codegen/layout/reform.h"
 
-/* How to derive a variant from the graph. */
+/* How to derive a variant from the graph. A @misc_price of 0 leaves the pixels as they are. */
 struct recipe {
-	double misc_price; /* 0 leaves the pixels as they are */
+	struct zdpu_pixel_policy policy;
 	bool reorder;
 };
 
+/* The first is for an even load on the engines, and is the one to take without a search. */
 static const double misc_prices[] = { 0.5, 1.2, 0.15, 0 };
+/* The second is for networks that leave the bus idle. */
+static const double transfer_prices[] = { 0.6, 0.15 };
 
 struct contest {
 	struct zdpu_reformer r;
+	struct zdpu_memo *memo;
 	struct zdpu_variant *best;
 	struct recipe best_recipe;
-	uint64_t tried[ARRAY_SIZE(misc_prices) + 1];
+	uint64_t tried[ARRAY_SIZE(misc_prices) + ARRAY_SIZE(transfer_prices) + 1];
 	size_t tries;
 };
 
@@ -29,19 +33,19 @@ void zdpu_variant_del(struct zdpu_variant *variant)
 }
 
 /* Returns whether the result is a graph that has not been planned yet, or an error. */
-static int follow(struct contest *c, const struct zdpu_reformer *r, struct recipe recipe)
+static int follow(struct contest *c, const struct zdpu_reformer *r, struct recipe *recipe)
 {
-	uint64_t signature = 0;
-	int ret = recipe.misc_price ? zdpu_reform_pixels(r, recipe.misc_price, &signature) : 0;
+	int ret = recipe->policy.misc_price ? zdpu_reform_pixels(r, &recipe->policy) : 0;
+	uint64_t signature;
 
-	if (ret)
-		return ret;
 	zdpu_graph_prune(r->graph);
-	if (recipe.reorder)
+	if (!ret && zdpu_optimises(r->options, ZDPU_OPT_FOLD))
+		ret = zdpu_reform_signals_to_columns(r);
+	if (!ret && recipe->reorder)
 		ret = zdpu_reform_order(r);
 	if (ret < 0)
 		return ret;
-	signature = 2 * signature + ret;
+	signature = 2 * recipe->policy.signature + ret;
 	for (size_t i = 0; i < c->tries; i++)
 		if (c->tried[i] == signature)
 			return false;
@@ -58,8 +62,9 @@ static int enter(struct contest *c, const struct zdpu_graph *graph, struct recip
 		return -ENOMEM;
 	variant->mg.target = c->r.target;
 	variant->mg.options = c->r.options;
+	variant->mg.trims = recipe.policy.trims;
 	ret = zdpu_machine_graph_build(&variant->mg, graph, c->r.err);
-	ret = ret ?: zdpu_plan_graph(&variant->mg, &variant->plan, c->r.err);
+	ret = ret ?: zdpu_plan_graph(&variant->mg, c->memo, &variant->plan, c->r.err);
 	if (ret || (c->best && c->best->plan.cost <= variant->plan.cost)) {
 		zdpu_variant_del(variant);
 		return ret;
@@ -78,15 +83,27 @@ static int try_recipe(struct contest *c, struct recipe recipe)
 	r.graph = zdpu_graph_clone(c->r.graph, r.err);
 	if (!r.graph)
 		return r.err->code;
-	ret = follow(c, &r, recipe);
+	ret = follow(c, &r, &recipe);
 	if (ret > 0)
 		ret = enter(c, r.graph, recipe);
 	zdpu_graph_del(r.graph);
 	return ret;
 }
 
-static int reform_windows(const struct zdpu_reformer *r)
+/* The rewrites that gain by themselves, and so are made for all variants. */
+static int reform_always(const struct zdpu_reformer *r)
 {
+	static const struct {
+		enum zdpu_optimisation optimisation;
+		int (*reform)(const struct zdpu_reformer *r);
+	} passes[] = {
+		{ ZDPU_OPT_VIEWS, zdpu_reform_views },
+		{ ZDPU_OPT_VIEWS, zdpu_reform_upsampling },
+		{ ZDPU_OPT_POOLS, zdpu_reform_pools },
+		{ ZDPU_OPT_FOLD, zdpu_reform_subsampling },
+		{ ZDPU_OPT_FOLD, zdpu_reform_phases },
+		{ ZDPU_OPT_FOLD, zdpu_reform_signals_to_rows },
+	};
 	int ret = 0;
 
 	zdpu_graph_prune(r->graph);
@@ -94,15 +111,30 @@ static int reform_windows(const struct zdpu_reformer *r)
 		for (int i = 0; i < 2; i++)
 			if (node->attrs.window.kernel[i] == 1)
 				node->attrs.window.dilation[i] = 1;
-	if (zdpu_optimises(r->options, ZDPU_OPT_POOLS))
-		ret = zdpu_reform_pools(r);
-	if (zdpu_optimises(r->options, ZDPU_OPT_FOLD))
-		ret = ret				 ?:
-			      zdpu_reform_subsampling(r) ?:
-			      zdpu_reform_phases(r)	 ?:
-							   zdpu_reform_flat_maps(r);
-	zdpu_graph_prune(r->graph);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(passes); i++) {
+		if (zdpu_optimises(r->options, passes[i].optimisation))
+			ret = passes[i].reform(r);
+		zdpu_graph_prune(r->graph);
+	}
 	return ret;
+}
+
+/* Varies one thing at a time, from the best so far. */
+static int search_recipes(struct contest *c, struct recipe recipe)
+{
+	int ret = 0;
+
+	for (size_t i = 1; !ret && i < ARRAY_SIZE(misc_prices); i++) {
+		recipe.policy.misc_price = misc_prices[i];
+		ret = try_recipe(c, recipe);
+	}
+	recipe.policy.misc_price = c->best_recipe.policy.misc_price ?: misc_prices[0];
+	recipe.policy.trims = zdpu_optimises(c->r.options, ZDPU_OPT_TRIM);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(transfer_prices); i++) {
+		recipe.policy.transfer_price = transfer_prices[i];
+		ret = try_recipe(c, recipe);
+	}
+	return ret ?: try_recipe(c, (struct recipe){ c->best_recipe.policy, false });
 }
 
 struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
@@ -110,15 +142,16 @@ struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
 				       const struct zdpu_codegen_options *options,
 				       struct zdpu_error *err)
 {
-	struct contest c = { .r = { primitives, target, options, err } };
-	bool search = zdpu_optimises(options, ZDPU_OPT_SEARCH);
-	bool reorder = zdpu_optimises(options, ZDPU_OPT_REORDER);
-	int ret = reform_windows(&c.r);
+	struct contest c = { { primitives, target, options, err },
+			     zdpu_calloc(1, sizeof(*c.memo), err) };
+	struct recipe first = { { misc_prices[0], transfer_prices[0] },
+				zdpu_optimises(options, ZDPU_OPT_REORDER) };
+	int ret = c.memo ? reform_always(&c.r) : -ENOMEM;
 
-	for (size_t i = 0; !ret && i < (search ? ARRAY_SIZE(misc_prices) : 1); i++)
-		ret = try_recipe(&c, (struct recipe){ misc_prices[i], reorder });
-	if (!ret && search && reorder)
-		ret = try_recipe(&c, (struct recipe){ c.best_recipe.misc_price, false });
+	ret = ret ?: try_recipe(&c, first);
+	if (!ret && zdpu_optimises(options, ZDPU_OPT_SEARCH))
+		ret = search_recipes(&c, first);
+	free(c.memo);
 	if (!ret)
 		return c.best;
 	zdpu_variant_del(c.best);

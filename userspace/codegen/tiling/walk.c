@@ -6,6 +6,8 @@
  */
 #include "codegen/tiling/walk.h"
 
+#include <string.h>
+
 #include "isa/timing.h"
 
 /* Filters are loaded about this many lines at a time. Below 43, fetching a LOAD takes longer. */
@@ -24,24 +26,35 @@ static struct zdpu_stage_state *stage_state(struct zdpu_walk *walk, const struct
 	return &walk->stages[stage - walk->segment.stages];
 }
 
-static void tally_ports(struct zdpu_tally *tally, const struct zdpu_step *step,
-			const struct zdpu_step_cost *cost)
+/* Notes the cycles for which @engine reads and writes the part of @plane that is at @place. */
+static void tally_ports(struct zdpu_walk *walk, const struct zdpu_plane *plane,
+			const struct zdpu_placement *place, enum zdpu_engine engine, int64_t reads,
+			int64_t writes)
 {
-	tally->writes[cost->engine][step->out.bank_group] += cost->writes;
-	if (step->kind == ZDPU_STEP_SAVE)
-		tally->reads[cost->engine][step->out.bank_group] += cost->reads;
-	for (int i = 0; step->kind == ZDPU_STEP_COMPUTE && i < step->layer->input_count; i++)
-		tally->reads[cost->engine][step->in[i].bank_group] += cost->reads;
+	struct zdpu_ports *part =
+		&walk->uses[zdpu_part_index(&walk->segment, plane, place->planar)].ports;
+	struct zdpu_ports *group = &walk->timeline.tally.ports[place->bank_group];
+
+	part->reads[engine] += reads;
+	part->writes[engine] += writes;
+	group->reads[engine] += reads;
+	group->writes[engine] += writes;
 }
 
-/* Times and records @step. */
-static int run(struct zdpu_walk *walk, const struct zdpu_step *step, int64_t ready,
-	       struct zdpu_span *span)
+/* Times and records @step. @plane is the one at its @out, or NULL if it loads parameters. */
+static int run(struct zdpu_walk *walk, const struct zdpu_step *step, const struct zdpu_plane *plane,
+	       int64_t ready, struct zdpu_span *span)
 {
-	struct zdpu_step_cost step_cost = zdpu_cost_of_step(walk->segment.mg, step);
+	struct zdpu_step_cost cost = zdpu_cost_of_step(walk->segment.mg, step);
+	bool computes = step->kind == ZDPU_STEP_COMPUTE;
 
-	*span = zdpu_timeline_run(&walk->timeline, &step_cost, ready);
-	tally_ports(&walk->timeline.tally, step, &step_cost);
+	*span = zdpu_timeline_run(&walk->timeline, &cost, ready);
+	if (plane)
+		tally_ports(walk, plane, &step->out, cost.engine, computes ? 0 : cost.reads,
+			    cost.writes);
+	for (int i = 0; computes && i < step->layer->input_count; i++)
+		tally_ports(walk, plane->writer->inputs[i], &step->in[i], cost.engine, cost.reads,
+			    0);
 	if (!walk->steps)
 		return 0;
 	if (zdpu_check_code_size(walk->steps->list.count * ZDPU_LEAST_TASK_BYTES, walk->err))
@@ -61,10 +74,11 @@ static void note_made(struct zdpu_block *block, struct zdpu_span span)
 	note_use(block, span.end);
 }
 
-static int load_into(struct zdpu_walk *walk, const struct zdpu_step *step, struct zdpu_block *block)
+static int load_into(struct zdpu_walk *walk, const struct zdpu_step *step,
+		     const struct zdpu_plane *plane, struct zdpu_block *block)
 {
 	struct zdpu_span span;
-	int ret = run(walk, step, block->idle_from, &span);
+	int ret = run(walk, step, plane, block->idle_from, &span);
 
 	note_made(block, span);
 	return ret;
@@ -94,7 +108,7 @@ static int load_rows(struct zdpu_walk *walk, const struct zdpu_plane *plane, int
 	     left.begin = step.box.groups.end) {
 		step.box.groups = within_part(plane, left);
 		zdpu_plane_placement(walk, plane, step.box.rows, left.begin, &step.out);
-		ret = load_into(walk, &step, zdpu_block_at(walk, plane, row, left.begin));
+		ret = load_into(walk, &step, plane, zdpu_block_at(walk, plane, row, left.begin));
 	}
 	return ret;
 }
@@ -124,7 +138,7 @@ static int save_to(struct zdpu_walk *walk, const struct zdpu_plane *plane, struc
 
 		step.box.groups = within_part(plane, left);
 		zdpu_plane_placement(walk, plane, rows, left.begin, &step.out);
-		ret = run(walk, &step, block->made.end, &span);
+		ret = run(walk, &step, plane, block->made.end, &span);
 		note_use(block, span.end);
 	}
 	return ret;
@@ -197,7 +211,7 @@ static int load_bundle(struct zdpu_walk *walk, const struct pass *pass)
 	step.bundle = owner->bundle;
 	step.weights = pass->weights->line;
 	step.bias = pass->bias->line;
-	return ret ?: load_into(walk, &step, pass->weights);
+	return ret ?: load_into(walk, &step, NULL, pass->weights);
 }
 
 static int load_diagonals(struct zdpu_walk *walk, const struct pass *pass)
@@ -215,7 +229,7 @@ static int load_diagonals(struct zdpu_walk *walk, const struct pass *pass)
 	step.bundle.lines = stage->shared * zdpu_diagonal_lines(stage);
 	ret = zdpu_block_take(walk, pass->diagonals, ZDPU_RING_FILTERS, step.bundle.lines);
 	step.weights = pass->diagonals->line;
-	return ret ?: load_into(walk, &step, pass->diagonals);
+	return ret ?: load_into(walk, &step, NULL, pass->diagonals);
 }
 
 static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
@@ -232,7 +246,7 @@ static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
 		ret = zdpu_block_take(walk, pass->bias, ZDPU_RING_BIAS,
 				      zdpu_range_size(step.box.groups));
 		step.bias = pass->bias->line;
-		ret = ret ?: load_into(walk, &step, pass->bias);
+		ret = ret ?: load_into(walk, &step, NULL, pass->bias);
 	}
 	if (!ret && pass->stage->shared && pass->diagonals->ring < 0)
 		ret = load_diagonals(walk, pass);
@@ -246,7 +260,7 @@ static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
 	ret = zdpu_block_take(walk, pass->weights, conv ? ZDPU_RING_FILTERS : ZDPU_RING_TAPS,
 			      lines);
 	step.weights = pass->weights->line;
-	return ret ?: load_into(walk, &step, pass->weights);
+	return ret ?: load_into(walk, &step, NULL, pass->weights);
 }
 
 /* The blocks that a step reads, and when what it needs of them is there. */
@@ -339,7 +353,7 @@ static int compute_groups(struct zdpu_walk *walk, const struct pass *pass, struc
 	result = zdpu_block_at(walk, out, rows.begin, groups.begin);
 	result->by_channels = stage->layer->opcode == ZDPU_INSN_CONV;
 
-	ret = run(walk, &step, zdpu_max(ready, result->idle_from), &span);
+	ret = run(walk, &step, out, zdpu_max(ready, result->idle_from), &span);
 	note_made(result, span);
 	note_use(weights, span.end);
 	note_use(pass->bias, span.end);
@@ -579,6 +593,7 @@ int zdpu_walk_segment(struct zdpu_walk *walk, struct zdpu_tally *estimate)
 		for (int chunk = 1; chunk < ZDPU_LIVE_CHUNKS; chunk++)
 			walk->stages[i].weights[chunk].ring = -1;
 	}
+	memset(walk->uses, 0, sizeof(*walk->uses) * 2 * walk->segment.plane_count);
 	if (estimate)
 		*estimate = zero;
 	for (int slice = 0; slice < walked; slice++) {

@@ -4,8 +4,7 @@
 #ifndef ZDPU_CODEGEN_TILING_WALK_H
 #define ZDPU_CODEGEN_TILING_WALK_H
 
-#include "codegen/tiling/segment.h"
-#include "codegen/tiling/timeline.h"
+#include "codegen/tiling/ports.h"
 
 #define ZDPU_LIVE_BLOCKS 32
 #define ZDPU_LIVE_CHUNKS 64
@@ -40,11 +39,16 @@ struct zdpu_walk {
 	struct zdpu_segment segment;
 	struct zdpu_timeline timeline;
 	struct zdpu_steps *steps; /* where they are recorded, or NULL */
+	struct zdpu_memo *memo;	  /* of earlier searches, or NULL */
 	struct zdpu_error *err;
 
 	bool short_of_one_piece; /* it did not fit, though there were enough free lines */
 
 	int most_lines[ZDPU_RINGS]; /* that were taken at once; for the caller to reset */
+
+	/* By zdpu_part_index(), of the last walk; and room for a search to keep those of its best.
+	 */
+	struct zdpu_part_use uses[2 * ZDPU_MAX_PLANES], best_uses[2 * ZDPU_MAX_PLANES];
 
 	/* private */
 	struct zdpu_plane_state planes[ZDPU_MAX_PLANES];
