@@ -35,7 +35,7 @@ libzdpu = shared_library('zdpu',
   version: meson.project_version(), install: true)
 install_headers('include/zdpu/common.h', 'include/zdpu/preprocess.h', 'include/zdpu/system.h',
   'include/zdpu/samples.h', 'include/zdpu/text.h', 'include/zdpu/xmodel.h',
-  'include/zdpu/zdpu.h', subdir: 'zdpu')
+  'include/zdpu/detect.h', 'include/zdpu/zdpu.h', subdir: 'zdpu')
 # There are no static libraries, so users need not have what these link against.
 pkgconfig = import('pkgconfig')
 pkgconfig.generate(name: 'zdpu', description: 'Runs compiled networks on the DPUCZDX8G',

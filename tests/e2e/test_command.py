@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from support import BUILD, DEMO_MODEL, ROOT
 
-COMMANDS = ["query", "inspect", "quantize", "compile", "run", "eval", "diff", "profile", "disasm"]
-COMMANDS += ["selftest", "doctor"]
+COMMANDS = ["query", "inspect", "quantize", "compile", "run", "detect", "eval", "bench", "diff"]
+COMMANDS += ["profile", "disasm", "selftest", "doctor"]
 
 
 def options_of(zdpu, command):

@@ -7,18 +7,11 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from heads import rows_of
 from PIL import Image
 from support import BUILD, DEMO_MODEL, ROOT, shared
 
 YOLOX = "xmodel/yolox_nano_b4096.xmodel"
-BOARD_INPUT = "xmodel/golden/data/e12cb50c86260c81.bin"
-# Class, score and box as printed by a KV260, in pixels of a picture 1280 wide.
-PUBLISHED = np.array(
-    [
-        [49, 0.56179011, 458.11553955, 125.8078537, 821.88452148, 489.57681274],
-        [60, 0.11786249, 40.24644089, 0, 1239.75366211, 720],
-    ]
-)
 
 
 def example(name, *args, status=0):
@@ -32,31 +25,18 @@ def detections(output, picture):
     return np.array([rest.split() for name, _, rest in lines if name == str(picture)], float)
 
 
-def test_detect_gives_the_detections_of_the_board(tmp_path):
-    # The input is BGR and halved. Its last rows are the letterbox, which the example must add.
-    halved = np.fromfile(shared(BOARD_INPUT), np.uint8).reshape(416, 416, 3)
-    pixels = halved[:234, :, ::-1] * 2 + 1
-    board, blank = tmp_path / "board.png", tmp_path / "blank.png"
-    Image.fromarray(pixels).save(board)
+def test_detect_gives_the_commands_boxes(zdpu, tmp_path):
+    zdpu("compile", shared(YOLOX), "--task", "detect", "-o", "net.zdpu")
+    blank, photo = tmp_path / "blank.png", shared("data/orange_ball.jpg")
     Image.new("RGB", (50, 90), (114, 114, 114)).save(blank)
-    photo = shared("data/orange_ball.jpg")
+    (entry,) = zdpu.json("detect", "net.zdpu", "-i", photo, "--draw", "command.png")
 
-    # More pictures than requests, so that each request is used again.
-    output = example("detect", shared(YOLOX), tmp_path, blank, photo, blank, board, blank).stdout
-
-    found = detections(output, board)
-    np.testing.assert_allclose(found[:, :2], PUBLISHED[:, :2], atol=1e-6)
-    np.testing.assert_allclose(found[:, 2:] * 1280 / 416, PUBLISHED[:, 2:], atol=0.003)
-    assert len(detections(output, blank)) == 0
-    ball = detections(output, photo)[0]
-    assert ball[0] == 49
-    np.testing.assert_allclose(ball[2:], PUBLISHED[0, 2:], atol=30)
-
-    changed = (np.asarray(Image.open(tmp_path / "4.png")) != pixels).any(axis=2)
-    left, top, right, bottom = np.round(found[0, 2:]).astype(int)
-    assert changed[[top, bottom - 1], left:right].all()
-    assert changed[top:bottom, [left, right - 1]].all()
-    assert not changed[top + 3 : bottom - 3, left + 3 : right - 3].any()
+    output = example("detect", tmp_path / "net.zdpu", tmp_path, blank, photo).stdout
+    assert len(detections(output, blank)) == 0 and entry["detections"]
+    np.testing.assert_allclose(detections(output, photo), rows_of(entry), atol=0.06)
+    drawn = (Image.open(tmp_path / name) for name in ("2.png", "command.png"))
+    np.testing.assert_array_equal(*drawn)
+    assert "task" in example("detect", shared(YOLOX), tmp_path, blank, status=1).stderr
 
 
 def test_classify_uses_the_stored_preprocessing(zdpu, tmp_path):

@@ -118,7 +118,9 @@ def test_clock_scales_the_modelled_time(zdpu):
         assert verdict["dpu_ms"] == pytest.approx(verdict["cycles"] / clock / 1000, rel=1e-4)
         text = zdpu("inspect", DEMO_MODEL, "--clock", clock).stdout
         rate = float(re.search(r"(\S+) frames/s", text)[1])
-        assert rate == pytest.approx(clock * 1e6 / verdict["cycles"], abs=1)
+        slower = max(verdict["dpu_ms"], verdict["cpu_ms"] / 4)
+        assert rate == pytest.approx(1000 / slower, rel=1e-3)
+        assert ("DPU core" in text) == (slower == verdict["dpu_ms"]) == (verdict["bound"] == "dpu")
 
 
 def test_require_dpu(zdpu, mixed):

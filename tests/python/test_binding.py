@@ -26,7 +26,7 @@ def test_structures_and_constants_are_those_of_the_headers():
                 facts.append(f"offsetof({struct}, {member}) == {field.offset}")
                 facts.append(f"sizeof((({struct} *)0)->{member}) == {field.size}")
     assert len(facts) > 200
-    source = "#include <zdpu/accuracy.h>\n#include <zdpu/text.h>\n"
+    source = "#include <zdpu/accuracy.h>\n#include <zdpu/detect.h>\n#include <zdpu/text.h>\n"
     source += "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
     compiler = ["cc", "-fsyntax-only", f"-I{ROOT}/userspace/include", "-xc", "-"]
     subprocess.run(compiler, input=source, text=True, check=True)

@@ -14,13 +14,14 @@ LIMIT = 20_000
 # Counting starts in the first group, and pauses in the second: conversion and emulation.
 COUNTED = [
     "zdpu_request_set_pixels",
+    "zdpu_request_set_frame",
     "zdpu_request_run",
     "zdpu_request_submit",
     "zdpu_request_wait",
     "zdpu_request_output",
     "worker_main",
 ]
-PAUSED = ["zdpu_pixels_convert", "zdpu_kernel_run", "zdpu_emu_run"]
+PAUSED = ["zdpu_converter_init", "zdpu_converter_take_*", "zdpu_kernel_run", "zdpu_emu_run"]
 
 
 def count(scratch: Path, command: list[object]) -> int:
@@ -35,7 +36,7 @@ def count(scratch: Path, command: list[object]) -> int:
 
 def per_inference(scratch: Path, example: str, model: str, *args: object) -> float:
     """The difference between two lengths of run leaves out what happens only once."""
-    command = [BUILD / "examples" / example, shared(f"xmodel/{model}.xmodel"), *args]
+    command = [BUILD / "examples" / example, model, *args]
     picture = shared("data/chelsea_cat.png")
     short, long = (count(scratch, command + [picture] * runs) for runs in (1, 3))
     return (long - short) / 2
@@ -44,10 +45,13 @@ def per_inference(scratch: Path, example: str, model: str, *args: object) -> flo
 def measure(scratch: Path) -> Iterator[Figure]:
     if not shutil.which("valgrind"):
         raise Unavailable("valgrind is not installed")
+    detector, source = scratch / "yolox.zdpu", shared("xmodel/yolox_nano_b4096.xmodel")
+    compile_it = [BUILD / "zdpu", "compile", source, "--task", "detect", "-o", detector]
+    subprocess.run([*map(str, compile_it)], check=True, capture_output=True)
     for name, *how in [
-        ("MNIST, a DPU and a CPU part", "classify", "pynq_mnist_v35_b4096"),
-        ("Zero-DCE, three parts", "classify", "zerodce_b4096"),
-        ("YOLOX-nano, submitted", "detect", "yolox_nano_b4096", scratch),
+        ("MNIST, a DPU and a CPU part", "classify", shared("xmodel/pynq_mnist_v35_b4096.xmodel")),
+        ("Zero-DCE, three parts", "classify", shared("xmodel/zerodce_b4096.xmodel")),
+        ("YOLOX-nano, from a frame", "detect", detector, scratch),
     ]:
         instructions = per_inference(scratch, *map(str, how))
         yield Figure(f"runtime's own work: {name}", instructions, "instructions", at_most=LIMIT)

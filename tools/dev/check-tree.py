@@ -41,6 +41,7 @@ LIBZDPU = {"base", "runtime", *NEEDS["runtime"].split()}
 # The other public headers are the compiler's, which a board may not have.
 LIBZDPU_HEADERS = {
     "common.h",
+    "detect.h",
     "preprocess.h",
     "samples.h",
     "system.h",

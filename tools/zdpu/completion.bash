@@ -23,6 +23,10 @@ _zdpu() {
 		words='imagenet unit signed raw' ;;
 	*:--resize:*)
 		words='stretch crop letterbox corner' ;;
+	*:--task:*)
+		words='detect segment' ;;
+	*:--head:*)
+		words='yolov3 yolov5 yolov8 yolov10 yolox yolox-softmax' ;;
 	*:--layout:*)
 		words='nchw nhwc' ;;
 	*:-*)

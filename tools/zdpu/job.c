@@ -2,8 +2,10 @@
 /* The steps of a job that need only libzdpu. */
 #include "job.h"
 
+#include <zdpu/detect.h>
+
 /* With any of these, the code in a compiled file is not what was asked for. */
-#define OPTS_RECOMPILE (OPT(SHAPE) | OPT(OUTPUTS) | OPT(SIGNATURE) | OPTS_COMPILE)
+#define OPTS_RECOMPILE (OPT(SHAPE) | OPT(OUTPUTS) | OPT(SIGNATURE) | OPTS_HEAD | OPTS_COMPILE)
 
 bool wants_all_targets(const struct options *options)
 {
@@ -105,20 +107,34 @@ int job_load_build(struct job *job, struct zdpu_error *err)
 /* @err says why the file could not be loaded as it is. */
 static int compile_and_load(struct job *job, struct zdpu_error *err)
 {
+	uint32_t flags = device_is(job, "float") ? ZDPU_COMPILE_FLOAT : 0;
 	int ret;
 
 	if (err->code == ZDPU_ERROR_MISMATCH)
 		note("%s\n  compiling it again; 'zdpu compile' would keep the result",
 		     err->message);
 	job->target = zdpu_device_info(job->device)->fingerprint ?: job->target;
-	ret = job_build(job, device_is(job, "float") ? ZDPU_COMPILE_FLOAT : 0, err);
+	if (!flags && job->options->only_timing && !given(job->options, OPT(CALIB)))
+		flags = ZDPU_COMPILE_PLACEHOLDERS;
+	ret = job_build(job, flags, err);
 	if (ret)
 		return ret;
 	print_build_notes(job->build);
 	return job_load_build(job, err);
 }
 
+static bool has_known_head(struct job *job)
+{
+	return !job_open_network(job, &(struct zdpu_error){ 0 }) &&
+	       zdpu_network_info(job->network)->head;
+}
+
 #else
+
+static bool has_known_head(struct job *job)
+{
+	return false;
+}
 
 static int compile_and_load(struct job *job, struct zdpu_error *err)
 {
@@ -127,6 +143,22 @@ static int compile_and_load(struct job *job, struct zdpu_error *err)
 }
 
 #endif
+
+/* Whether the loaded model ends short of where the task needs it to. */
+static bool lacks_task(struct job *job)
+{
+	const struct zdpu_port_info *input = zdpu_model_input(job->model, 0);
+	const struct zdpu_port_info *output = zdpu_model_output(job->model, 0);
+	enum task task = job->options->task;
+	struct zdpu_class_map map;
+
+	if (task == TASK_SEGMENT)
+		return !input || !output || zdpu_class_map_init(&map, input, output, NULL) ||
+		       map.scores > 1;
+	if (!task || zdpu_model_detector(job->model))
+		return false;
+	return task == TASK_DETECT || (output && output->type.rank > 2 && has_known_head(job));
+}
 
 /* Leaves job->model NULL, and the reason in @err, if the file is not ready to run. */
 static int load_as_it_is(struct job *job, struct zdpu_error *err)
@@ -150,6 +182,11 @@ static int load_as_it_is(struct job *job, struct zdpu_error *err)
 		job->model = NULL;
 		set_error(err, -ENOEXEC, "%s is not compiled for %s", options->model,
 			  target_text(job->target).text);
+	} else if (lacks_task(job)) {
+		zdpu_model_del(job->model);
+		job->model = NULL;
+		set_error(err, -ENOEXEC, "%s was compiled without --task %s", options->model,
+			  options->task == TASK_SEGMENT ? "segment" : "detect");
 	} else if (given(options, OPTS_QUANTIZE)) {
 		warning("%s is compiled already, so --%s has no effect", options->model,
 			option_name(options->given & OPTS_QUANTIZE));

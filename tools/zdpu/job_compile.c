@@ -101,6 +101,25 @@ static int store_preprocess(struct job *job, struct zdpu_error *err)
 	return ret;
 }
 
+static int end_for_task(struct job *job, struct zdpu_error *err)
+{
+	const struct options *options = job->options;
+	const struct zdpu_head_options head = { sizeof(head), 0, options->head,
+						options->anchors.values,
+						options->anchors.count / 2 };
+	bool needs_head = options->task == TASK_DETECT || given(options, OPTS_HEAD);
+	int ret;
+
+	if (options->task == TASK_SEGMENT && needs_head)
+		return fail(err, WRONG_CALL, "--head and --anchors are for detectors");
+	if (options->task == TASK_SEGMENT)
+		return zdpu_network_end_at_classes(job->network, err);
+	if (!needs_head && !options->task)
+		return 0;
+	ret = zdpu_network_end_at_boxes(job->network, &head, err);
+	return ret == -ENOTSUP && !needs_head ? 0 : ret;
+}
+
 static int open_calibration(struct job *job, struct zdpu_error *err)
 {
 	const struct zdpu_samples_options settings = samples_options(0);
@@ -132,7 +151,8 @@ int job_open_network(struct job *job, struct zdpu_error *err)
 		return 0;
 	if (job_prepare(job, err) || (job->options->device && job_open_device(job, err)) ||
 	    read_compile_options(job, err) || read_network(job, err) ||
-	    (given(job->options, OPTS_PIXELS) && store_preprocess(job, err)))
+	    (given(job->options, OPTS_PIXELS) && store_preprocess(job, err)) ||
+	    end_for_task(job, err))
 		return err->code;
 	if (given(job->options, OPT(CALIB)) && open_calibration(job, err))
 		return err->code;

@@ -8,6 +8,8 @@ tool_system_deps = [
 ]
 
 tool_sources = files(
+  'cmd/bench.c',
+  'cmd/detect.c',
   'cmd/doctor.c',
   'cmd/eval.c',
   'cmd/query.c',
@@ -17,7 +19,13 @@ tool_sources = files(
   'data/folder.c',
   'data/outputs.c',
   'data/picture.c',
+  'data/picture_write.c',
   'data/samples.c',
+  'detector.c',
+  'eval/boxes.c',
+  'eval/companion.c',
+  'eval/masks.c',
+  'eval/truth.c',
   'job.c',
   'main.c',
   'options.c',
@@ -25,6 +33,7 @@ tool_sources = files(
   'text.c',
   'util.c',
   'view/abbreviate.c',
+  'view/drawing.c',
   'view/table.c',
   'view/tree.c',
 )
@@ -39,6 +48,7 @@ if get_option('compiler')
     'cmd/profile.c',
     'cmd/quantize.c',
     'job_compile.c',
+    'view/fold.c',
     'view/graph.c',
     'view/measure.c',
     'view/page.c',

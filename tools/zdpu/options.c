@@ -9,6 +9,7 @@
 
 #define HELP_INDENT 26
 #define MAX_THREADS 1024
+#define MAX_FRAME_SIDE 16384
 
 /* Stores @text in @field, a member of @options. Returns NULL, or what the value should be. */
 typedef const char *parse_fn(struct options *options, void *field, const char *text);
@@ -203,6 +204,57 @@ static const char *parse_shape(struct options *options, void *field, const char 
 	return NULL;
 }
 
+static const char *parse_fraction(struct options *options, void *field, const char *text)
+{
+	double *value = field;
+
+	return read_only_real(text, value) && *value >= 0 && *value <= 1 ? NULL :
+									   "a number from 0 to 1";
+}
+
+static const char *parse_seconds(struct options *options, void *field, const char *text)
+{
+	return read_only_real(text, field) && options->seconds > 0 ? NULL : "a number above 0";
+}
+
+static const char *parse_frame(struct options *options, void *field, const char *text)
+{
+	char *end;
+	long width = strtol(text, &end, 10);
+
+	options->frame[0] = width;
+	if (width >= 2 && width <= MAX_FRAME_SIDE && *end == 'x' &&
+	    read_whole(end + 1, 2, MAX_FRAME_SIDE, &options->frame[1]) &&
+	    !((options->frame[0] | options->frame[1]) & 1))
+		return NULL;
+	return "an even width and height up to 16384, as in 640x480";
+}
+
+static const char *parse_task(struct options *options, void *field, const char *text)
+{
+	options->task = !strcasecmp(text, "detect")  ? TASK_DETECT :
+			!strcasecmp(text, "segment") ? TASK_SEGMENT :
+						       TASK_NONE;
+	return options->task ? NULL : "detect or segment";
+}
+
+/* They may be pasted from any list, so brackets, blanks and an x all separate them. */
+static const char *parse_anchors(struct options *options, void *field, const char *text)
+{
+	static const char separators[] = ", ;x[]()\t\n";
+	struct reals *list = field;
+	double side = 1;
+
+	list->count = 0;
+	while (text && side > 0 && *(text += strspn(text, separators))) {
+		text = read_real(text, &side);
+		append(list->values, list->count, (float)side);
+	}
+	if (text && side > 0 && list->count && list->count % 2 == 0)
+		return NULL;
+	return "a width and a height in pixels for each, as in 10,13,16,30,33,23";
+}
+
 #define VALUE(text, function, member) \
 	.value = (text), .parse = (function), .offset = offsetof(struct options, member)
 
@@ -217,13 +269,27 @@ static const struct option_spec {
 	[OPTION_INPUT] = { "input", "pictures, .npy or .npz arrays, or folders of them",
 			   VALUE("[NAME=]FILE", parse_repeated, inputs), .letter = 'i',
 			   .heading = "Options" },
-	[OPTION_LABELS] = { "labels", "the right class of each sample, as .npy or text",
+	[OPTION_LABELS] = { "labels", "the right classes, boxes or masks",
 			    VALUE("FILE", parse_string, labels) },
 	[OPTION_OUTPUT] = { "output", "where to write the result",
 			    VALUE("FILE", parse_string, output), .letter = 'o' },
-	[OPTION_TOP] = { "top", "print the K best classes", VALUE("K", parse_count, top) },
+	[OPTION_TOP] = { "top", "keep to the K best classes or boxes",
+			 VALUE("K", parse_count, top) },
 	[OPTION_CLASSES] = { "classes", "the names of the classes, one on each line",
 			     VALUE("FILE", parse_string, classes) },
+	[OPTION_SCORE] = { "score", "a box must score more; by default 0.25, or 0.001 in eval",
+			   VALUE("X", parse_fraction, score) },
+	[OPTION_IOU] = { "iou", "a box goes if it overlaps a better one by more",
+			 VALUE("X", parse_fraction, iou) },
+	[OPTION_AGNOSTIC] = { "agnostic", "a box suppresses those of other classes too" },
+	[OPTION_DRAW] = { "draw", "draw the results into a .jpg, a .png or a folder",
+			  VALUE("OUT", parse_string, draw) },
+	[OPTION_REQUESTS] = { "requests", "keep N runs in flight; by default 4 for one core",
+			      VALUE("N", parse_count, requests) },
+	[OPTION_SECONDS] = { "seconds", "how long each measurement takes; by default 2",
+			     VALUE("X", parse_seconds, seconds) },
+	[OPTION_FRAME] = { "frame", "start each run from an NV12 frame of this size",
+			   VALUE("WxH", parse_frame, frame) },
 	[OPTION_PART] = { "part", "only DPU part N", VALUE("N", parse_index, part) },
 	[OPTION_JSON] = { "json", "print JSON" },
 	[OPTION_SVG] = { "svg", "draw the graph", VALUE("FILE", parse_string, svg) },
@@ -251,6 +317,13 @@ static const struct option_spec {
 			     VALUE("NAME,...", parse_names, outputs) },
 	[OPTION_SIGNATURE] = { "signature", "of a TFLite model, in place of serving_default",
 			       VALUE("KEY", parse_string, signature) },
+	[OPTION_TASK] = { "task", "detect, to end at boxes, or segment, at each pixel's class",
+			  VALUE("TASK", parse_task, task) },
+	[OPTION_HEAD] = { "head",
+			  "how to decode raw maps: yolov3, yolov5, yolov8, yolov10 or yolox",
+			  VALUE("KIND", parse_string, head) },
+	[OPTION_ANCHORS] = { "anchors", "of raw maps, in pixels, those of the finest grid first",
+			     VALUE("W,H,...", parse_anchors, anchors) },
 	[OPTION_PLUGIN] = { "plugin", "load custom operators",
 			    VALUE("FILE.so", parse_repeated, plugins) },
 	[OPTION_CALIB] = { "calib", "typical inputs, in any form that run takes",
@@ -425,6 +498,7 @@ void options_fini(struct options *options)
 	for (size_t i = 0; i < options->shape_count; i++)
 		free(options->shapes[i].name);
 	free(options->shapes);
+	free(options->anchors.values);
 	free_names(&options->outputs);
 	free_names(&options->disabled);
 	free(options->operands.items);

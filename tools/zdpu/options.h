@@ -12,6 +12,13 @@ enum option_id {
 	OPTION_OUTPUT,
 	OPTION_TOP,
 	OPTION_CLASSES,
+	OPTION_SCORE,
+	OPTION_IOU,
+	OPTION_AGNOSTIC,
+	OPTION_DRAW,
+	OPTION_REQUESTS,
+	OPTION_SECONDS,
+	OPTION_FRAME,
 	OPTION_PART,
 	OPTION_JSON,
 	OPTION_SVG,
@@ -27,6 +34,9 @@ enum option_id {
 	OPTION_SHAPE,
 	OPTION_OUTPUTS,
 	OPTION_SIGNATURE,
+	OPTION_TASK,
+	OPTION_HEAD,
+	OPTION_ANCHORS,
 	OPTION_PLUGIN,
 	OPTION_CALIB,
 	OPTION_SPEC,
@@ -53,7 +63,11 @@ enum option_id {
 /* Sets of options are masks: OPT(JSON) | OPT(SVG). */
 #define OPT(name) (UINT64_C(1) << OPTION_##name)
 
-#define OPTS_NETWORK (OPT(SHAPE) | OPT(OUTPUTS) | OPT(SIGNATURE) | OPT(PLUGIN) | OPT(THREADS))
+#define OPTS_BOXES (OPT(SCORE) | OPT(IOU) | OPT(AGNOSTIC) | OPT(TOP))
+#define OPTS_HEAD (OPT(HEAD) | OPT(ANCHORS))
+#define OPTS_NETWORK                                                                        \
+	(OPT(TASK) | OPTS_HEAD | OPT(SHAPE) | OPT(OUTPUTS) | OPT(SIGNATURE) | OPT(PLUGIN) | \
+	 OPT(THREADS))
 #define OPTS_NORMALISE (OPT(PREPROCESS) | OPT(SCALE) | OPT(MEAN) | OPT(STD))
 #define OPTS_PIXELS (OPTS_NORMALISE | OPT(BGR) | OPT(RESIZE) | OPT(LAYOUT))
 #define OPTS_QUANTIZE \
@@ -81,6 +95,18 @@ struct shape_option {
 	int64_t shape[ZDPU_MAX_RANK];
 };
 
+enum task {
+	TASK_NONE,
+	TASK_DETECT,
+	TASK_SEGMENT,
+	TASK_DETECT_IF_KNOWN,
+};
+
+struct reals {
+	float *values;
+	size_t count;
+};
+
 /* What was not given is zero. A switch has no member: ask given(options, OPT(JSON)). */
 struct options {
 	uint64_t given;
@@ -96,6 +122,13 @@ struct options {
 	double clock, max_drop;
 	struct shape_option *shapes;
 	size_t shape_count;
+
+	enum task task;
+	const char *head, *draw;
+	struct reals anchors;
+	double score, iou, seconds;
+	unsigned int requests, frame[2];
+	bool only_timing; /* the results do not matter, so a float model needs no calibration */
 
 	const char *preset;
 	double scale;

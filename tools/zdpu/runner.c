@@ -194,3 +194,12 @@ int runner_class_names(const struct runner *runner, size_t count, struct class_n
 	return class_names_init(classes, runner->job.options, count, info->classes,
 				info->class_count, err);
 }
+
+int runner_class_map(const struct runner *runner, struct zdpu_class_map *map,
+		     struct zdpu_error *err)
+{
+	if (!runner->output_count || runs_part(runner))
+		return fail(err, -EINVAL, "a part has no classes");
+	return zdpu_class_map_init(map, zdpu_samples_input(runner->samples, 0)->port,
+				   runner->ports[0], err);
+}

@@ -3,6 +3,8 @@
 #ifndef ZDPU_TOOL_RUNNER_H
 #define ZDPU_TOOL_RUNNER_H
 
+#include <zdpu/detect.h>
+
 #include "job.h"
 
 struct runner {
@@ -33,6 +35,9 @@ size_t runner_row_size(const struct runner *runner, size_t output);
 double runner_value(const struct runner *runner, size_t output, size_t row, size_t index);
 /* Whether a row is a vector that could hold a score for each class. */
 bool runner_gives_scores(const struct runner *runner, size_t output);
+/* Fails unless the first output has a class, or scores, for each pixel. */
+int runner_class_map(const struct runner *runner, struct zdpu_class_map *map,
+		     struct zdpu_error *err);
 /* The names for @count classes, from --classes or the model. */
 int runner_class_names(const struct runner *runner, size_t count, struct class_names *classes,
 		       struct zdpu_error *err);

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "analysis/profile.h"
 
+#include <math.h>
+
+#include "dpu/capabilities.h"
 #include "dpu/cost.h"
 #include "isa/contention.h"
 #include "isa/target.h"
@@ -135,6 +138,67 @@ static int time_part(struct zdpu_profile *profile, size_t index, bool by_layer,
 	return 0;
 }
 
+/* The work that a frame saves by going straight to the DPU's input, which it then sets in @x. */
+static double bypassed_ns(const struct zdpu_tensor **x)
+{
+	const struct zdpu_tensor *y = *x;
+	const struct zdpu_node *user;
+	double ns = zdpu_port_ns(y);
+
+	for (; (user = zdpu_sole_user(y)) && user->part == ZDPU_NO_PART &&
+	       (user->op == ZDPU_OP_CONVERT || user->op == ZDPU_OP_TRANSPOSE ||
+		zdpu_arithmetic_operand(user));
+	     y = user->outputs[0])
+		ns += zdpu_cpu_node_ns(user);
+	if (y->dtype != ZDPU_FIX8)
+		return 0;
+	*x = y;
+	return ns;
+}
+
+static double video_ns(const struct zdpu_profile *profile)
+{
+	static const int64_t frame[2] = { ZDPU_VIDEO_WIDTH, ZDPU_VIDEO_HEIGHT };
+	const struct zdpu_preprocess *p = zdpu_metadata_preprocess(&profile->exe->metadata, 0) ?:
+						  &(struct zdpu_preprocess){ 0 };
+	const struct zdpu_tensor *x = profile->exe->graph->inputs.items[0].tensor;
+	const uint32_t *size = profile->head.size;
+	double saved = bypassed_ns(&x);
+	double scale =
+		fmin((double)size[0] / ZDPU_VIDEO_WIDTH, (double)size[1] / ZDPU_VIDEO_HEIGHT);
+	bool alike = !(p->flags & ZDPU_PREPROCESS_BGR) && zdpu_dtype_size(x->dtype) == 1 &&
+		     x->shape.rank && x->shape.dim[x->shape.rank - 1] <= ZDPU_MAX_CHANNELS;
+	int64_t picture[2];
+
+	for (int i = 0; i < 2; i++) {
+		picture[i] = p->resize < ZDPU_RESIZE_LETTERBOX ?
+				     size[i] :
+				     zdpu_max(lround((double)frame[i] * scale), 1);
+		alike &= p->mean[i] == p->mean[i + 1] && p->std[i] == p->std[i + 1];
+	}
+	return profile->host_ns - saved +
+	       zdpu_frame_ns(frame, picture, (int64_t)zdpu_tensor_bytes(x), alike);
+}
+
+static int add_ends(struct zdpu_profile *profile, struct zdpu_error *err)
+{
+	const struct zdpu_graph *graph = profile->exe->graph;
+
+	if (zdpu_metadata_head(&profile->exe->metadata, graph, &profile->head, err))
+		return err->code;
+	zdpu_vec_for_each(port, &graph->inputs)
+		profile->ends_ns += zdpu_port_ns(port->tensor);
+	if (profile->head.level_count)
+		profile->ends_ns += zdpu_head_ns(&profile->head, graph);
+	else
+		zdpu_vec_for_each(port, &graph->outputs)
+			profile->ends_ns += zdpu_port_ns(port->tensor);
+	profile->host_ns += profile->ends_ns;
+	if (profile->head.level_count && graph->inputs.count)
+		profile->video_ns = video_ns(profile);
+	return 0;
+}
+
 int zdpu_profile_init(struct zdpu_profile *profile, const struct zdpu_executable *exe,
 		      bool by_layer, struct zdpu_error *err)
 {
@@ -162,7 +226,7 @@ int zdpu_profile_init(struct zdpu_profile *profile, const struct zdpu_executable
 	for (size_t i = 0; i < exe->parts.count; i++)
 		if (exe->parts.items[i].on_dpu && time_part(profile, i, by_layer, err))
 			return err->code;
-	return 0;
+	return add_ends(profile, err);
 }
 
 void zdpu_profile_fini(struct zdpu_profile *profile)

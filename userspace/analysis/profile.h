@@ -39,8 +39,15 @@ struct zdpu_profile {
 	struct zdpu_layer_profile *layers; /* in the order of the graph's nodes */
 	struct zdpu_part_profile *parts;
 	int64_t cycles, contended_cycles;
-	double host_ns;
+	double host_ns; /* all the work of the host, on one core */
+	double ends_ns; /* its share outside any layer: converting fix8 ports, and decoding boxes */
+	/* The host's work if a detector starts from a frame of the size below; otherwise 0. */
+	double video_ns;
+	struct zdpu_head head;
 };
+
+#define ZDPU_VIDEO_WIDTH 640
+#define ZDPU_VIDEO_HEIGHT 480
 
 /* Without @by_layer only the totals are worked out. Finish it after a failure too. */
 int zdpu_profile_init(struct zdpu_profile *profile, const struct zdpu_executable *exe,

@@ -174,6 +174,29 @@ static void put_counts(struct reporter *r)
 			  (int64_t)r->graph->sources.count - dpu_nodes - cpu_nodes);
 }
 
+/* With enough runs in flight, the slower of one DPU core and all the host's cores sets the rate. */
+static void put_times(struct zdpu_json *json, double dpu_ms, double cpu_ms)
+{
+	double host_ms = cpu_ms / ZDPU_HOST_CORES;
+
+	zdpu_json_real(json, "cpu_ms", cpu_ms);
+	zdpu_json_real(json, "latency_ms", dpu_ms + cpu_ms);
+	zdpu_json_real(json, "frames_per_second", ratio(1e3, dpu_ms > host_ms ? dpu_ms : host_ms));
+	zdpu_json_string(json, "bound", dpu_ms > host_ms ? "dpu" : "host");
+}
+
+static void put_video(struct reporter *r, double dpu_ms)
+{
+	if (!r->profile.video_ns)
+		return;
+	zdpu_json_open(&r->json, "video", '{');
+	zdpu_json_string(&r->json, "head", zdpu_head_name(&r->profile.head));
+	zdpu_json_integer(&r->json, "width", ZDPU_VIDEO_WIDTH);
+	zdpu_json_integer(&r->json, "height", ZDPU_VIDEO_HEIGHT);
+	put_times(&r->json, dpu_ms, r->profile.video_ns / 1e6);
+	zdpu_json_close(&r->json, '}');
+}
+
 static void put_verdict(struct reporter *r)
 {
 	double dpu_ms = cycles_ms(r, r->profile.cycles), cpu_ms = r->profile.host_ns / 1e6;
@@ -192,9 +215,9 @@ static void put_verdict(struct reporter *r)
 	zdpu_json_integer(json, "cycles", r->profile.cycles);
 	zdpu_json_integer(json, "contended_cycles", r->profile.contended_cycles);
 	zdpu_json_real(json, "dpu_ms", dpu_ms);
-	zdpu_json_real(json, "cpu_ms", cpu_ms);
-	zdpu_json_real(json, "latency_ms", dpu_ms + cpu_ms);
-	zdpu_json_real(json, "frames_per_second", ratio(1e3, dpu_ms));
+	zdpu_json_real(json, "ends_ms", r->profile.ends_ns / 1e6);
+	put_times(json, dpu_ms, cpu_ms);
+	put_video(r, dpu_ms);
 	zdpu_json_real(json, "efficiency", efficiency(r, dpu_macs, r->profile.cycles));
 	put_memory(r);
 	zdpu_json_close(json, '}');

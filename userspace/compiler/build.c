@@ -33,6 +33,7 @@ struct zdpu_network *zdpu_network_quantize(const struct zdpu_network *network,
 		return NULL;
 	}
 	result->compiled = zdpu_blob_get(network->compiled);
+	result->own_notes = network->own_notes;
 	result->info.fingerprint = network->info.fingerprint;
 	return result;
 }
@@ -97,6 +98,7 @@ static struct zdpu_executable *compile_both_ways(const struct zdpu_context *ctx)
 	struct zdpu_executable *exe = NULL;
 	struct zdpu_context rest = *ctx;
 
+	quantized.metadata.head = ctx->network->metadata.head;
 	rest.network = &quantized;
 	if (quantized.graph)
 		exe = zdpu_context_compile(&rest);
@@ -178,6 +180,19 @@ static int add_metadata(const struct zdpu_context *ctx, struct zdpu_build *build
 		       0;
 }
 
+/* The file's own notes come with its code, but not those that were added after it was opened. */
+static int add_later_notes(struct zdpu_graph *graph, const struct zdpu_network *network,
+			   struct zdpu_error *err)
+{
+	for (size_t i = network->own_notes; i < network->graph->notes.count; i++) {
+		const struct zdpu_note *note = &network->graph->notes.items[i];
+
+		if (zdpu_graph_add_note(graph, err, note->severity, note->code, "%s", note->text))
+			return err->code;
+	}
+	return 0;
+}
+
 static int make_image(const struct zdpu_context *ctx, struct zdpu_build *build)
 {
 	const struct zdpu_network *network = ctx->network;
@@ -186,7 +201,8 @@ static int make_image(const struct zdpu_context *ctx, struct zdpu_build *build)
 		if (build->format == ZDPU_BUILD_XMODEL)
 			build->unchanged = zdpu_blob_get(network->compiled);
 		build->exe = zdpu_executable_read(network->compiled, ctx->err);
-		return build->exe ? 0 : ctx->err->code;
+		return build->exe ? add_later_notes(build->exe->graph, network, ctx->err) :
+				    ctx->err->code;
 	}
 	if (ctx->machine.approximate && !zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT))
 		build->exe = compile_both_ways(ctx);

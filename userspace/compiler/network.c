@@ -3,11 +3,14 @@
 
 #include <string.h>
 
+#include <zdpu/detect.h>
+
 #include "base/sized.h"
 #include "container/port.h"
 #include "cpu/custom.h"
 #include "formats/compiled.h"
 #include "formats/xmodel/xmodel.h"
+#include "ir/builder.h"
 
 static bool custom_known(void *registry, const char *type)
 {
@@ -67,6 +70,13 @@ void zdpu_forget_placement(struct zdpu_graph *graph)
 	}
 }
 
+void zdpu_network_forget_code(struct zdpu_network *network)
+{
+	zdpu_forget_placement(network->graph);
+	zdpu_blob_put(network->compiled);
+	network->compiled = NULL;
+}
+
 /* The sizes of a model that has no symbolic ones can only be confirmed. */
 static int check_shapes(const struct zdpu_graph *graph, const struct zdpu_import_options *options,
 			struct zdpu_error *err)
@@ -115,6 +125,7 @@ static int read_compiled(struct zdpu_network *network, struct zdpu_blob *file, b
 							  err->code;
 	graph = exe->source ? &exe->source : &exe->graph;
 	network->graph = *graph;
+	network->own_notes = network->graph->notes.count;
 	network->metadata = exe->metadata;
 	network->info.fingerprint = exe->fingerprint;
 	network->quantized = exe->fingerprint || network->format == ZDPU_FORMAT_XMODEL;
@@ -189,14 +200,20 @@ static void show_metadata(struct zdpu_network *network)
 	network->info.classes = (const char *const *)network->metadata.classes.items;
 }
 
-static int describe(struct zdpu_network *network, struct zdpu_error *err)
+int zdpu_network_describe(struct zdpu_network *network, struct zdpu_error *err)
 {
 	const struct zdpu_graph *graph = network->graph;
 	size_t inputs = graph->inputs.count, outputs = graph->outputs.count;
+	struct zdpu_head head;
 
 	network->info.format = zdpu_format_name(network->format);
 	network->info.input_count = inputs;
 	network->info.output_count = outputs;
+	/* A detector that was cut elsewhere is one no longer. */
+	if (zdpu_metadata_head(&network->metadata, graph, &head, &(struct zdpu_error){ 0 }))
+		network->metadata.head = (struct zdpu_head){ 0 };
+	network->info.head = network->metadata.head.level_count ? zdpu_head_name(&head) : NULL;
+	free(network->ports);
 	network->ports = zdpu_calloc(inputs + outputs, sizeof(*network->ports), err);
 	/* With room for every input, what the ports point to never moves. */
 	if (!network->ports || zdpu_vec_reserve(&network->metadata.preprocess, inputs, err))
@@ -266,7 +283,7 @@ static int load(struct zdpu_network *network, struct zdpu_blob *file,
 		ret = read_despite_unknown(network, file, import, &cut, err);
 	zdpu_cut_fini(&cut);
 	free(shapes);
-	return ret ?: describe(network, err);
+	return ret ?: zdpu_network_describe(network, err);
 }
 
 static struct zdpu_network *network_new(const char *path, enum zdpu_format format,
@@ -344,7 +361,7 @@ struct zdpu_network *zdpu_network_from_graph(const struct zdpu_network *model,
 	network->graph = graph;
 	network->quantized = true;
 	if (!zdpu_metadata_copy(&network->metadata, &model->metadata, err) &&
-	    !describe(network, err))
+	    !zdpu_network_describe(network, err))
 		return network;
 	zdpu_network_del(network);
 	return NULL;
@@ -413,4 +430,37 @@ int zdpu_network_set_classes(struct zdpu_network *network, const char *const *na
 	network->metadata.classes = classes;
 	show_metadata(network);
 	return 0;
+}
+
+int zdpu_network_end_at_classes(struct zdpu_network *network, struct zdpu_error *err)
+{
+	struct zdpu_builder b = zdpu_builder_append(network->graph, zdpu_error_or_local(err));
+	const struct zdpu_port_info *input = zdpu_network_input(network, 0);
+	const struct zdpu_port_info *output = zdpu_network_output(network, 0);
+	struct zdpu_class_map map;
+	struct zdpu_tensor *x;
+
+	if (!input || !output)
+		return zdpu_fail(b.err, -EINVAL, "the model has no input or no output");
+	if (zdpu_class_map_init(&map, input, output, b.err))
+		return zdpu_network_blame(network, b.err);
+	if (map.scores < 2)
+		return 0;
+	x = network->graph->outputs.items[0].tensor;
+	/* Neither a softmax nor a change of scale can make another class the best. */
+	while (x->producer &&
+	       (x->producer->op == ZDPU_OP_QUANTIZE_LINEAR ||
+		(x->producer->op == ZDPU_OP_CONVERT && x->dtype == ZDPU_FLOAT32 &&
+		 !x->producer->attrs.act) ||
+		(x->producer->op == ZDPU_OP_SOFTMAX && x->producer->attrs.axis == map.class_axis)))
+		x = x->producer->inputs[0];
+	b.name = "classes";
+	x = ZDPU_EMIT(&b, ZDPU_OP_ARG_MAX, ZDPU_ATTRS(.axis = map.class_axis, .dtype = ZDPU_INT32),
+		      x);
+	if (!x)
+		return b.err->code;
+	zdpu_graph_set_output(network->graph, 0, x);
+	zdpu_graph_prune(network->graph);
+	zdpu_network_forget_code(network);
+	return zdpu_network_describe(network, b.err);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compiler/context.h"
+#include "compiler/heads.h"
 #include "compiler/recompile.h"
 #include "dpu/positions.h"
 #include "legalize/legalize.h"
@@ -134,6 +135,8 @@ static int compile_for_dpu(const struct zdpu_context *ctx, struct zdpu_executabl
 	exe->source = zdpu_context_quantized(ctx);
 	if (!exe->source)
 		return err->code;
+	if (ctx->network->metadata.head.score_coding != ZDPU_SCORE_PLAIN && !ctx->network->compiled)
+		zdpu_head_keep_integers(exe->source);
 	if (zdpu_context_has(ctx, ZDPU_COMPILE_REPARTITION))
 		zdpu_undo_cuts(exe->source);
 	if (ctx->network->format == ZDPU_FORMAT_XMODEL &&

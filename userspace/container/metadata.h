@@ -4,7 +4,7 @@
 #define ZDPU_CONTAINER_METADATA_H
 
 #include "base/buffer.h"
-#include "ir/graph.h"
+#include "ir/head.h"
 
 /* The key under which the formats of others hold its JSON. */
 #define ZDPU_METADATA_KEY "zdpu"
@@ -20,6 +20,9 @@ struct zdpu_metadata {
 	zdpu_strings classes;
 	/* The options that shaped a compiled model's code, in the words of compiler/options.c. */
 	zdpu_strings options;
+	/* Of a detector. Formats may reorder outputs, so its fields index @head_outputs. */
+	struct zdpu_head head;
+	zdpu_strings head_outputs;
 };
 
 /* Appends a copy of @length bytes of @text. */
@@ -38,6 +41,13 @@ const struct zdpu_preprocess *zdpu_metadata_preprocess(const struct zdpu_metadat
 /* A NULL @preprocess stores none. */
 int zdpu_metadata_set_preprocess(struct zdpu_metadata *metadata, size_t input,
 				 const struct zdpu_preprocess *preprocess, struct zdpu_error *err);
+
+/* The fields of @head index the outputs of @graph, here and in the next. */
+int zdpu_metadata_set_head(struct zdpu_metadata *metadata, const struct zdpu_head *head,
+			   const struct zdpu_graph *graph, struct zdpu_error *err);
+/* Gives a head that is verified, or one without levels if none is stored. */
+int zdpu_metadata_head(const struct zdpu_metadata *metadata, const struct zdpu_graph *graph,
+		       struct zdpu_head *head, struct zdpu_error *err);
 
 /*
  * The JSON form, which Documentation/file-format.md describes. It knows inputs by their names in

@@ -11,6 +11,9 @@
 
 static const char *const layouts[] = { "auto", "nhwc", "nchw", NULL };
 static const char *const resizes[] = { "stretch", "crop", "letterbox", "letterbox-corner", NULL };
+static const char *const box_codings[] = { "corners-yx", "distances", "yolox",
+					   "yolov3",	 "yolov5",    NULL };
+static const char *const score_codings[] = { "plain", "sigmoid", "softmax", NULL };
 
 static void print_strings(struct zdpu_json *json, const char *key, const zdpu_strings *strings)
 {
@@ -22,11 +25,11 @@ static void print_strings(struct zdpu_json *json, const char *key, const zdpu_st
 	zdpu_json_close(json, ']');
 }
 
-static void print_channels(struct zdpu_json *json, const char *key, const float *values)
+static void print_reals(struct zdpu_json *json, const char *key, const float *values, size_t count)
 {
 	zdpu_json_open(json, key, '[');
-	for (int c = 0; c < ZDPU_MAX_CHANNELS; c++)
-		zdpu_json_exact(json, NULL, values[c], FLT_DECIMAL_DIG);
+	for (size_t i = 0; i < count; i++)
+		zdpu_json_exact(json, NULL, values[i], FLT_DECIMAL_DIG);
 	zdpu_json_close(json, ']');
 }
 
@@ -52,8 +55,8 @@ static void print_preprocess(struct zdpu_json *json, const char *input,
 {
 	zdpu_json_open(json, input, '{');
 	zdpu_json_exact(json, "scale", p->scale, FLT_DECIMAL_DIG);
-	print_channels(json, "mean", p->mean);
-	print_channels(json, "std", p->std);
+	print_reals(json, "mean", p->mean, ZDPU_MAX_CHANNELS);
+	print_reals(json, "std", p->std, ZDPU_MAX_CHANNELS);
 	zdpu_json_exact(json, "crop", p->crop, FLT_DECIMAL_DIG);
 	zdpu_json_string(json, "layout", layouts[p->layout]);
 	zdpu_json_string(json, "resize", resizes[p->resize]);
@@ -84,6 +87,55 @@ static int print_inputs(struct zdpu_json *json, const struct zdpu_metadata *meta
 	return 0;
 }
 
+static void print_field(struct zdpu_json *json, const char *key, const struct zdpu_head_field *f)
+{
+	const uint32_t numbers[] = { f->output, f->offset, f->cell_step, f->anchor_step, f->step };
+
+	zdpu_json_open(json, key, '[');
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		zdpu_json_integer(json, NULL, numbers[i]);
+	zdpu_json_close(json, ']');
+}
+
+static void print_level(struct zdpu_json *json, const struct zdpu_head *head,
+			const struct zdpu_head_level *level)
+{
+	zdpu_json_open(json, NULL, '{');
+	zdpu_json_integer(json, "rows", level->rows);
+	zdpu_json_integer(json, "columns", level->columns);
+	zdpu_json_integer(json, "anchors", level->anchors);
+	print_reals(json, "stride", level->stride, 2);
+	if (zdpu_head_has_anchors(head))
+		print_reals(json, "sizes", (const float *)level->sizes, 2 * (size_t)level->anchors);
+	for (size_t k = 0; k < ZDPU_HEAD_FIELDS; k++)
+		if (zdpu_head_has_field(head, k))
+			print_field(json, zdpu_field_name(k), &level->fields[k]);
+	zdpu_json_close(json, '}');
+}
+
+static void print_head(struct zdpu_json *json, const struct zdpu_metadata *metadata)
+{
+	const struct zdpu_head *head = &metadata->head;
+
+	if (!head->level_count)
+		return;
+	zdpu_json_open(json, "head", '{');
+	zdpu_json_string(json, "box_coding", box_codings[head->box_coding]);
+	zdpu_json_string(json, "score_coding", score_codings[head->score_coding]);
+	zdpu_json_bool(json, "unique", head->flags & ZDPU_HEAD_UNIQUE);
+	zdpu_json_integer(json, "classes", head->classes);
+	zdpu_json_integer(json, "bins", head->bins);
+	zdpu_json_integer(json, "width", head->size[0]);
+	zdpu_json_integer(json, "height", head->size[1]);
+	zdpu_json_exact(json, "iou", head->iou, FLT_DECIMAL_DIG);
+	print_strings(json, "outputs", &metadata->head_outputs);
+	zdpu_json_open(json, "levels", '[');
+	for (size_t i = 0; i < head->level_count; i++)
+		print_level(json, head, &head->levels[i]);
+	zdpu_json_close(json, ']');
+	zdpu_json_close(json, '}');
+}
+
 int zdpu_metadata_print(struct zdpu_buffer *text, const struct zdpu_metadata *metadata,
 			const struct zdpu_graph *graph, struct zdpu_error *err)
 {
@@ -94,6 +146,7 @@ int zdpu_metadata_print(struct zdpu_buffer *text, const struct zdpu_metadata *me
 	ret = print_inputs(&json, metadata, graph, err);
 	print_strings(&json, "classes", &metadata->classes);
 	print_strings(&json, "options", &metadata->options);
+	print_head(&json, metadata);
 	zdpu_json_close(&json, '}');
 	*text = json.text;
 	if (ret || zdpu_buffer_status(text, err))
@@ -175,6 +228,73 @@ static int parse_inputs(struct zdpu_metadata *metadata, struct json_object *inpu
 	return 0;
 }
 
+/* What is no count becomes one that is too large for any head. */
+static uint32_t parse_count(struct json_object *value)
+{
+	double number = zdpu_json_number(value, -1);
+
+	return number >= 0 && number < UINT32_MAX ? (uint32_t)number : UINT32_MAX;
+}
+
+static struct zdpu_head_level parse_level(struct json_object *object)
+{
+	struct json_object *sizes = zdpu_json_member(object, "sizes");
+	struct zdpu_head_level level = { parse_count(zdpu_json_member(object, "rows")),
+					 parse_count(zdpu_json_member(object, "columns")),
+					 parse_count(zdpu_json_member(object, "anchors")) };
+
+	for (size_t i = 0; i < 2; i++) {
+		level.stride[i] = parse_real(zdpu_json_item(zdpu_json_member(object, "stride"), i));
+		for (size_t k = 0; k < ZDPU_HEAD_ANCHORS; k++)
+			level.sizes[k][i] = parse_real(zdpu_json_item(sizes, 2 * k + i));
+	}
+	for (size_t k = 0; k < ZDPU_HEAD_FIELDS; k++) {
+		struct json_object *field = zdpu_json_member(object, zdpu_field_name(k));
+		uint32_t n[5];
+
+		for (size_t i = 0; i < ARRAY_SIZE(n); i++)
+			n[i] = parse_count(zdpu_json_item(field, i));
+		level.fields[k] = (struct zdpu_head_field){ n[0], n[1], n[2], n[3], n[4] };
+	}
+	return level;
+}
+
+/* Whether it fits the outputs is for zdpu_metadata_head() to say. */
+static int parse_head(struct zdpu_metadata *metadata, struct json_object *object,
+		      struct zdpu_error *err)
+{
+	struct json_object *levels = zdpu_json_member(object, "levels");
+	struct json_object *first = zdpu_json_item(levels, 0);
+	struct zdpu_head head = {
+		.level_count = zdpu_json_count(levels),
+		.box_coding = parse_word(zdpu_json_member(object, "box_coding"), box_codings),
+		.score_coding = parse_word(zdpu_json_member(object, "score_coding"), score_codings),
+		.classes = parse_count(zdpu_json_member(object, "classes")),
+		.bins = parse_count(zdpu_json_member(object, "bins")),
+		.size = { parse_count(zdpu_json_member(object, "width")),
+			  parse_count(zdpu_json_member(object, "height")) },
+		.iou = parse_real(zdpu_json_member(object, "iou")),
+	};
+
+	if (head.level_count > ZDPU_HEAD_LEVELS || head.box_coding == ZDPU_BOX_CODINGS ||
+	    head.score_coding == ZDPU_SCORE_CODINGS)
+		return zdpu_fail(err, -ENOTSUP, "the detection head is of an unknown kind");
+	if (json_object_get_boolean(zdpu_json_member(object, "unique")))
+		head.flags |= ZDPU_HEAD_UNIQUE;
+	if (zdpu_json_member(first, zdpu_field_name(ZDPU_FIELD_OBJECTNESS)))
+		head.flags |= ZDPU_HEAD_OBJECTNESS;
+	if (zdpu_json_member(first, zdpu_field_name(ZDPU_FIELD_LABEL)))
+		head.flags |= ZDPU_HEAD_LABELLED;
+	for (size_t i = 0; i < head.level_count; i++) {
+		head.levels[i] = parse_level(zdpu_json_item(levels, i));
+		if (head.levels[i].anchors > ZDPU_HEAD_ANCHORS)
+			return zdpu_fail(err, -E2BIG, "a grid has more than %d anchors",
+					 ZDPU_HEAD_ANCHORS);
+	}
+	metadata->head = head;
+	return parse_strings(&metadata->head_outputs, zdpu_json_member(object, "outputs"), err);
+}
+
 int zdpu_metadata_parse(struct zdpu_metadata *metadata, const char *text, size_t size,
 			const struct zdpu_graph *graph, struct zdpu_error *err)
 {
@@ -188,6 +308,7 @@ int zdpu_metadata_parse(struct zdpu_metadata *metadata, const char *text, size_t
 				 ZDPU_MAX_METADATA_BYTES);
 	failed = zdpu_json_parse(text, size, MAX_DEPTH, true, &root, err) ||
 		 parse_inputs(metadata, zdpu_json_member(root, "preprocess"), graph, err) ||
+		 parse_head(metadata, zdpu_json_member(root, "head"), err) ||
 		 parse_strings(&metadata->classes, zdpu_json_member(root, "classes"), err) ||
 		 parse_strings(&metadata->options, zdpu_json_member(root, "options"), err);
 	json_object_put(root);

@@ -57,6 +57,7 @@ struct zdpu_interpreter_options {
 	struct zdpu_pool *pool;
 	zdpu_custom_node_fn *custom; /* without it, a graph with a custom node is refused */
 	void *custom_context;
+	bool fuse; /* no run has an observer, so a result in between need not be made */
 };
 
 /* A graph with its kernels and buffers. It does one run at a time. */

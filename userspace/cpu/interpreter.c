@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cpu/kernel.h"
+#include "ir/head.h"
 
 #define SIZE_CLASSES 33 /* one for each power of two up to ZDPU_MAX_TENSOR_BYTES */
 
@@ -101,6 +102,13 @@ static int plan_buffers(struct zdpu_interpreter *it, struct zdpu_error *err)
 	return 0;
 }
 
+/* Whether the kernel of @node does the work of the next node too. */
+static bool is_fused(const struct zdpu_interpreter *it, const struct zdpu_node *node)
+{
+	return node && it->options.fuse && !it->options.reference &&
+	       zdpu_resize_feeds_arg_max(node);
+}
+
 static int make_kernels(struct zdpu_interpreter *it, struct zdpu_error *err)
 {
 	enum zdpu_simd simd = zdpu_simd_best();
@@ -119,6 +127,8 @@ static int make_kernels(struct zdpu_interpreter *it, struct zdpu_error *err)
 		it->kernels[node->id] = zdpu_kernel_new(node, simd, err);
 		if (!it->kernels[node->id])
 			return err->code;
+		if (is_fused(it, node))
+			zdpu_kernel_take_arg_max(it->kernels[node->id]);
 	}
 	return 0;
 }
@@ -138,6 +148,8 @@ static int make_memory(struct zdpu_interpreter *it, struct zdpu_error *err)
 			it->values[node->inputs[i]->id].last_user = node;
 		for (int i = 0; i < node->output_count; i++)
 			it->values[node->outputs[i]->id].last_user = node;
+		if (is_fused(it, node->prev))
+			it->values[node->prev->inputs[0]->id].last_user = node;
 		operands = zdpu_max(operands, zdpu_max(node->input_count, node->output_count));
 		scratch = zdpu_max(scratch, kernel ? zdpu_kernel_scratch(kernel, threads) :
 						     zdpu_reference_scratch(node));
@@ -216,6 +228,10 @@ static int run_node(struct zdpu_interpreter *it, const struct zdpu_node *node,
 	for (int i = 0; i < node->output_count; i++)
 		it->outputs[i] = data_of(it, node->outputs[i]);
 
+	if (is_fused(it, node->prev))
+		return 0;
+	if (is_fused(it, node))
+		it->outputs[0] = data_of(it, node->next->outputs[0]);
 	if (node->op == ZDPU_OP_CUSTOM)
 		return it->options.custom(it->options.custom_context, node, it->inputs, it->outputs,
 					  err);

@@ -34,6 +34,9 @@ int zdpu_plan_map(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_copy(struct zdpu_kernel *kernel, struct zdpu_error *err);
 int zdpu_plan_gather(struct zdpu_kernel *kernel, struct zdpu_error *err);
 
+/* Makes the kernel of a node that zdpu_resize_feeds_arg_max() give the result of both. */
+void zdpu_kernel_take_arg_max(struct zdpu_kernel *kernel);
+
 /* Zeroed, on a cache line, and freed with @arena. */
 void *zdpu_alloc_lines(struct zdpu_arena *arena, size_t bytes, struct zdpu_error *err);
 /* Gives @kernel a copy of a plan. */

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 core_sources += files(
   'a53.c',
+  'boxes.c',
   'custom.c',
   'element.c',
   'fake_quant.c',

@@ -4,6 +4,7 @@ core_sources += files(
   'clone.c',
   'custom.c',
   'graph.c',
+  'head.c',
   'infer.c',
   'infer_layers.c',
   'infer_math.c',

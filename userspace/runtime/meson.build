@@ -5,12 +5,15 @@ if get_option('udev')
     dependencies: dependency('libudev'))
 endif
 runtime_sources += files(
+  'detect.c',
   'device.c',
   'dmabuf.c',
+  'draw.c',
   'drm_backend.c',
   'drm_device.c',
   'emu_backend.c',
   'fitter.c',
+  'font.c',
   'frame.c',
   'hang.c',
   'library.c',
@@ -38,6 +41,7 @@ runtime_sources += files(
   'samples/set.c',
   'samples/table.c',
   'scheduler.c',
+  'segment.c',
   'shortcut.c',
   'step_cpu.c',
   'step_dpu.c',

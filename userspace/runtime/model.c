@@ -138,11 +138,26 @@ static void describe_input(struct zdpu_model *model, size_t index)
 	}
 }
 
+static int describe_head(struct zdpu_model *model, struct zdpu_error *err)
+{
+	const struct zdpu_head *head = &model->head;
+
+	if (zdpu_metadata_head(&model->exe->metadata, model->exe->graph, &model->head, err))
+		return err->code;
+	model->detector = (struct zdpu_detector_info){
+		.head = zdpu_head_name(head),
+		.class_count = head->flags & ZDPU_HEAD_LABELLED ? 0 : head->classes,
+		.score = ZDPU_USUAL_SCORE,
+		.iou = head->iou,
+	};
+	return 0;
+}
+
 static int describe_model(struct zdpu_model *model, struct zdpu_error *err)
 {
 	const struct zdpu_graph *graph = model->exe->graph;
 
-	if (describe_parts(model, err) ||
+	if (describe_head(model, err) || describe_parts(model, err) ||
 	    alloc_ports(model, &model->inputs, graph->inputs.count, err) ||
 	    alloc_ports(model, &model->outputs, graph->outputs.count, err))
 		return err->code;

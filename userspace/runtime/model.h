@@ -3,6 +3,8 @@
 #ifndef ZDPU_RUNTIME_MODEL_H
 #define ZDPU_RUNTIME_MODEL_H
 
+#include <zdpu/detect.h>
+
 #include "runtime/device.h"
 #include "runtime/step.h"
 
@@ -33,6 +35,8 @@ struct zdpu_model {
 	struct zdpu_model_info info;
 	struct zdpu_ports inputs, outputs;
 	struct zdpu_model_part *parts;
+	struct zdpu_head head;
+	struct zdpu_detector_info detector;
 };
 
 /* A new reference, for zdpu_model_del(). */

@@ -97,8 +97,12 @@ static int init_request(struct zdpu_request *request, struct zdpu_error *err)
 					   sizeof(*request->values), err);
 	request->saved = zdpu_arena_alloc(arena, ports, sizeof(*request->saved), err);
 	request->steps = zdpu_arena_alloc(arena, model->step_count, sizeof(*request->steps), err);
-	if (!request->values || !request->saved || !request->steps ||
-	    make_instances(request, err) || zdpu_request_ports_init(request, err))
+	request->output_data = zdpu_arena_alloc(arena, model->outputs.count, sizeof(void *), err);
+	request->candidates = zdpu_arena_alloc(arena, zdpu_head_boxes(&model->head),
+					       sizeof(*request->candidates), err);
+	if (!request->values || !request->saved || !request->steps || !request->output_data ||
+	    !request->candidates || make_instances(request, err) ||
+	    zdpu_request_ports_init(request, err))
 		return err->code;
 	request->run = zdpu_run_new(model->device->scheduler, model->tasks, model->step_count,
 				    run_step, request, err);

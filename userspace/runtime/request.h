@@ -5,6 +5,7 @@
 
 #include <zdpu/preprocess.h>
 
+#include "cpu/boxes.h"
 #include "runtime/dmabuf.h"
 #include "runtime/model.h"
 
@@ -40,6 +41,10 @@ struct zdpu_request {
 	struct zdpu_request_port *inputs, *outputs;
 	struct zdpu_run *run;
 	bool submitted;
+
+	/* The working memory of zdpu_request_detect(). */
+	const void **output_data;
+	struct zdpu_candidate *candidates;
 
 	pthread_mutex_t observer_lock; /* makes the calls one at a time */
 	zdpu_part_observer_fn *observer;

@@ -50,6 +50,7 @@ static int cpu_prepare(struct zdpu_run_step *step, struct zdpu_error *err)
 		.reference = !model->device->backend && model->exe->fingerprint,
 		.pool = model->device->pool,
 		.custom = run_custom,
+		.fuse = true,
 	};
 	struct zdpu_tensor **originals;
 	int ret;

@@ -7,7 +7,9 @@
 extern const struct command query_command;
 extern const struct command doctor_command;
 extern const struct command run_command;
+extern const struct command detect_command;
 extern const struct command eval_command;
+extern const struct command bench_command;
 extern const struct command selftest_command;
 
 /* These need libzdpu-compiler. */

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "cmd/commands.h"
-#include "runner.h"
+#include "eval/eval.h"
 #include "view/tree.h"
 
 struct tally {
@@ -102,30 +102,54 @@ static void print_tally(const struct tally *tally, bool json)
 	json_object_put(object);
 }
 
-static int eval_main(const struct options *options, struct zdpu_error *err)
+static int eval_classes(struct runner *runner, struct zdpu_error *err)
 {
 	struct tally tally = { 0 };
-	struct runner runner;
-	int ret = runner_open(&runner, options, err) ?: check_output(&runner, err);
 
-	if (!ret)
-		ret = evaluate(&runner, &tally, err) ?: runner_check_ranges(&runner, err);
-	if (!ret)
-		print_tally(&tally, given(options, OPT(JSON)));
+	if (check_output(runner, err) || evaluate(runner, &tally, err) ||
+	    runner_check_ranges(runner, err))
+		return err->code;
+	print_tally(&tally, given(runner->job.options, OPT(JSON)));
+	return 0;
+}
+
+static int eval_task(struct runner *runner, struct zdpu_error *err)
+{
+	const struct options *options = runner->job.options;
+	struct zdpu_class_map map;
+
+	if (zdpu_model_detector(runner->job.model))
+		return eval_boxes(runner, err);
+	if (given(options, OPTS_BOXES))
+		return fail(err, -EINVAL, "--%s is for a detector, and %s has no known head",
+			    option_name(options->given & OPTS_BOXES), options->model);
+	return runner_class_map(runner, &map, err) ? eval_classes(runner, err) :
+						     eval_masks(runner, err);
+}
+
+static int eval_main(const struct options *given_options, struct zdpu_error *err)
+{
+	struct options options = *given_options;
+	struct runner runner;
+	int ret;
+
+	options.task = options.task ?: TASK_DETECT_IF_KNOWN;
+	ret = runner_open(&runner, &options, err) ?: eval_task(&runner, err);
 	runner_fini(&runner);
 	return ret;
 }
 
 const struct command eval_command = {
 	.name = "eval",
-	.usage = "MODEL -i DATA [--labels FILE] [--json]",
-	.summary = "measure a classifier's top-1 and top-5 accuracy",
+	.usage = "MODEL -i DATA [--labels PATH] [--json]",
+	.summary = "measure top-1 and top-5 accuracy, mAP or mIoU",
 	.details =
-		"Measures a classifier's top-1 and top-5 accuracy. The labels are a .npy array, or "
-		"a text or CSV with CLASS or FILE CLASS on each line. Without --labels, each class "
-		"has a folder. --device float gives the accuracy before quantization.",
+		"Measures a model against labels. A classifier's are a .npy array, or a text or CSV "
+		"with CLASS or FILE CLASS on each line; without --labels, each class has a folder. "
+		"A detector's are a folder of YOLO's text files, or COCO's JSON. A segmenter's are "
+		"a folder of PNG masks. --device float gives the accuracy before quantization.",
 	.operands = ONE_MODEL,
-	.accepted = OPT(INPUT) | OPT(LABELS) | OPT(CLASSES) | OPT(JSON) | OPTS_MODEL,
+	.accepted = OPT(INPUT) | OPT(LABELS) | OPT(CLASSES) | OPT(JSON) | OPTS_BOXES | OPTS_MODEL,
 	.required = OPT(INPUT),
 	.run = eval_main,
 };

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "cmd/commands.h"
-#include "runner.h"
+#include "view/drawing.h"
 
 #define DEFAULT_TOP 5
 
@@ -171,18 +171,39 @@ static int save(const struct run *run, const char *path, struct zdpu_error *err)
 	return ret;
 }
 
+static int prepare_drawing(struct run *run, struct zdpu_error *err)
+{
+	const struct runner *runner = &run->runner;
+	size_t named = zdpu_model_info(runner->job.model)->class_count;
+	struct zdpu_class_map map;
+
+	if (zdpu_model_detector(runner->job.model))
+		return fail(err, -EINVAL, "%s is a detector; 'zdpu detect --draw' draws its boxes",
+			    runner->job.options->model);
+	if (runner_class_map(runner, &map, err))
+		return advise(
+			err,
+			"run --draw paints a segmenter's classes, and 'zdpu detect' draws boxes");
+	if (runner->job.options->classes)
+		named = 0;
+	return runner_class_names(runner, map.scores > 1 ? map.scores : named, &run->classes, err) ?:
+		       drawing_prepare(runner, err);
+}
+
 static int run_samples(struct run *run, struct zdpu_error *err)
 {
 	struct runner *runner = &run->runner;
 	const char *path = runner->job.options->output;
+	bool draws = runner->job.options->draw;
 
 	run->results = xcalloc(runner->output_count, sizeof(*run->results));
 	for (size_t i = 0; i < runner->output_count; i++)
 		result_init(&run->results[i], runner, i);
-	if (find_class_names(run, err))
+	if (draws ? prepare_drawing(run, err) : find_class_names(run, err))
 		return err->code;
 	for (size_t index = 0; index < runner->info->runs; index++) {
-		if (runner_run(runner, index, err))
+		if (runner_run(runner, index, err) ||
+		    (draws && draw_classes(runner, index, &run->classes, run->text.stream, err)))
 			return err->code;
 		for (size_t i = 0; i < runner->output_count; i++)
 			collect(run, i, index);
@@ -191,7 +212,7 @@ static int run_samples(struct run *run, struct zdpu_error *err)
 	if (runner_check_ranges(runner, err))
 		return err->code;
 	for (size_t i = 0; i < runner->output_count; i++) {
-		if (!run->results[i].top)
+		if (!run->results[i].top && (!draws || path))
 			put_summary(run->text.stream, &run->results[i], runner->ports[i]);
 	}
 	return path ? save(run, path, err) : 0;
@@ -203,6 +224,8 @@ static int run_main(const struct options *options, struct zdpu_error *err)
 	char *text;
 	int ret;
 
+	if (drawing_check_name(options->draw, err))
+		return err->code;
 	document_open(&run.text);
 	ret = runner_open(&run.runner, options, err) ?: run_samples(&run, err);
 	text = document_close(&run.text);
@@ -220,14 +243,15 @@ static int run_main(const struct options *options, struct zdpu_error *err)
 
 const struct command run_command = {
 	.name = "run",
-	.usage = "MODEL -i [NAME=]FILE... [-o OUT.npz] [--part N] [--top K]",
+	.usage = "MODEL -i [NAME=]FILE... [-o OUT.npz] [--part N] [--top K] [--draw OUT]",
 	.summary = "run a model on pictures or arrays",
-	.details =
-		"Runs a model, after quantizing and compiling it if need be. It prints the best "
-		"classes of an output that is a vector, and a summary of any other. -o saves "
-		"every output under its name. --part runs one DPU part alone, on int8 NHWC arrays.",
+	.details = "Runs a model, after quantizing and compiling it if need be. It prints the best "
+		   "classes of an output that is a vector, and a summary of any other. -o saves "
+		   "every output under its name, and --draw paints a segmenter's classes. "
+		   "--part runs one DPU part alone, on int8 NHWC arrays.",
 	.operands = ONE_MODEL,
-	.accepted = OPT(INPUT) | OPT(OUTPUT) | OPT(TOP) | OPT(CLASSES) | OPT(PART) | OPTS_MODEL,
+	.accepted = OPT(INPUT) | OPT(OUTPUT) | OPT(TOP) | OPT(CLASSES) | OPT(PART) | OPT(DRAW) |
+		    OPTS_MODEL,
 	.required = OPT(INPUT),
 	.run = run_main,
 };

@@ -12,7 +12,8 @@ struct outputs {
 
 static struct outputs outputs_of(const struct options *options)
 {
-	return (struct outputs){ { options->output, options->svg, options->html, options->trace } };
+	return (struct outputs){ { options->output, options->svg, options->html, options->trace,
+				   options->draw } };
 }
 
 /* A terminal or a pipe may well be both read and written. */

@@ -88,7 +88,7 @@ static void read_png_bytes(png_structp png, uint8_t *data, size_t size)
 	rest->size -= size;
 }
 
-static int read_png(png_structp png, png_infop info, struct zdpu_picture *picture,
+static int read_png(png_structp png, png_infop info, bool indices, struct zdpu_picture *picture,
 		    struct zdpu_error *err)
 {
 	png_uint_32 exif_size;
@@ -98,7 +98,13 @@ static int read_png(png_structp png, png_infop info, struct zdpu_picture *pictur
 	if (setjmp(png_jmpbuf(png)))
 		return -EINVAL;
 	png_read_info(png, info);
-	png_set_expand(png);
+	if (indices && (png_get_channels(png, info) > 1 || png_get_bit_depth(png, info) > 8))
+		return fail(err, -EINVAL,
+			    "a mask has 8-bit grey levels or a palette, and no colours of its own");
+	if (indices)
+		png_set_packing(png);
+	else
+		png_set_expand(png);
 	png_set_strip_16(png);
 	png_set_strip_alpha(png);
 	passes = png_set_interlace_handling(png);
@@ -117,7 +123,8 @@ static int read_png(png_structp png, png_infop info, struct zdpu_picture *pictur
 	return 0;
 }
 
-static int decode_png(struct zdpu_picture *picture, const struct file *file, struct zdpu_error *err)
+static int decode_png(struct zdpu_picture *picture, const struct file *file, bool indices,
+		      struct zdpu_error *err)
 {
 	png_structp png = need(
 		png_create_read_struct(PNG_LIBPNG_VER_STRING, err, on_png_error, on_png_warning));
@@ -126,7 +133,7 @@ static int decode_png(struct zdpu_picture *picture, const struct file *file, str
 	int ret;
 
 	png_set_read_fn(png, &rest, read_png_bytes);
-	ret = read_png(png, info, picture, err);
+	ret = read_png(png, info, indices, picture, err);
 	png_destroy_read_struct(&png, &info, NULL);
 	return ret;
 }
@@ -262,7 +269,7 @@ int picture_decode(void *context, enum zdpu_picture_format format, const void *d
 	const struct file file = { (uint8_t *)data, size };
 
 	if (format == ZDPU_PICTURE_PNG)
-		return decode_png(picture, &file, err);
+		return decode_png(picture, &file, false, err);
 	if (format == ZDPU_PICTURE_JPEG)
 		return decode_jpeg(picture, &file, err);
 	return bmp_decode(picture, &file, err);
@@ -271,4 +278,17 @@ int picture_decode(void *context, enum zdpu_picture_format format, const void *d
 int picture_read(struct zdpu_picture *picture, const char *path, struct zdpu_error *err)
 {
 	return zdpu_picture_read(picture, path, picture_decode, NULL, err);
+}
+
+static int decode_mask(void *context, enum zdpu_picture_format format, const void *data,
+		       size_t size, struct zdpu_picture *mask, struct zdpu_error *err)
+{
+	if (format != ZDPU_PICTURE_PNG)
+		return fail(err, -EINVAL, "a mask must be a PNG");
+	return decode_png(mask, &(struct file){ (uint8_t *)data, size }, true, err);
+}
+
+int mask_read(struct zdpu_picture *mask, const char *path, struct zdpu_error *err)
+{
+	return zdpu_picture_read(mask, path, decode_mask, NULL, err);
 }

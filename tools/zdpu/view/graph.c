@@ -9,10 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "view/fold.h"
 #include "view/views.h"
 
-/* Beyond this, neighbouring DPU layers share boxes, so that the picture can still be taken in. */
-#define MAX_BOXES 300
 #define MAX_TOOLTIP_NODES 8
 
 struct colours {
@@ -21,48 +20,26 @@ struct colours {
 
 struct drawing {
 	struct json_object *report, *layers;
-	size_t *box; /* for each layer, the first of those that share its box */
+	struct folding folding;
 	FILE *out;
 };
 
 /* Blue and orange stay apart in every common kind of colour blindness. */
+static const struct colours dpu_colours = { "#cfe3f7", "#2a6fb0", "#f4f9fe" };
+static const struct colours cpu_colours = { "#fddcb5", "#c25e00", "#fff9f1" };
+static const struct colours host_colours = { "#eeeeee", "#888888" };
+
 static const struct colours *colours_of(struct json_object *item)
 {
-	static const struct colours dpu = { "#cfe3f7", "#2a6fb0", "#f4f9fe" };
-	static const struct colours cpu = { "#fddcb5", "#c25e00", "#fff9f1" };
-	static const struct colours host = { "#eeeeee", "#888888" };
-
-	return string_is(item, "device", "dpu") ? &dpu :
-	       string_is(item, "device", "cpu") ? &cpu :
-						  &host;
+	if (string_is(item, "device", "dpu"))
+		return &dpu_colours;
+	return string_is(item, "device", "cpu") ? &cpu_colours : &host_colours;
 }
 
 static void drawing_init(struct drawing *drawing, struct json_object *report, bool all)
 {
-	struct json_object *layers = member(report, "layers"), *first = NULL;
-	size_t count = length_of(layers), start = 0;
-	size_t share = all || count <= MAX_BOXES ? 1 : howmany(2 * count, MAX_BOXES);
-
-	*drawing = (struct drawing){ report, layers, xcalloc(count + 1, sizeof(size_t)) };
-	for_each_item(layer, layers) {
-		if (!first || layer_index - start >= share || !string_is(layer, "device", "dpu") ||
-		    !json_object_equal(member(layer, "part"), member(first, "part"))) {
-			first = layer;
-			start = layer_index;
-		}
-		drawing->box[layer_index] = start;
-	}
-	drawing->box[count] = count;
-}
-
-/* How many layers are in the box that starts with this one. */
-static size_t box_size(const struct drawing *drawing, size_t first)
-{
-	size_t size = 0;
-
-	while (drawing->box[first + size] == first)
-		size++;
-	return size;
+	*drawing = (struct drawing){ report, member(report, "layers") };
+	folding_init(&drawing->folding, report, all);
 }
 
 /* Even in a label of the HTML kind, Graphviz expands \N and its like, and refuses empty text. */
@@ -112,24 +89,61 @@ static void put_ports(const struct drawing *drawing, const char *key)
 	}
 }
 
-static void put_box(const struct drawing *drawing, size_t first, const char *name)
-{
-	size_t size = box_size(drawing, first);
-	struct json_object *layer = item_at(drawing->layers, first);
-	struct json_object *last = item_at(drawing->layers, first + size - 1);
-	char *kind = size > 1 ? xprintf("and %zu more layer%s", size - 1, plural(size - 1)) :
-				layer_operators(drawing->report, layer);
-	double ms = 0;
+/* The layers of one box, taken together. */
+struct contents {
+	struct json_object *last;
+	struct json_object *on_cpu; /* the first that is there for a reason of its own */
+	size_t cpu_layers;
+	double ms;
+};
 
-	for (size_t i = 0; i < size; i++)
-		ms += number_of(item_at(drawing->layers, first + i), "ms");
-	fprintf(drawing->out, "l%zu [id=l%zu, fillcolor=\"%s\", color=\"%s\", ", first, first,
-		colours_of(layer)->fill, colours_of(layer)->line);
+static struct contents contents_of(const struct drawing *drawing, size_t first)
+{
+	struct contents c = { 0 };
+
+	for (size_t i = first, left = drawing->folding.size[first]; left; i++) {
+		if (drawing->folding.box[i] != first)
+			continue;
+		c.last = item_at(drawing->layers, i);
+		c.ms += number_of(c.last, "ms");
+		if (string_is(c.last, "device", "cpu")) {
+			if (!c.on_cpu || (!member(c.on_cpu, "reason") && member(c.last, "reason")))
+				c.on_cpu = c.last;
+			c.cpu_layers++;
+		}
+		left--;
+	}
+	return c;
+}
+
+static void put_box(const struct drawing *drawing, size_t first, char *const *names)
+{
+	struct json_object *layer = item_at(drawing->layers, first);
+	size_t size = drawing->folding.size[first];
+	const char *title = size > 1 ? drawing->folding.titles[first] : NULL;
+	struct contents c = contents_of(drawing, first);
+	struct phrase mixture = phrase(", %zu on the CPU", c.cpu_layers);
+	char *kind;
+
+	if (!c.cpu_layers || c.cpu_layers == size)
+		*mixture.text = '\0';
+	if (title)
+		kind = xprintf("%zu layers%s", size, mixture.text);
+	else if (size > 1)
+		kind = xprintf("and %zu more layer%s%s", size - 1, plural(size - 1), mixture.text);
+	else
+		kind = layer_operators(drawing->report, layer);
+	/* A block that is on both has the fill of the DPU and the outline of the CPU. */
+	fprintf(drawing->out, "l%zu [id=l%zu, fillcolor=\"%s\", color=\"%s\", penwidth=%d, ", first,
+		first, *mixture.text ? dpu_colours.fill : colours_of(layer)->fill,
+		colours_of(c.on_cpu ?: layer)->line, *mixture.text ? 3 : 1);
 	if (string_is(layer, "device", "host"))
 		put_label(drawing->out, string_of(layer, "op"), "on the host", NULL);
 	else
-		put_label(drawing->out, name, kind,
-			  phrase("%s%s%s", result_text(last).text, ms ? ", " : "", ms_text(ms).text)
+		put_label(drawing->out,
+			  title ?: names[(size_t)number_of(c.on_cpu ?: layer, "index")], kind,
+			  phrase("%s%s%s", result_text(c.last).text, c.ms ? ", " : "",
+				 ms_text(c.ms).text)
 				  .text);
 	free(kind);
 }
@@ -152,17 +166,20 @@ static void put_layers(const struct drawing *drawing)
 	char **names = layer_labels(drawing->report);
 
 	for_each_item(layer, drawing->layers) {
-		struct json_object *part = item_for(parts, member(layer, "part"));
+		struct json_object *part = drawing->folding.spans_parts ?
+						   NULL :
+						   item_for(parts, member(layer, "part"));
 
 		if (current && part != current)
 			fputs("}\n", drawing->out);
 		if (part && part != current)
 			open_part(drawing, part);
 		current = part;
-		if (drawing->box[layer_index] == layer_index)
-			put_box(drawing, layer_index, names[layer_index]);
-		free(names[layer_index]);
+		if (drawing->folding.box[layer_index] == layer_index)
+			put_box(drawing, layer_index, names);
 	}
+	for (size_t i = 0; i < drawing->folding.count; i++)
+		free(names[i]);
 	free(names);
 	if (current)
 		fputs("}\n", drawing->out);
@@ -173,7 +190,7 @@ static struct phrase edge_end(const struct drawing *drawing, const char *id)
 	size_t index = *id ? strtoul(id + 1, NULL, 10) : 0;
 
 	if (*id == 'l' && index < length_of(drawing->layers))
-		index = drawing->box[index];
+		index = drawing->folding.box[index];
 	return phrase("%c%zu", *id, index);
 }
 
@@ -204,7 +221,7 @@ char *graph_dot(struct json_object *report, bool all)
 			fprintf(dot.stream, "%s -> %s;\n", from.text, to.text);
 	}
 	fputs("}\n", dot.stream);
-	free(drawing.box);
+	folding_fini(&drawing.folding);
 	return document_close(&dot);
 }
 
@@ -267,18 +284,21 @@ static void put_tooltip_line(FILE *out, const char *lead, const char *text)
 static void put_layer_tooltip(const struct drawing *drawing, size_t first)
 {
 	struct json_object *layer = item_at(drawing->layers, first);
+	struct json_object *on_cpu = contents_of(drawing, first).on_cpu ?: layer;
 	char *nodes = node_names(drawing->report, member(layer, "nodes"), MAX_TOOLTIP_NODES);
-	size_t size = box_size(drawing, first);
+	size_t size = drawing->folding.size[first];
 	FILE *out = drawing->out;
 
 	put_markup(out, string_of(layer, "name"));
-	for (size_t i = 1; i < size; i++)
-		put_tooltip_line(out, "", string_of(item_at(drawing->layers, first + i), "name"));
+	for (size_t i = first + 1; size > 1 && i < drawing->folding.count; i++)
+		if (drawing->folding.box[i] == first)
+			put_tooltip_line(out, "", string_of(item_at(drawing->layers, i), "name"));
 	put_tooltip_line(out, "Nodes: ", size == 1 ? nodes : "");
-	put_tooltip_line(out, "Runs on: ", place_text(layer).text);
+	put_tooltip_line(out, "Runs on: ",
+			 size > 1 && drawing->folding.spans_parts ? "" : place_text(layer).text);
 	put_tooltip_line(out, "Bound by: ", size == 1 ? bound_text(layer) : "");
-	put_tooltip_line(out, "Why: ", string_of(layer, "reason"));
-	put_tooltip_line(out, "Remedy: ", string_of(layer, "remedy"));
+	put_tooltip_line(out, "Why: ", string_of(on_cpu, "reason"));
+	put_tooltip_line(out, "Remedy: ", string_of(on_cpu, "remedy"));
 	free(nodes);
 }
 
@@ -321,7 +341,7 @@ char *graph_svg(struct json_object *report, bool all, struct zdpu_error *err)
 		rest = end + strlen("</title>");
 	}
 	fputs(rest, svg.stream);
-	free(drawing.box);
+	folding_fini(&drawing.folding);
 	free(drawn);
 	return document_close(&svg);
 }

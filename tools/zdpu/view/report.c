@@ -61,13 +61,27 @@ static struct phrase work_line(struct json_object *verdict)
 static struct phrase time_line(struct json_object *verdict)
 {
 	struct phrase latency = time_text(number_of(verdict, "latency_ms") / 1000);
-	double rate = number_of(verdict, "frames_per_second");
 
 	if (!number_of(verdict, "dpu_parts"))
 		return phrase("%s modelled, all of it on the CPU", latency.text);
-	return phrase("%s modelled (DPU %s, host about %s); at most %.*f frames/s a core",
-		      latency.text, time_text(number_of(verdict, "dpu_ms") / 1000).text,
-		      time_text(number_of(verdict, "cpu_ms") / 1000).text, rate < 100, rate);
+	return phrase("%s modelled (DPU %s, host about %s)", latency.text,
+		      time_text(number_of(verdict, "dpu_ms") / 1000).text,
+		      time_text(number_of(verdict, "cpu_ms") / 1000).text);
+}
+
+static struct phrase rate_line(struct json_object *times)
+{
+	double rate = number_of(times, "frames_per_second");
+
+	return phrase("%.*f frames/s pipelined, bound by %s", rate < 100, rate,
+		      string_is(times, "bound", "dpu") ? "one DPU core" : "the host's four cores");
+}
+
+static struct phrase video_line(struct json_object *video)
+{
+	return phrase("%gx%g NV12 to boxes in %s; %s", number_of(video, "width"),
+		      number_of(video, "height"),
+		      time_text(number_of(video, "latency_ms") / 1000).text, rate_line(video).text);
 }
 
 static struct phrase memory_line(struct json_object *verdict)
@@ -82,7 +96,7 @@ static struct phrase memory_line(struct json_object *verdict)
 
 struct verdict report_verdict(struct json_object *report)
 {
-	struct json_object *verdict = member(report, "verdict");
+	struct json_object *verdict = member(report, "verdict"), *video = member(verdict, "video");
 
 	return (struct verdict){
 		.target = phrase("%s (%s) at %g MHz%s", string_of(report, "target_name"),
@@ -92,6 +106,7 @@ struct verdict report_verdict(struct json_object *report)
 			{ "Placement", placement_line(verdict) },
 			{ "Work", work_line(verdict) },
 			{ "Time", time_line(verdict) },
+			{ "Rate", video ? video_line(video) : rate_line(verdict) },
 			{ "Memory", memory_line(verdict) },
 		},
 	};

@@ -81,6 +81,7 @@ struct zdpu_network_options {
  * @output_count: the number of outputs
  * @class_count: the length of @classes; 0 if the model does not name its classes
  * @classes: their names, from class 0 on
+ * @head: a detector's head in words, or NULL if the network does not end at boxes
  */
 struct zdpu_network_info {
 	const char *format;
@@ -89,6 +90,7 @@ struct zdpu_network_info {
 	unsigned int output_count;
 	unsigned int class_count;
 	const char *const *classes;
+	const char *head;
 };
 
 /* Detects the format by content. The file must not be modified while it or a build of it lives. */
@@ -126,6 +128,34 @@ ZDPU_API struct zdpu_samples *zdpu_samples_for_network(const struct zdpu_network
 /* Sets the context and callbacks of @calibration to read @samples, which must outlive it. */
 ZDPU_API void zdpu_calibration_from_samples(struct zdpu_calibration *calibration,
 					    struct zdpu_samples *samples);
+
+/**
+ * struct zdpu_head_options - for a detector that ends at raw maps, and so does not tell
+ * @size: sizeof(struct zdpu_head_options)
+ * @flags: none yet: must be zero
+ * @head: "yolov3", "yolov5", "yolov8", "yolov10", "yolox" or "yolox-softmax"; NULL to judge by
+ * shapes
+ * @anchors: a width and a height for each, in pixels of the input, those of the finest grid first
+ * @anchor_count: the number of those pairs
+ */
+struct zdpu_head_options {
+	uint32_t size;
+	uint32_t flags;
+	const char *head;
+	const float *anchors;
+	size_t anchor_count;
+};
+
+/*
+ * Makes a detector one for zdpu_request_detect(), which decodes its raw maps: those become the
+ * outputs. Without preprocessing, it gets that of its family. Fails with -ENOTSUP, and changes
+ * nothing, if the head is unknown. Earlier pointers to the network's ports are no longer valid.
+ */
+ZDPU_API int zdpu_network_end_at_boxes(struct zdpu_network *network,
+				       const struct zdpu_head_options *options,
+				       struct zdpu_error *err);
+/* Likewise makes the first output of a segmenter each pixel's class, in place of the scores. */
+ZDPU_API int zdpu_network_end_at_classes(struct zdpu_network *network, struct zdpu_error *err);
 
 /*
  * Compiling

@@ -8,6 +8,7 @@ Documentation/python.md is the manual.
 """
 
 from ._compiler import Quantized, compile, diff, inspect, quantize
+from ._detection import Detection
 from ._error import DataWarning, Error
 from ._model import Model, Outputs, Request, version
 from ._pictures import Picture, Preprocess
@@ -16,6 +17,7 @@ from ._report import Report
 
 __all__ = [
     "DataWarning",
+    "Detection",
     "Error",
     "Model",
     "Outputs",

@@ -47,6 +47,9 @@ PREPROCESS_BGR = 1 << 0
 ALL_INPUTS = 0xFFFFFFFF
 PICTURE_PNG, PICTURE_JPEG, PICTURE_BMP = range(3)
 SAMPLES_WATCH_RANGES = 1 << 0
+PIXELS_RGB, PIXELS_BGR, PIXELS_GREY, PIXELS_RGBA = range(4)
+USUAL_DETECTIONS = 300
+DETECT_AGNOSTIC = 1 << 0
 MODEL_ALLOW_UNKNOWN_OPS = 1 << 1
 COMPILE_CONSERVATIVE = 1 << 0
 COMPILE_APPROXIMATE = 1 << 1
@@ -111,6 +114,34 @@ class Picture(Structure):
 
 class FrameShape(Structure):
     _fields_ = _members((c_int, "layout"), (c_uint32, "batch height width channels"))
+
+
+class Frame(_Sized):
+    _fields_ = _members(
+        (c_uint32, "size flags"),
+        (c_int, "format"),
+        (c_uint32, "width height"),
+        (c_int, "fd"),
+        (c_void_p, "data"),
+        (c_size_t, "bytes offset stride chroma_offset chroma_stride"),
+    )
+
+
+class Detection(Structure):
+    _fields_ = _members((c_float, "x1 y1 x2 y2 score"), (c_uint32, "class_id"), (c_char_p, "name"))
+
+
+class DetectOptions(_Sized):
+    _fields_ = _members((c_uint32, "size flags"), (c_float, "score iou"))
+
+
+class HeadOptions(_Sized):
+    _fields_ = _members(
+        (c_uint32, "size flags"),
+        (c_char_p, "head"),
+        (POINTER(c_float), "anchors"),
+        (c_size_t, "anchor_count"),
+    )
 
 
 class DeviceOptions(_Sized):
@@ -205,6 +236,7 @@ class NetworkInfo(Structure):
         (c_uint64, "fingerprint"),
         (c_uint, "input_count output_count class_count"),
         (POINTER(c_char_p), "classes"),
+        (c_char_p, "head"),
     )
 
 
@@ -383,6 +415,10 @@ request_submit = _lib.checked("request_submit", _object)
 request_wait = _lib.checked("request_wait", _object, c_int)
 request_fd = _lib.checked("request_fd", _object)
 request_run_part = _lib.checked("request_run_part", _object, c_uint, c_void_p, c_void_p)
+request_set_frame = _lib.checked("request_set_frame", _object, c_uint, POINTER(Frame), _preprocess)
+request_detect = _lib.checked(
+    "request_detect", _object, POINTER(DetectOptions), POINTER(Detection), c_size_t
+)
 frame_shape = _lib.checked("frame_shape", POINTER(Array), _preprocess, POINTER(FrameShape))
 picture_alloc = _lib.checked("picture_alloc", POINTER(Picture), c_size_t, c_size_t, c_uint)
 preprocess_preset = _lib.checked("preprocess_preset", _preprocess, c_char_p)
@@ -409,6 +445,8 @@ network_open = _lib.maker("network_open", "network_del", c_char_p, POINTER(Netwo
 network_open_memory = _lib.maker(
     "network_open_memory", "network_del", *_memory, POINTER(NetworkOptions)
 )
+network_end_at_boxes = _lib.checked("network_end_at_boxes", _object, POINTER(HeadOptions))
+network_end_at_classes = _lib.checked("network_end_at_classes", _object)
 network_info = _lib.plain("network_info", POINTER(NetworkInfo), _object)
 network_input = _lib.plain("network_input", _port, _object, c_uint)
 network_set_classes = _lib.checked("network_set_classes", _object, POINTER(c_char_p), c_uint)

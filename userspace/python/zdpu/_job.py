@@ -102,6 +102,7 @@ class Job:
                 model, shapes, get("outputs"), self.registry, get("signature")
             )
         self._set_preprocess(get("preprocess") or getattr(model, "_preprocess", None))
+        self._set_task(get("task"), get("head"), get("anchors"))
 
         self.options = _c.CompileOptions(
             flags=flags(
@@ -138,6 +139,22 @@ class Job:
             stored = _c.network_input(self.network, index)[0].preprocess
             _c.network_set_preprocess(self.network, index, settings._to_c(stored))
             self.settings[index] = settings
+
+    def _set_task(self, task: str | None, head: str | None, anchors: Any) -> None:
+        if task not in (None, "detect", "segment"):
+            raise Error(f"task must be 'detect', 'segment' or None; not {task!r}")
+        if task == "segment":
+            _c.network_end_at_classes(self.network)
+        if task == "detect" or head is not None or anchors is not None:
+            sides = [] if anchors is None else _samples.as_array(anchors).ravel().tolist()
+            if len(sides) % 2:
+                raise Error(f"anchors are pairs of a width and a height; not {len(sides)} numbers")
+            options = _c.HeadOptions(
+                head=None if head is None else _c.encode(head),
+                anchors=(ctypes.c_float * len(sides))(*sides),
+                anchor_count=len(sides) // 2,
+            )
+            _c.network_end_at_boxes(self.network, options)
 
     def _guarded(self, function: Callable[..., None]) -> Callable[..., int]:
         """A callback cannot raise through C. Its exception is kept, and later reads fail."""

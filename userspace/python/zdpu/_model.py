@@ -16,7 +16,8 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _c, _files, _samples
+from . import _c, _detection, _files, _pictures, _samples
+from ._detection import Detection
 from ._error import Error
 from ._files import Snapshot, StrPath
 from ._pictures import Preprocess
@@ -110,6 +111,27 @@ class Loaded:
     def give_back(self, request: _c.Handle) -> None:
         request.keeps = None
         self._idle.append(request)
+
+    def set_picture(self, request: _c.Handle, data: Any) -> None:
+        """Makes `request` ready to run on one picture, with its results in its own memory."""
+        for i in range(len(self.outputs)):
+            _c.request_bind_output(request, i, None, 0)
+        picture = _pictures.as_picture(data)
+        if picture:
+            frame = picture._frame(_c.model_input(self.handle, 0)[0])
+            _c.request_set_frame(request, 0, frame, None)
+            return
+        handle = _c.samples_for_model(self.handle, _WATCHING)
+        samples = Samples(handle, [port.name for port in self.inputs], [data], self.preprocess)
+        if samples.runs != 1:
+            raise Error(f"detect() takes one picture, but was given {samples.runs}")
+        request.keeps = samples
+        try:
+            _c.samples_set_inputs(samples.handle, 0, request)
+        except Error:
+            _samples.raise_decoder_failure()
+            raise
+        samples.warn(self.told)
 
 
 class _Call:
@@ -370,6 +392,28 @@ class Model:
     def submit(self, *inputs: Any, out: Any = None) -> Request:
         """Starts a run on one batch. Leave its arrays alone until the request is done."""
         return Request(_Call(self._load(), inputs, out))
+
+    def detect(
+        self,
+        picture: Any,
+        *,
+        score: float | None = None,
+        iou: float | None = None,
+        agnostic: bool = False,
+        top: int = _c.USUAL_DETECTIONS,
+    ) -> list[Detection]:
+        """The objects in one picture, best first, for a model compiled with task="detect".
+
+        A box must score more than `score`, and goes if it overlaps a better one of its class, or
+        with `agnostic` of any class, by more than `iou`. Both default to the model's.
+        """
+        model = self._load()
+        request = model.take()
+        model.set_picture(request, picture)
+        _c.request_run(request)
+        found = _detection.collect(request, _detection.options(score, iou, agnostic), top)
+        model.give_back(request)
+        return found
 
     def __bytes__(self) -> bytes:
         return bytes(self._source)

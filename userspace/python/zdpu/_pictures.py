@@ -5,6 +5,7 @@ import errno
 import io
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -106,13 +107,19 @@ class Picture:
                 "a picture is uint8, height x width x 1, 3 or 4 channels; "
                 f"not {given.dtype} {given.shape}"
             )
-        if bgr and array.shape[2] > 1:
-            array = array[..., [2, 1, 0, 3][: array.shape[2]]]
-        self._pixels: NDArray[np.uint8] = np.ascontiguousarray(array)
+        if bgr and array.shape[2] == 4:
+            array = array[..., [2, 1, 0, 3]]
+        self._stored: NDArray[np.uint8] = np.ascontiguousarray(array)
+        self._bgr = bgr and array.shape[2] == 3
         self._has_channel_axis = given.ndim == 3
 
-    def _for_input(self, port: _c.PortInfo) -> _c.Picture:
-        height, width, channels = self._pixels.shape
+    @cached_property
+    def _pixels(self) -> NDArray[np.uint8]:
+        """Red first."""
+        return np.ascontiguousarray(self._stored[..., ::-1]) if self._bgr else self._stored
+
+    def _check(self, port: _c.PortInfo) -> None:
+        height, width, _ = self._stored.shape
         if not self._has_channel_axis:
             frame = _c.FrameShape()
             _c.frame_shape(port.type, port.preprocess, frame)
@@ -123,7 +130,32 @@ class Picture:
                     "channels could be NV12 or Bayer; convert it, or if it is grey, "
                     "pass zdpu.Picture(array[..., None])"
                 )
+
+    def _for_input(self, port: _c.PortInfo) -> _c.Picture:
+        self._check(port)
+        height, width, channels = self._pixels.shape
         return _c.Picture(self._pixels.ctypes.data, 0, width, height, channels)
+
+    def _frame(self, port: _c.PortInfo) -> _c.Frame:
+        self._check(port)
+        height, width, channels = self._stored.shape
+        formats = {1: _c.PIXELS_GREY, 3: _c.PIXELS_RGB, 4: _c.PIXELS_RGBA}
+        return _c.Frame(
+            format=_c.PIXELS_BGR if self._bgr else formats[channels],
+            width=width,
+            height=height,
+            data=self._stored.ctypes.data,
+            bytes=self._stored.nbytes,
+        )
+
+
+def as_picture(value: object) -> Picture | None:
+    """A picture in memory: a Picture, a Pillow image, or uint8 height x width x channels."""
+    if isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.ndim == 3:
+        return Picture(value) if value.shape[2] in (1, 3, 4) else None
+    if is_pil_image(value):
+        return from_pil(value)
+    return value if isinstance(value, Picture) else None
 
 
 def is_pil_image(value: object) -> bool:

@@ -350,6 +350,15 @@ static bool suits_model(const struct zdpu_samples *samples, const struct zdpu_mo
 	return samples->feed_count == model->inputs.count;
 }
 
+/* The picture, if any, from which the first item of a run was made. */
+static struct zdpu_origin origin_of(const struct zdpu_feed *feed, size_t run)
+{
+	const struct zdpu_sample_source *source =
+		&zdpu_feed_find(feed, run * zdpu_batch_of(&feed->port.type) % feed->items)->info;
+
+	return (struct zdpu_origin){ source->width, source->height, source->fit };
+}
+
 int zdpu_samples_set_inputs(struct zdpu_samples *samples, size_t run, struct zdpu_request *request,
 			    struct zdpu_error *err)
 {
@@ -367,6 +376,8 @@ int zdpu_samples_set_inputs(struct zdpu_samples *samples, size_t run, struct zdp
 			ret = zdpu_request_bind_input(request, i, data, feed->port.type.bytes, err);
 		else
 			ret = zdpu_feed_read(feed, run, zdpu_request_input(request, i), err);
+		if (!ret)
+			request->inputs[i].origin = origin_of(feed, run);
 	}
 	return ret;
 }
