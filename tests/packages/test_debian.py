@@ -27,7 +27,8 @@ def test_the_runtime_needs_nothing_of_the_plugins():
         return run("dpkg-deb", "--field", path, name)
 
     for package in "libzdpu0", "libzdpu-compiler0", "zdpu-tools":
-        assert not re.search("vart|xir|onnxruntime", field(package, "Depends"))
+        assert not re.search("vart|xir|onnxruntime|gstreamer", field(package, "Depends"))
+    assert "libgstreamer" in field("gstreamer1.0-zdpu", "Depends")
     assert "libvart" in field("zdpu-vart", "Depends")
     assert "libzdpu-compiler0" not in field("zdpu-vart", "Depends")
 

@@ -4,5 +4,6 @@
 # Outside /usr the loader may not know the library folder.
 plugin_rpath = get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir')
 
+subdir('gstreamer')
 subdir('vart')
 subdir('onnxruntime')

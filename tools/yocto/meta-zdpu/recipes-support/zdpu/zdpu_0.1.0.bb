@@ -26,6 +26,7 @@ PACKAGECONFIG ??= "compiler python udev"
 PACKAGECONFIG:class-native ??= "compiler"
 PACKAGECONFIG:class-nativesdk ??= "compiler"
 PACKAGECONFIG[compiler] = "-Dcompiler=true,-Dcompiler=false"
+PACKAGECONFIG[gstreamer] = "-Dgstreamer=enabled,-Dgstreamer=disabled,gstreamer1.0-plugins-base"
 PACKAGECONFIG[python] = "-Dpython=system -Dpython.purelibdir=${PYTHON_SITEPACKAGES_DIR},-Dpython=none"
 PACKAGECONFIG[udev] = "-Dudev=true,-Dudev=false,udev"
 
@@ -45,6 +46,7 @@ PACKAGES =+ "\
     ${PN}-onnxruntime \
     ${PN}-udev \
     ${PN}-vart \
+    gstreamer1.0-zdpu \
     libzdpu \
     libzdpu-compiler \
 "
@@ -53,6 +55,7 @@ FILES:${PN}-conformance += "${datadir}/zdpu/conformance"
 FILES:${PN}-onnxruntime += "${libdir}/zdpu/libonnxruntime_providers_zdpu.so"
 FILES:${PN}-udev += "${nonarch_base_libdir}/udev"
 FILES:${PN}-vart += "${libdir}/zdpu/vart"
+FILES:gstreamer1.0-zdpu += "${libdir}/gstreamer-1.0"
 FILES:libzdpu += "${libdir}/libzdpu${SOLIBS}"
 FILES:libzdpu-compiler += "${libdir}/libzdpu-compiler${SOLIBS}"
 FILES:python3-zdpu += "${PYTHON_SITEPACKAGES_DIR}"
