@@ -217,7 +217,9 @@ static int make_image(const struct zdpu_context *ctx, struct zdpu_build *build)
 static int warn_of_missing_ops(const struct zdpu_context *ctx, struct zdpu_build *build)
 {
 	const struct zdpu_suppliers suppliers = { zdpu_registry_find, ctx->network->registry,
-						  keeps_code(ctx) };
+						  keeps_code(ctx) && !build->exe->source ?
+							  build->exe :
+							  NULL };
 	struct zdpu_error why;
 	size_t size;
 

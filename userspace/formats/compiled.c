@@ -37,8 +37,8 @@ static bool is_missing(const void *context, const struct zdpu_node *node)
 {
 	const struct zdpu_suppliers *suppliers = context;
 
-	if (node->op != ZDPU_OP_CUSTOM ||
-	    (suppliers->vendor_code && node->part != ZDPU_NO_PART && !zdpu_needs_cpu(node)))
+	if (node->op != ZDPU_OP_CUSTOM || (suppliers->code && node->part != ZDPU_NO_PART &&
+					   suppliers->code->parts.items[node->part].on_dpu))
 		return false;
 	return !suppliers->find(suppliers->registry, node->attrs.text);
 }

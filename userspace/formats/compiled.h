@@ -27,7 +27,9 @@ typedef const struct zdpu_custom_op *zdpu_find_op_fn(const struct zdpu_registry 
 struct zdpu_suppliers {
 	zdpu_find_op_fn *find;
 	const struct zdpu_registry *registry;
-	bool vendor_code; /* AMD's instructions will run, and do all the work of their parts */
+	/* NULL, or the executable of the graph, whose instructions do all the work of their parts.
+	 */
+	const struct zdpu_executable *code;
 };
 
 /*

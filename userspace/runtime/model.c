@@ -16,7 +16,8 @@ static int check_custom_ops(const struct zdpu_model *model, struct zdpu_error *e
 {
 	const struct zdpu_executable *exe = model->exe;
 	const struct zdpu_suppliers suppliers = { zdpu_registry_find, model->registry,
-						  model->device->backend && !exe->source };
+						  model->device->backend && !exe->source ? exe :
+											   NULL };
 
 	return zdpu_check_supplied(exe->source ?: exe->graph, &suppliers, err);
 }
