@@ -6,6 +6,7 @@ import hashlib
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 import vart
 from support import BUILD, ROOT, assert_same, shared
@@ -70,12 +71,22 @@ def test_a_job_runs_while_its_caller_goes_on(tmp_path):
 
 @pytest.mark.parametrize("style", ["int8", "float", "own"])
 def test_it_behaves_as_amds_runner(zdpu, tmp_path, style):
-    """Ports have the same attributes, and floats are converted alike, beyond the range too."""
+    """Ports have the same attributes, and floats are converted alike."""
     target = zdpu.json("inspect", shared(SMALL))["target"]
     (theirs,) = vart.run(shared(SMALL), tmp_path, vart.on_mock_board(target), style)
     (ours,) = run(SMALL, tmp_path, style)
     assert (ours.batch, ours.attributes) == (theirs.batch, theirs.attributes)
     assert_same(ours.outputs, theirs.outputs)
+
+
+def test_floats_beyond_the_range_saturate(zdpu, tmp_path):
+    (subgraph,) = run(SMALL, tmp_path, "float-large")
+    ((name, x),), ((result, y),) = subgraph.inputs.items(), subgraph.outputs.items()
+    steps = np.trunc(x * 2.0 ** subgraph.attributes[name][0])
+    assert steps.max() > 127
+    given = zdpu.save("x.npy", steps.clip(-128, 127).astype(np.int8))
+    expected = zdpu.run(shared(SMALL), "--part", 0, "-i", given)[result]
+    np.testing.assert_array_equal(y * 2.0 ** subgraph.attributes[result][0], expected)
 
 
 def test_a_buffer_may_hold_a_batch(zdpu, tmp_path):

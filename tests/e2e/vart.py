@@ -65,4 +65,4 @@ def parse(process, dtype=np.int8):
 
 
 def run(model, folder, env, style="int8"):
-    return parse(start(model, folder, env, style), np.float32 if style == "float" else np.int8)
+    return parse(start(model, folder, env, style), np.float32 if "float" in style else np.int8)

@@ -91,8 +91,8 @@ struct job {
 		return owned.back().get();
 	}
 
-	/* Variant 0 is case b of the golden results. Floats lie between the steps. */
-	job &fill(uint32_t variant = 0)
+	/* Variant 0 is case b of the golden results. Floats lie within @range steps of zero. */
+	job &fill(uint32_t variant = 0, float range = 127)
 	{
 		for (uint32_t i = 0; i < inputs.size(); i++) {
 			const xir::Tensor *tensor = inputs[i]->get_tensor();
@@ -104,7 +104,8 @@ struct job {
 				x ^= x << 13, x ^= x >> 17, x ^= x << 5;
 				if (tensor->get_data_type().type == xir::DataType::FLOAT)
 					reinterpret_cast<float *>(data)[at] =
-						static_cast<int16_t>(x >> 16) / 200.0f * step;
+						static_cast<int16_t>(x >> 16) / 32768.0f * range *
+						step;
 				else
 					data[at] = static_cast<char>(x >> 24);
 			}
@@ -224,16 +225,17 @@ style spoilt(const std::function<void(job &, const xir::Tensor &)> &spoil)
 	};
 }
 
-style with_host_buffers(const xir::DataType &type, int batch)
+style with_host_buffers(const xir::DataType &type, int batch, float range = 127)
 {
 	return [=](vart::RunnerExt &runner, const xir::Subgraph *) {
-		return job(runner, type, batch).fill().run(runner);
+		return job(runner, type, batch).fill(0, range).run(runner);
 	};
 }
 
 const std::map<string, style> styles = {
 	{ "int8", with_host_buffers(int8, 1) },
 	{ "float", with_host_buffers(float32, 1) },
+	{ "float-large", with_host_buffers(float32, 1, 200) },
 	{ "batch", with_host_buffers(int8, 7) },
 	{ "own", with_own_buffers },
 	{ "mixed", with_mixed_buffers },

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <condition_variable>
 #include <list>
+#include <map>
 #include <mutex>
 
 #include <vart/runner_ext.hpp>
@@ -168,7 +169,7 @@ bool are_own(const samples &given, const std::vector<port> &ports)
 	return true;
 }
 
-/* As in AMD's runner, a float is truncated and does not saturate. */
+/* A float is truncated, as in AMD's runner. Where that would wrap round, this saturates. */
 void write_input(zdpu_request *request, const port &port, const sample &from)
 {
 	auto *to = static_cast<int8_t *>(zdpu_request_input(request, port.index));
@@ -181,17 +182,18 @@ void write_input(zdpu_request *request, const port &port, const sample &from)
 	for (size_t i = 0; i < port.elements; i++) {
 		const float value = real[i] * port.scale;
 
-		to[i] = static_cast<int8_t>(std::fabs(value) < 0x1p31f ? static_cast<int>(value) :
-									 0);
+		to[i] = std::isnan(value) ? 0 :
+					    static_cast<int8_t>(std::clamp(value, -128.0f, 127.0f));
 	}
 }
 
 void read_float_output(const zdpu_request *request, const port &port, float *to)
 {
 	const auto *from = static_cast<const int8_t *>(zdpu_request_output(request, port.index));
+	const float step = 1 / port.scale;
 
 	for (size_t i = 0; i < port.elements; i++)
-		to[i] = from[i] / port.scale;
+		to[i] = from[i] * step;
 }
 
 class runner : public vart::RunnerExt
@@ -254,9 +256,15 @@ class runner : public vart::RunnerExt
 		std::unique_lock lock(mutex);
 		const bool known = job > 0 && static_cast<uint32_t>(job) <= latest_job;
 
-		return finish(lock, timeout_ms, [&](const run &run) {
-			return !known || run.job == static_cast<uint32_t>(job);
-		});
+		if (finish(lock, timeout_ms, [&](const run &run) {
+			    return !known || run.job == static_cast<uint32_t>(job);
+		    }))
+			return -EAGAIN;
+		const auto failed = known ? failures.find(job) : failures.begin();
+
+		if (failed != failures.end())
+			throw failure(failures.extract(failed).mapped());
+		return 0;
 	}
 
       private:
@@ -370,10 +378,11 @@ class runner : public vart::RunnerExt
 			return ret;
 		const request_ptr request = run->request;
 
+		if (ret)
+			failures.emplace(run->job, err.message);
 		runs.erase(run);
 		if (request != own_request)
 			idle.push_back(request);
-		check(ret, err);
 		return 0;
 	}
 
@@ -411,6 +420,8 @@ class runner : public vart::RunnerExt
 	request_ptr own_request;
 	std::vector<request_ptr> idle;
 	std::list<run> runs; /* oldest first */
+	/* By job, until its wait(). Any call may be the one that sees a run end. */
+	std::map<uint32_t, std::string> failures;
 	uint32_t latest_job = 0;
 };
 
