@@ -106,6 +106,10 @@ def test_files_from_onnx_runtimes_quantizer(zdpu, name):
     assert ours == 1
     assert_same(outputs, zdpu.run(model, "-i", zdpu.save("x.npy", x)))
 
+    running, pictures = session(model), np.load(shared("data/cifar10_test_images.npy"))[:200]
+    classes = [run(running, np.float32(x[None]))["Identity"].argmax() for x in pictures]
+    assert np.mean(classes == np.load(shared("data/cifar10_test_labels.npy"))[:200]) > 0.8
+
 
 @pytest.mark.parametrize(("declared", "stretches"), [(True, 2), (False, 1)])
 def test_a_loop_in_the_middle(tmp_path, declared, stretches):

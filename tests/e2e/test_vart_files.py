@@ -13,7 +13,9 @@ TARGET = ["--target", "B4096-2.5"]
 # Of the files that AMD compiled from one network, one will do.
 MODELS = [
     name
-    for name in shared_names("onnx/*.onnx", "tflite/*.tflite", "xmodel/*.xmodel")
+    for name in shared_names(
+        "onnx/*.onnx", "tflite/*.tflite", "xmodel/*.xmodel", "detectors/yolo11n_float.onnx"
+    )
     if "yolox" not in name or "nano_b4096" in name
 ]
 END_IN_OTHER_WORK = {"tflite/mnist_mlp_int8.tflite"}

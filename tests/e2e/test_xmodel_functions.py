@@ -107,6 +107,15 @@ def test_functions(zdpu, kind, expected, operands, attrs):
     check(zdpu, kind, expected, *operands, **attrs)
 
 
+@pytest.mark.parametrize("kind", ["gstiling", "reorg"])
+def test_blocks_of_pixels_become_channels_and_back(zdpu, kind):
+    """A reorg also swaps the middle two of every four rows."""
+    rows = X[:, [0, 2, 1, 3]] if kind == "reorg" else X
+    deep = np.concatenate([rows[:, y::2, x::2] for y in (0, 1) for x in (0, 1)], 3)
+    check(zdpu, kind, deep, X, scale=2, stride=2, reverse=False)
+    check(zdpu, kind, X, deep, scale=2, stride=2, reverse=True)
+
+
 def test_prior_boxes_are_caffes(zdpu):
     """A 2x3 map of a 40x90 image: the minimum size, the mean with the maximum, then each ratio."""
     sizes = [(10, 10), (20, 20), (10 * 2**0.5, 10 / 2**0.5), (10 / 2**0.5, 10 * 2**0.5)]

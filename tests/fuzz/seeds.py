@@ -21,7 +21,7 @@ import test_tflite  # noqa: E402
 import test_tflite_sequences as sequences  # noqa: E402
 from support import BUILD, Net  # noqa: E402
 from tflite_net import TfliteNet  # noqa: E402
-from xmodel_net import XNet  # noqa: E402
+from xmodel_net import ISA0, XNet, relabel  # noqa: E402
 
 MAX_SIZE = 6000
 CASES_PER_OPERATOR = 3
@@ -218,6 +218,44 @@ def quantized_xmodels(folder):
         yield net.save_quantized(folder / "net.xmodel").read_bytes()
 
 
+def rare_xmodels(folder):
+    """Ops that are put together from others, and a file for another instruction set."""
+    image, four = [1, 4, 4, 2], ["gamma", "beta", "moving_mean", "moving_var"]
+    sizes = {"min_sizes": [1.0], "max_sizes": [2.0], "aspect_ratio": [2.0], "variance": [0.1]}
+    norm = {"eps": 0.1, "num_groups": 2, "num_channels": 2, "normalized_shape": [2]}
+    cube, volume = [1, 2, 2, 2, 2], {"stride": [1, 1, 1], "pad": [0] * 6, "dilation": [1, 1, 1]}
+    for kind, source, shape, inputs, roles, attributes in [
+        ("priorbox", image, [1, 2, 256], 2, {}, sizes | {"step": [1.0, 1.0]}),
+        ("cost_volume", image, [1, 4, 4, 2, 4], 2, {}, {}),
+        ("correlation2d_elemwise", image, [1, 4, 4, 9, 2], 2, {}, {}),
+        ("conv3d", cube, [1, 1, 1, 1, 1], 1, {"weights": cube}, volume),
+        ("depthwise-conv3d", cube, [1, 1, 1, 1, 2], 1, {"weights": cube}, volume),
+        ("inner-product", image, [1, 2], 1, {"weights": [2, 32]}, {"axis": 1}),
+        ("batchnorm", image, image, 1, {role: [2] for role in four}, {"axis": 3}),
+        ("groupnorm", image, image, 1, {"weight": [2]}, norm),
+        ("l2_normalize", image, image, 1, {}, {"axis": [3]}),
+        ("reorg", image, [1, 2, 2, 8], 1, {}, {"scale": 2, "reverse": False}),
+        ("shape", image, [4], 1, {}, {}),
+        ("nndct_normalize", image, [1, 4, 4], 1, {}, {"p": 2, "dim": [3]}),
+        ("nndct_layer_norm", image, image, 1, {}, norm),
+        ("nndct_group_norm", image, image, 1, {}, norm),
+        ("nndct_select", image, [1, 4, 2], 1, {}, {"dim": 1, "index": 2}),
+        ("aten::adaptive_avg_pool2d", image, [1, 3, 2, 2], 1, {}, {}),
+        ("aten::amax", image, [1, 4, 4], 1, {}, {}),
+        ("aten::repeat", image, [2, 1, 4, 4, 4], 1, {}, {}),
+    ]:  # fmt: skip
+        net = XNet()
+        x = net.op("data", source)
+        roles = {role: [net.constant(np.ones(size))] for role, size in roles.items()}
+        net.op(kind, shape, *[x] * inputs, roles=roles, **attributes)
+        yield net.save_quantized(folder / "net.xmodel").read_bytes()
+    net = XNet()
+    x, roles = net.upload(image, 4), {"weights": [net.parameter(np.ones((2, 1, 1, 2)), 4)]}
+    net.result("conv2d-fix", image, x, fix=4, roles=roles, kernel=[1, 1], stride=[1, 1])
+    compiled = net.save_compiled(folder / "net.xmodel")
+    yield relabel(compiled, folder / "old.xmodel", ISA0, "DPUCZDX8G_ISA0").read_bytes()
+
+
 def arrays():
     values = np.arange(24).reshape(2, 3, 4)
     samples = [values.astype(dtype) for dtype in ("<f4", ">f8", "<f2", "u1", ">i2", "<i8", "?")]
@@ -277,7 +315,7 @@ def make_seeds(folder):
         "spec": specs(),
         "tflite": tflite,
         "validator": streams,
-        "xmodel": quantized + theirs,
+        "xmodel": quantized + theirs + list(rare_xmodels(folder)),
         "zdpu": ours[1::2] + ours[::8],
     }
 

@@ -210,7 +210,8 @@ struct zdpu_tensor *zdpu_xreader_group_norm(struct zdpu_xreader *r, struct zdpu_
 /* An instance norm has a group for each channel. */
 static struct zdpu_tensor *read_group_norm(struct zdpu_xreader *r, enum zdpu_op op)
 {
-	int axis = r->shape.rank - 1, channels = (int)zdpu_min(r->shape.dim[axis], INT_MAX);
+	int axis = (int)zdpu_max(r->shape.rank - 1, 0);
+	int channels = (int)zdpu_min(r->shape.dim[axis], INT_MAX);
 	struct zdpu_tensor *y = zdpu_xreader_group_norm(
 		r, input(r), axis, zdpu_xattr_int(r->op->attrs, "num_groups", channels));
 
