@@ -325,8 +325,6 @@ static int inspect_all(struct job *job, bool must_be_on_dpu, struct zdpu_error *
 	struct json_object *comparison, *reports;
 	int ret;
 
-	if (given(job->options, OPT(SVG) | OPT(HTML)))
-		return fail(err, WRONG_CALL, "--svg and --html show one target, not all");
 	comparison = need(json_object_new_object());
 	reports = json_object_new_array();
 	set_member(comparison, "targets", reports);
@@ -361,6 +359,8 @@ static int inspect_main(const struct options *options, struct zdpu_error *err)
 	struct zdpu_error refusal = { 0 };
 	int ret;
 
+	if (wants_all_targets(options) && given(options, OPT(SVG) | OPT(HTML)))
+		return fail(err, WRONG_CALL, "--svg and --html show one target, not all");
 	/* The compiler would stop at a fallback, and the report on it is what the user is after. */
 	rest.given &= ~OPT(REQUIRE_DPU);
 	if (wants_all_targets(options))
