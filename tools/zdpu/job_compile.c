@@ -10,16 +10,18 @@ static void dump(void *context, const char *stage, const char *text)
 		fprintf(stderr, "# after %s\n%s\n", stage, text);
 }
 
-static int find_optimisation(const char *name, struct zdpu_error *err)
+/* The index of @name among those that @names gives. @takes begins the message if it is none. */
+static int find_name(const char *name, const char *(*names)(unsigned int), const char *takes,
+		     struct zdpu_error *err)
 {
 	struct phrase known = { "" };
 
-	for (int i = 0; zdpu_compile_optimisation(i); i++) {
-		if (!strcmp(name, zdpu_compile_optimisation(i)))
+	for (int i = 0; names(i); i++) {
+		if (!strcmp(name, names(i)))
 			return i;
-		known = phrase("%s%s%s", known.text, i ? ", " : "", zdpu_compile_optimisation(i));
+		known = phrase("%s%s%s", known.text, i ? ", " : "", names(i));
 	}
-	return fail(err, WRONG_CALL, "--disable takes %s; not '%s'", known.text, name);
+	return fail(err, WRONG_CALL, "%s %s; not '%s'", takes, known.text, name);
 }
 
 static uint32_t flag_for(const struct options *options, uint64_t option, uint32_t flag)
@@ -31,6 +33,9 @@ static int read_compile_options(struct job *job, struct zdpu_error *err)
 {
 	const struct options *options = job->options;
 
+	if (options->dump && strcmp(options->dump, "all") != 0 &&
+	    find_name(options->dump, zdpu_compile_stage, "--dump takes all,", err) < 0)
+		return err->code;
 	if (options->spec) {
 		job->spec = zdpu_spec_load(options->spec, err);
 		if (!job->spec)
@@ -53,7 +58,8 @@ static int read_compile_options(struct job *job, struct zdpu_error *err)
 		.context = job,
 	};
 	for (size_t i = 0; i < options->disabled.count; i++) {
-		int bit = find_optimisation(options->disabled.items[i], err);
+		int bit = find_name(options->disabled.items[i], zdpu_compile_optimisation,
+				    "--disable takes", err);
 
 		if (bit < 0)
 			return bit;

@@ -99,3 +99,13 @@ const char *zdpu_compile_optimisation(unsigned int index)
 {
 	return index < 31 ? zdpu_optimisation_name(1u << index) : NULL;
 }
+
+const char *zdpu_compile_stage(unsigned int index)
+{
+	static const char *const names[] = {
+		"import",    "simplify", "quantize", "approximate", "legalize",
+		"partition", "lower",	 "plan",     "tasks",
+	};
+
+	return index < ARRAY_SIZE(names) ? names[index] : NULL;
+}

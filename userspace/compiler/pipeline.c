@@ -63,7 +63,33 @@ static void rebind(struct zdpu_binding *bindings, size_t count, struct zdpu_tens
 		qsort(bindings, count, sizeof(*bindings), compare_bindings);
 }
 
-/* @piece is lowered in place. @originals maps its tensors, as they are now, to the executable's. */
+/* A batch may be quickest frame by frame, or with several frames sharing each layer's weights. */
+static int lower_and_generate(const struct zdpu_context *ctx, const struct zdpu_graph *piece,
+			      struct zdpu_program *program)
+{
+	int64_t frames = ctx->codegen.disabled & ZDPU_OPT_FRAMES ? 1 : zdpu_count_frames(piece);
+	struct zdpu_repeated_graph ways[] = {
+		{ .repeats = frames },
+		{ .repeats = frames / zdpu_frames_together(piece, frames) },
+	};
+	int count = ways[1].repeats < frames ? 2 : 1;
+	bool failed = false;
+
+	for (int i = 0; !failed && i < count; i++) {
+		struct zdpu_graph *graph = zdpu_graph_share(piece, ways[i].repeats, ctx->err);
+
+		ways[i].primitives = graph;
+		failed = !graph ||
+			 PASS(ctx, "lower", graph, zdpu_lower(graph, &ctx->machine, ctx->err));
+	}
+	failed = failed || zdpu_codegen_quickest(ways, count, &ctx->machine.target, &ctx->codegen,
+						 program, ctx->err);
+	zdpu_graph_del(ways[0].primitives);
+	zdpu_graph_del(ways[1].primitives);
+	return failed ? ctx->err->code : 0;
+}
+
+/* @originals maps the tensors of @piece to the executable's. */
 static int generate_part(const struct zdpu_context *ctx, struct zdpu_graph *piece,
 			 struct zdpu_tensor *const *originals, struct zdpu_program *program)
 {
@@ -77,8 +103,7 @@ static int generate_part(const struct zdpu_context *ctx, struct zdpu_graph *piec
 		ports[i] = originals[piece->inputs.items[i].tensor->id];
 	for (size_t i = 0; i < outputs; i++)
 		ports[inputs + i] = originals[piece->outputs.items[i].tensor->id];
-	if (PASS(ctx, "lower", piece, zdpu_lower(piece, &ctx->machine, ctx->err)) ||
-	    zdpu_codegen(piece, &ctx->machine.target, &ctx->codegen, program, ctx->err))
+	if (lower_and_generate(ctx, piece, program))
 		return ctx->err->code;
 	rebind(program->inputs.items, inputs, ports);
 	rebind(program->outputs.items, outputs, ports + inputs);

@@ -185,7 +185,7 @@ enum zdpu_build_format {
 	ZDPU_BUILD_XMODEL = 1, /* for AMD's runtime */
 };
 
-/* Is shown the IR as text after each stage, such as "simplify". */
+/* Is shown the result of each stage, such as "simplify", as text. */
 typedef void zdpu_dump_fn(void *context, const char *stage, const char *text);
 
 /**
@@ -220,6 +220,8 @@ struct zdpu_compile_options {
 
 /* The names of the optimisations from index 0 on, then NULL. None of them changes a result. */
 ZDPU_API const char *zdpu_compile_optimisation(unsigned int index);
+/* The names of the stages that a zdpu_dump_fn can be shown, from index 0 on, then NULL. */
+ZDPU_API const char *zdpu_compile_stage(unsigned int index);
 
 /*
  * The steps of zdpu_compile() that do not depend on the target, as a new network, so that
