@@ -82,6 +82,7 @@ BAD = {
     "names need --classes": ("array.npy", table("", "{name}")),
     "line 2: the label is missing": ("array.npy", table("id,label\n", "{i},")),
     "line 2 has 3 fields": ("array.npy", table("note,label\n", "1,2,{c}")),
+    "to line 14 ('Total,18')": ("array.npy", table("id,label\n", "{i},{c}") + "Total,18\n"),
     "no line names": ("bare", table("", "{i}.png {c}", range(11))),
     "lines 1 and 13 give": ("bare", table("", "{i}.png {c}") + "0.png 1\n"),
     "could be for": ("sorted", "0.png 1\n1.png 1\n2.png 1\n"),
@@ -135,3 +136,10 @@ def test_class_files_of_another_length(zdpu, data, text, count):
     (zdpu.folder / "classes.txt").write_text(text)
     message = zdpu.refuses("run", *call(data, "array.npy", "--classes", "classes.txt")[1:])
     assert f"{count} names, but the model has 4 classes" in message
+
+
+def test_accents_in_two_forms_are_named_as_the_cause(zdpu, data):
+    (zdpu.folder / "classes.txt").write_text("a\nb\nc\ncaf\u00e9", "utf-8")
+    (zdpu.folder / "labels.txt").write_text("a\n" * 11 + "cafe\u0301", "utf-8")
+    options = ["--labels", "labels.txt", "--classes", "classes.txt"]
+    assert "NFD" in zdpu.refuses(*call(data, "array.npy", *options))

@@ -182,6 +182,13 @@ def test_an_unknown_name_draws_a_warning_and_the_rest_applies(zdpu):
     assert [file.inputs(layer)[1] for layer in LAYERS] == [False, False, True]
 
 
+def test_spaces_around_a_name_and_a_version_with_a_point(zdpu):
+    entry = {"name": " dense "}
+    case = Case(zdpu, classifier).with_spec(entry, mode="partial", placement="inputs", version=1.0)
+    file = case.quantize()
+    assert [file.inputs(layer)[1] for layer in LAYERS] == [False, False, True]
+
+
 @pytest.mark.parametrize(
     ("entry", "words"),
     [

@@ -153,11 +153,20 @@ static const char *class_of(const struct zdpu_node *node)
 	}
 }
 
+/* Whether @text is @name with spaces around it, as a name that was pasted often is. */
+static bool is_padded(const char *text, const char *name)
+{
+	size_t length = strlen(name);
+
+	text += strspn(text, " ");
+	return length && !strncmp(text, name, length) && !text[length + strspn(text + length, " ")];
+}
+
 static bool matches_name(const struct zdpu_spec_entry *entry, const char *name)
 {
 	if (entry->selector == ZDPU_SELECT_GLOB)
 		return !fnmatch(entry->pattern, name, 0);
-	return !strcmp(entry->pattern, name);
+	return !strcmp(entry->pattern, name) || is_padded(entry->pattern, name);
 }
 
 static bool selects(const struct zdpu_spec_entry *entry, const struct zdpu_graph *graph,

@@ -236,14 +236,27 @@ static int check_numbering(const struct zdpu_label_sheet *sheet, size_t column, 
 	return 0;
 }
 
+/* A row too many is usually one of units or of totals, so the ends are shown. */
+static int refuse_count(const struct zdpu_labeller *labeller, const struct zdpu_label_sheet *sheet,
+			struct zdpu_error *err)
+{
+	size_t count = sheet->table.rows.count;
+	const struct zdpu_row *first = sheet->table.rows.items, *last = first + count - 1;
+
+	return zdpu_fail(err, -EINVAL,
+			 "%zu label%s for %zu sample%s, from line %zu ('%.60s') to line %zu ('%.60s')",
+			 count, zdpu_plural(count), labeller->count, zdpu_plural(labeller->count),
+			 first->line, first->text, last->line, last->text);
+}
+
 static int match_positions(const struct zdpu_labeller *labeller,
 			   const struct zdpu_label_sheet *sheet, struct key *keys, size_t *rows,
 			   struct zdpu_error *err)
 {
-	int ret = zdpu_check_positional(labeller, sheet->table.rows.count, err);
+	int ret = sheet->table.rows.count == labeller->count ?
+			  zdpu_check_positional(labeller, labeller->count, err) :
+			  refuse_count(labeller, sheet, err);
 
-	if (ret && sheet->header.text && sheet->table.rows.count < labeller->count)
-		zdpu_wrap(err, "after the header in line %zu", sheet->header.line);
 	for (size_t column = 0; !ret && column < sheet->width; column++) {
 		if (column != sheet->label_column)
 			ret = check_numbering(sheet, column, keys, err);

@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <math.h>
 
+#include <zdpu/text.h>
+
 #include "base/sized.h"
 
 static int set_number(const struct zdpu_labeller *labeller, size_t sample, double number,
@@ -16,6 +18,27 @@ static int set_number(const struct zdpu_labeller *labeller, size_t sample, doubl
 				 number, classes - 1);
 	labeller->classes[sample] = (size_t)number;
 	return 0;
+}
+
+/* macOS writes an accent as a character of its own, so two names can differ and look the same. */
+static bool has_combining_mark(const char *text)
+{
+	struct zdpu_character c = { 0 };
+
+	while (*text && !(c.code >= 0x300 && c.code < 0x370))
+		text = zdpu_text_next(text, &c);
+	return c.code >= 0x300 && c.code < 0x370;
+}
+
+static int refuse_name(const struct zdpu_labels *from, const char *text, struct zdpu_error *err)
+{
+	bool marks = has_combining_mark(text);
+
+	for (size_t i = 0; i < from->class_count; i++)
+		marks |= has_combining_mark(from->class_names[i]);
+	return zdpu_fail(err, -EINVAL, "'%.200s' is not the number or name of a class%s", text,
+			 marks ? "\n  some names have their accents as separate characters (NFD); save labels and classes in one form" :
+				 "");
 }
 
 static int set_text(const struct zdpu_labeller *labeller, size_t sample, const char *text,
@@ -36,8 +59,7 @@ static int set_text(const struct zdpu_labeller *labeller, size_t sample, const c
 	if (!*text)
 		return zdpu_fail(err, -EINVAL, "the label is missing");
 	if (labeller->from.class_names)
-		return zdpu_fail(err, -EINVAL, "'%.200s' is not the number or name of a class",
-				 text);
+		return refuse_name(&labeller->from, text, err);
 	return zdpu_fail(err, -EINVAL,
 			 "'%.200s' is not the number of a class; names need {classes}", text);
 }
