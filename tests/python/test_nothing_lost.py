@@ -9,6 +9,7 @@ import sys
 import textwrap
 
 import numpy as np
+import onnx
 import pytest
 import zdpu
 from support import ROOT, Net, python_env
@@ -103,6 +104,15 @@ def test_an_output_that_is_an_input(command, tmp_path, onnx_file, data, call):
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     assert "would destroy" in command.refuses(*call.split())
     assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_external_weights_are_an_input_too(command, tmp_path, onnx_file, data):
+    options = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+    onnx.save(onnx.load(onnx_file), tmp_path / "f.onnx", **options)
+    call = ["compile", "f.onnx", "--calib", command.save("x.npy", data), "-o", "weights"]
+    assert "would destroy" in command.refuses(*call)
+    with pytest.raises(zdpu.Error, match="would destroy"):
+        zdpu.compile(tmp_path / "f.onnx", calibration=data).save(tmp_path / "weights")
 
 
 def test_max_drop_replaces_only_its_own_spec(command, tmp_path):

@@ -2,6 +2,8 @@
 /* The steps of a job that need libzdpu-compiler. */
 #include "job.h"
 
+#include "data/outputs.h"
+
 static void dump(void *context, const char *stage, const char *text)
 {
 	const char *wanted = ((struct job *)context)->options->dump;
@@ -68,6 +70,16 @@ static int read_compile_options(struct job *job, struct zdpu_error *err)
 	return 0;
 }
 
+static int spare_external_data(const struct job *job, struct zdpu_error *err)
+{
+	const char *path;
+	int ret = 0;
+
+	for (unsigned int i = 0; !ret && (path = zdpu_network_external_file(job->network, i)); i++)
+		ret = outputs_spare_file(job->options, path, err);
+	return ret;
+}
+
 static int read_network(struct job *job, struct zdpu_error *err)
 {
 	const struct options *options = job->options;
@@ -90,7 +102,7 @@ static int read_network(struct job *job, struct zdpu_error *err)
 	}
 	job->network = zdpu_network_open(options->model, &settings, err);
 	free(shapes);
-	return job->network ? 0 : err->code;
+	return job->network ? spare_external_data(job, err) : err->code;
 }
 
 static int store_preprocess(struct job *job, struct zdpu_error *err)

@@ -273,6 +273,7 @@ static int load(struct zdpu_network *network, struct zdpu_blob *file,
 		.outputs = options.outputs,
 		.signature = options.signature,
 		.metadata = &network->metadata,
+		.external_files = &network->external_files,
 		.cut = &cut,
 		.custom_known = custom_known,
 		.custom_infer = custom_infer,
@@ -375,6 +376,7 @@ void zdpu_network_del(struct zdpu_network *network)
 	zdpu_blob_put(network->compiled);
 	zdpu_metadata_fini(&network->metadata);
 	free(network->ports);
+	zdpu_strings_fini(&network->external_files);
 	free(network->path);
 	free(network);
 }
@@ -382,6 +384,11 @@ void zdpu_network_del(struct zdpu_network *network)
 const struct zdpu_network_info *zdpu_network_info(const struct zdpu_network *network)
 {
 	return &network->info;
+}
+
+const char *zdpu_network_external_file(const struct zdpu_network *network, unsigned int index)
+{
+	return index < network->external_files.count ? network->external_files.items[index] : NULL;
 }
 
 const struct zdpu_port_info *zdpu_network_input(const struct zdpu_network *network,

@@ -13,6 +13,7 @@ struct zdpu_network {
 	struct zdpu_network_info info;
 	enum zdpu_format format;
 	char *path; /* for messages; or NULL */
+	zdpu_strings external_files;
 	struct zdpu_registry *registry;
 
 	/* As imported, or else quantized. That of a compiled .xmodel has AMD's cuts as its parts.

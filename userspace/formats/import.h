@@ -40,6 +40,8 @@ struct zdpu_import_options {
 	const char *signature; /* of a TFLite model */
 	/* Receives what the file says of its preprocessing and classes. */
 	struct zdpu_metadata *metadata;
+	/* Receives the paths of the files of external data that are read; or NULL. */
+	zdpu_strings *external_files;
 	/* If operators are unknown, receives the outputs that avoid them; or NULL. */
 	struct zdpu_cut *cut;
 

@@ -2,6 +2,8 @@
 #include <libgen.h>
 #include <unistd.h>
 
+#include <zdpu/samples.h>
+
 #include "cmd/commands.h"
 #include "data/folder.h"
 #include "job.h"
@@ -32,9 +34,8 @@ static char *default_vectors(void)
 
 static int add_vectors(struct listing *vectors, const char *path, struct zdpu_error *err)
 {
-	struct listing folder = { 0 };
 	size_t before = vectors->count;
-	int ret;
+	char **files;
 
 	if (!is_folder(path)) {
 		if (access(path, R_OK))
@@ -42,14 +43,16 @@ static int add_vectors(struct listing *vectors, const char *path, struct zdpu_er
 		append(vectors->paths, vectors->count, xprintf("%s", path));
 		return 0;
 	}
-	ret = folder_list(&folder, path, err);
-	for (size_t i = 0; !ret && i < folder.count; i++)
-		if (has_suffix(folder.paths[i], ".vec"))
-			append(vectors->paths, vectors->count, xprintf("%s", folder.paths[i]));
-	listing_fini(&folder);
-	if (!ret && vectors->count == before)
+	files = zdpu_folder_files(path, err);
+	if (!files)
+		return err->code;
+	for (char **file = files; *file; file++)
+		if (has_suffix(*file, ".vec"))
+			append(vectors->paths, vectors->count, xprintf("%s", *file));
+	free(files);
+	if (vectors->count == before)
 		return fail(err, -ENOENT, "%s: the folder has no .vec files", path);
-	return ret;
+	return 0;
 }
 
 static int find_vectors(struct listing *vectors, const struct strings *paths,

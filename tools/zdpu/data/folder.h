@@ -10,8 +10,6 @@ struct listing {
 };
 
 bool is_folder(const char *path);
-/* The regular files in a folder and below it, but for hidden ones, sorted by their bytes. */
-int folder_list(struct listing *listing, const char *path, struct zdpu_error *err);
 void listing_fini(struct listing *listing);
 /* Creates a folder and any that lead to it, unless they exist. */
 int folder_make(const char *path, struct zdpu_error *err);

@@ -74,6 +74,17 @@ int outputs_spare_inputs(const struct options *options, struct zdpu_error *err)
 	return 0;
 }
 
+int outputs_spare_file(const struct options *options, const char *input, struct zdpu_error *err)
+{
+	const struct outputs outputs = outputs_of(options);
+
+	for (size_t i = 0; i < MAX_OUTPUTS; i++) {
+		if (same_file(outputs.paths[i], input))
+			return refuse(outputs.paths[i], input, err);
+	}
+	return 0;
+}
+
 int outputs_spare_samples(const struct options *options, const struct zdpu_samples *samples,
 			  struct zdpu_error *err)
 {

@@ -14,5 +14,7 @@ int outputs_spare_samples(const struct options *options, const struct zdpu_sampl
 			  struct zdpu_error *err);
 /* The first of those for an output whose name the command makes itself. */
 int output_spares_inputs(const char *path, const struct options *options, struct zdpu_error *err);
+/* The same for a file that an input refers to. */
+int outputs_spare_file(const struct options *options, const char *input, struct zdpu_error *err);
 
 #endif

@@ -162,6 +162,9 @@ static struct zdpu_blob *map_external(struct onnx_reader *r, const char *locatio
 		return r->external;
 	if (resolve_external(r->options->path, location, path, err))
 		return NULL;
+	if (r->options->external_files &&
+	    zdpu_strings_add(r->options->external_files, path, strlen(path), err))
+		return NULL;
 	r->external_name = zdpu_arena_printf(&r->arena, err, "%s", location);
 	zdpu_blob_put(r->external);
 	r->external = r->external_name ? zdpu_blob_map(path, err) : NULL;

@@ -104,6 +104,9 @@ ZDPU_API struct zdpu_network *zdpu_network_open_memory(const void *data, size_t 
 ZDPU_API void zdpu_network_del(struct zdpu_network *network);
 
 ZDPU_API const struct zdpu_network_info *zdpu_network_info(const struct zdpu_network *network);
+/* The paths of the files beside it that hold its weights, from index 0 on, then NULL. */
+ZDPU_API const char *zdpu_network_external_file(const struct zdpu_network *network,
+						unsigned int index);
 /* These give NULL for an index that is too large. */
 ZDPU_API const struct zdpu_port_info *zdpu_network_input(const struct zdpu_network *network,
 							 unsigned int index);

@@ -52,6 +52,12 @@ ZDPU_API int zdpu_picture_read(struct zdpu_picture *picture, const char *path,
 			       zdpu_picture_decode_fn *decode, void *context,
 			       struct zdpu_error *err);
 
+/*
+ * The paths of the files in a folder and below it, as a set of samples would take them: sorted, and
+ * without hidden ones. They end with NULL, and are all in one block for free().
+ */
+ZDPU_API char **zdpu_folder_files(const char *path, struct zdpu_error *err);
+
 /* Sets scale, mean and std to those of "imagenet", "unit", "signed" or "raw". */
 ZDPU_API int zdpu_preprocess_preset(struct zdpu_preprocess *preprocess, const char *name,
 				    struct zdpu_error *err);

@@ -448,6 +448,7 @@ network_open_memory = _lib.maker(
 network_end_at_boxes = _lib.checked("network_end_at_boxes", _object, POINTER(HeadOptions))
 network_end_at_classes = _lib.checked("network_end_at_classes", _object)
 network_info = _lib.plain("network_info", POINTER(NetworkInfo), _object)
+network_external_file = _lib.plain("network_external_file", c_char_p, _object, c_uint)
 network_input = _lib.plain("network_input", _port, _object, c_uint)
 network_set_classes = _lib.checked("network_set_classes", _object, POINTER(c_char_p), c_uint)
 network_output = _lib.plain("network_output", _port, _object, c_uint)

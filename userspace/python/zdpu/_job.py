@@ -101,6 +101,8 @@ class Job:
             self.network = _open_network(
                 model, shapes, get("outputs"), self.registry, get("signature")
             )
+        external = _c.listed(_c.network_external_file, self.network)
+        self.files += [Path(os.fsdecode(path)) for path in external]
         self._set_preprocess(get("preprocess") or getattr(model, "_preprocess", None))
         self._set_task(get("task"), get("head"), get("anchors"))
 

@@ -226,24 +226,6 @@ static int choose_names(struct name_list *list, size_t count, struct zdpu_error 
 		found, zdpu_plural(found), count);
 }
 
-static char **pack(const struct name_list *list, struct zdpu_error *err)
-{
-	size_t size = (list->names.count + 1) * sizeof(char *);
-	char **names, *text;
-
-	zdpu_vec_for_each(name, &list->names)
-		size += strlen(*name) + 1;
-	names = zdpu_calloc(size, 1, err);
-	if (!names)
-		return NULL;
-	text = (char *)(names + list->names.count + 1);
-	for (size_t i = 0; i < list->names.count; i++) {
-		names[i] = text;
-		text = stpcpy(text, list->names.items[i]) + 1;
-	}
-	return names;
-}
-
 char **zdpu_class_names_read(const char *path, size_t count, struct zdpu_error *err)
 {
 	struct name_list list = { 0 };
@@ -258,7 +240,7 @@ char **zdpu_class_names_read(const char *path, size_t count, struct zdpu_error *
 	    choose_names(&list, count, err))
 		zdpu_wrap(err, "%s", path);
 	else
-		names = pack(&list, err);
+		names = zdpu_pack_strings(list.names.items, list.names.count, err);
 	zdpu_vec_fini(&list.names);
 	zdpu_table_fini(&list.table);
 	zdpu_blob_put(file);

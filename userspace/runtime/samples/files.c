@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include <zdpu/samples.h>
+
 #include "base/buffer.h"
 
 /* A pipe has no size, and /dev/zero has no end. */
@@ -126,6 +128,41 @@ void zdpu_listing_fini(struct zdpu_listing *listing)
 {
 	zdpu_vec_fini(&listing->paths);
 	zdpu_arena_fini(&listing->arena);
+}
+
+char **zdpu_pack_strings(const char *const *strings, size_t count, struct zdpu_error *err)
+{
+	size_t size = (count + 1) * sizeof(char *);
+	char **packed, *text;
+
+	for (size_t i = 0; i < count; i++)
+		size += strlen(strings[i]) + 1;
+	packed = zdpu_calloc(size, 1, err);
+	if (!packed)
+		return NULL;
+	text = (char *)(packed + count + 1);
+	for (size_t i = 0; i < count; i++) {
+		packed[i] = text;
+		text = stpcpy(text, strings[i]) + 1;
+	}
+	return packed;
+}
+
+char **zdpu_folder_files(const char *path, struct zdpu_error *err)
+{
+	struct zdpu_listing listing;
+	char **paths = NULL;
+
+	err = zdpu_error_or_local(err);
+	if (!zdpu_is_folder(path)) {
+		zdpu_error_set(err, -ENOTDIR, "%s: no such folder", path);
+		return NULL;
+	}
+	if (!zdpu_folder_list(&listing, path, err))
+		paths = zdpu_pack_strings((const char *const *)listing.paths.items,
+					  listing.paths.count, err);
+	zdpu_listing_fini(&listing);
+	return paths;
 }
 
 bool zdpu_has_suffix(const char *path, const char *suffix)

@@ -22,6 +22,9 @@ bool zdpu_is_folder(const char *path);
 int zdpu_folder_list(struct zdpu_listing *listing, const char *path, struct zdpu_error *err);
 void zdpu_listing_fini(struct zdpu_listing *listing);
 
+/* A copy that ends with NULL, in one block for free(). */
+char **zdpu_pack_strings(const char *const *strings, size_t count, struct zdpu_error *err);
+
 /* Case is ignored. */
 bool zdpu_has_suffix(const char *path, const char *suffix);
 
