@@ -65,6 +65,18 @@ def test_max_drop():
     zdpu.inspect(path, spec=quantized.spec)
 
 
+def test_max_drop_with_class_names(tmp_path):
+    net, names = Net(), ["cat", "dog", "Ankle boot"]
+    path = net.save(tmp_path / "f.onnx", net.node("Relu", net.input("x", [1, 3])))
+    (tmp_path / "labels.csv").write_text("id,label,fold\n0,dog,1\n1,cat,1\n2,Ankle boot,1\n")
+    (tmp_path / "classes.txt").write_text("\n".join(["background", *names]))
+    data = {"calibration": np.eye(3, dtype="f")[[1, 0, 2]], "labels": tmp_path / "labels.csv"}
+    for classes in names, tmp_path / "classes.txt":
+        assert zdpu.quantize(path, max_drop=1, classes=classes, **data).accuracy["source"] == 1
+    with pytest.raises(zdpu.Error, match="2 names, but the model has 3"):
+        zdpu.quantize(path, max_drop=1, classes=names[:2], **data)
+
+
 def test_shapes(tmp_path):
     net = Net()
     path = net.save(tmp_path / "net.onnx", net.conv(net.input("x", [1, 3, "h", "w"]), 3, 4))

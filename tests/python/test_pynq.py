@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """DpuOverlay on the emulator, and on a board made of a mock of pynq and of the command."""
 
+import json
 import os
 import sys
 import types
@@ -8,7 +9,7 @@ import types
 import numpy as np
 import pytest
 import zdpu
-from support import shared
+from support import ROOT, shared
 from zdpu.compat import pynq_dpu
 from zdpu.compat.pynq_dpu import DpuOverlay
 
@@ -60,6 +61,19 @@ def test_a_zdpu_file_beside_the_bitstream(tmp_path, model, data):
     np.testing.assert_array_equal(predict(overlay.runner, data[0]), model.run(data[0]))
     with pytest.raises(zdpu.Error, match="other.xmodel: no such file"):
         overlay.load_model("other.xmodel")
+
+
+def test_the_notebook_draws_the_ball(tmp_path):
+    (tmp_path / "detector.xmodel").symlink_to(shared("xmodel/yolox_nano_b4096.xmodel"))
+    (tmp_path / "photo.jpg").symlink_to(shared("data/orange_ball.jpg"))
+    names = {}
+    for cell in json.loads((ROOT / "examples/python/detect.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    # As a KV260 printed it, under AMD's runtime.
+    np.testing.assert_allclose(names["found"][0].box, [458, 126, 822, 490], atol=10)
+    left, top, _, bottom = map(int, names["found"][0].box)
+    assert names["drawn"].getpixel((left + 1, (top + bottom) // 2)) == (0, 255, 0)
 
 
 @pytest.fixture

@@ -134,7 +134,8 @@ static int read_key(struct zdpu_spec *spec, const char *key, struct json_object 
 		return 0;
 	if (!strcmp(key, "version")) {
 		if (json_object_is_type(value, json_type_string))
-			return zdpu_fail(err, -EINVAL, "\"version\" must be a number, without quotes");
+			return zdpu_fail(err, -EINVAL,
+					 "\"version\" must be a number, without quotes");
 		if (zdpu_json_number(value, 0) == SPEC_VERSION)
 			return 0;
 		return zdpu_fail(err, -EINVAL, "this zdpu reads only \"version\": %d",
@@ -192,10 +193,12 @@ static int parse_json(const char *json, size_t size, struct json_object **root,
 	if (error == json_tokener_error_depth)
 		return zdpu_fail(err, -EINVAL, "line %zu: nested deeper than the limit of %d", line,
 				 JSON_TOKENER_DEFAULT_DEPTH);
-	if (error == json_tokener_error_parse_unexpected && end < size && isgraph((unsigned char)json[end]))
-		return zdpu_fail(err, -EINVAL,
-				 "line %zu: not JSON: unexpected '%c'; JSON has no comments, and no comma after a last item",
-				 line, json[end]);
+	if (error == json_tokener_error_parse_unexpected && end < size &&
+	    isgraph((unsigned char)json[end]))
+		return zdpu_fail(
+			err, -EINVAL,
+			"line %zu: not JSON: unexpected '%c'; JSON has no comments, and no comma after a last item",
+			line, json[end]);
 	return zdpu_fail(err, -EINVAL, "line %zu: not JSON: %s", line,
 			 error == json_tokener_continue ? "it ends too early" :
 							  json_tokener_error_desc(error));

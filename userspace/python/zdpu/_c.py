@@ -438,6 +438,7 @@ samples_joined_type = _lib.plain("samples_joined_type", None, _object, *[POINTER
 samples_read = _lib.checked("samples_read", _object, c_size_t, POINTER(c_void_p))
 samples_set_inputs = _lib.checked("samples_set_inputs", _object, c_size_t, _object)
 samples_check_ranges = _lib.checked("samples_check_ranges", _object)
+class_names_read = _lib.block("class_names_read", c_char_p, c_size_t)
 samples_labels = _lib.block("samples_labels", _object, POINTER(Labels))
 
 _lib = _Library("libzdpu-compiler", "install it, or compile elsewhere and use zdpu.Model(file)")
@@ -450,7 +451,6 @@ network_end_at_classes = _lib.checked("network_end_at_classes", _object)
 network_info = _lib.plain("network_info", POINTER(NetworkInfo), _object)
 network_external_file = _lib.plain("network_external_file", c_char_p, _object, c_uint)
 network_input = _lib.plain("network_input", _port, _object, c_uint)
-network_set_classes = _lib.checked("network_set_classes", _object, POINTER(c_char_p), c_uint)
 network_output = _lib.plain("network_output", _port, _object, c_uint)
 samples_for_network = _lib.maker(
     "samples_for_network", "samples_del", _object, POINTER(SamplesOptions)

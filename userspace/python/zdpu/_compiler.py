@@ -5,6 +5,7 @@ Documentation/python.md describes the keywords, which mean the same in every fun
 """
 
 import ctypes
+import itertools
 import json
 import math
 import os
@@ -25,6 +26,7 @@ from ._port import ports
 from ._report import Report
 
 Labels = ArrayLike | StrPath
+Classes = Sequence[str] | StrPath
 Shapes = Sequence[int] | Mapping[str, Sequence[int]]
 Spec = Mapping[str, Any] | StrPath
 Preprocessing = str | Preprocess | Mapping[str, str | Preprocess]
@@ -75,19 +77,32 @@ class Quantized:
         _files.write(path, self._data, self._made_from)
 
 
-def _labels(job: Job, given: Labels | None) -> Any:
+def _class_names(job: Job, given: Classes | None, count: int) -> list[str] | None:
+    """Those that are given, or else the model's own if they fit. A `count` of 0 is unknown."""
+    if isinstance(given, str | os.PathLike):
+        block = _c.class_names_read(_c.encode(given), count)
+        pointers: Any = ctypes.cast(block.address, ctypes.POINTER(ctypes.c_char_p))
+        return list(map(_c.decode, itertools.takewhile(lambda name: name is not None, pointers)))
+    if given is not None:
+        if count not in (0, len(given)):
+            raise Error(f"classes= has {len(given)} names, but the model has {count} classes")
+        return list(given)
+    info = _c.network_info(job.network)[0]
+    names = list(map(_c.decode, info.classes[: info.class_count]))
+    return names if count in (0, len(names)) else None
+
+
+def _labels(job: Job, given: Labels | None, classes: Classes | None) -> Any:
     if not job.samples:
         raise Error("max_drop= needs labelled calibration= data")
-    info, scores = _c.network_info(job.network)[0], ports(_c.network_output, job.network)[0]
-    count = math.prod(scores.shape[len(scores.shape) > 1 :])
-    names = [_c.decode(name) for name in info.classes[: info.class_count]]
-    fitting = names if count in (1, len(names)) else None
-    return job.samples.labels(given, count if count > 1 else 0, fitting)
+    scores = ports(_c.network_output, job.network)[0]
+    width = math.prod(scores.shape[len(scores.shape) > 1 :])
+    count = width if width > 1 else 0
+    return job.samples.labels(given, count, _class_names(job, classes, count))
 
 
-def _fit_spec(job: Job, max_drop: float, labels: Labels | None) -> tuple[Any, dict[str, float]]:
+def _fit_spec(job: Job, max_drop: float, indices: Any) -> tuple[Any, dict[str, float]]:
     """Gives the job a spec that meets the goal, and returns it with the accuracies."""
-    indices = _labels(job, labels)
     goal = _c.AccuracyGoal(max_drop=max_drop, labels=indices, label_count=len(indices))
     accuracy = _c.Accuracy()
     job.spec = job.call(_c.network_fit_spec, goal, accuracy)
@@ -108,6 +123,7 @@ def quantize(
     spec: Spec | None = None,
     max_drop: float | None = None,
     labels: Labels | None = None,
+    classes: Classes | None = None,
     finetune: bool = False,
     equalise: bool = True,
     bias_correction: bool = True,
@@ -128,10 +144,12 @@ def quantize(
     With `max_drop` and the calibration data's `labels`, it leaves layers in float until top-1
     falls by no more than that many points.
     """
-    if max_drop is None and labels is not None:
-        raise Error("labels= is for max_drop=")
+    if max_drop is None and (labels is not None or classes is not None):
+        raise Error("labels= and classes= are for max_drop=")
     job = Job(model, locals())
-    found = (None, None) if max_drop is None else _fit_spec(job, max_drop, labels)
+    found: tuple[Any, Any] = None, None
+    if max_drop is not None:
+        found = _fit_spec(job, max_drop, _labels(job, labels, classes))
     quantized = Quantized(job)
     quantized.spec, quantized.accuracy = found
     return quantized

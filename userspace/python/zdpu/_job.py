@@ -80,7 +80,7 @@ class Job:
         # The exporter may look at it first, and the library reads it many times.
         calibration = list(calibration) if isinstance(calibration, Iterator) else calibration
 
-        given: tuple[Any, ...] = (model, get("spec"), get("labels"), get("target"))
+        given: tuple[Any, ...] = (model, get("spec"), *map(get, ("labels", "classes", "target")))
         #: What was read, which saving the result must not replace.
         self.files = [Path(item).absolute() for item in given if _samples.is_path(item)]
         self.files += getattr(model, "_made_from", ())

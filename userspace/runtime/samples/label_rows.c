@@ -243,10 +243,11 @@ static int refuse_count(const struct zdpu_labeller *labeller, const struct zdpu_
 	size_t count = sheet->table.rows.count;
 	const struct zdpu_row *first = sheet->table.rows.items, *last = first + count - 1;
 
-	return zdpu_fail(err, -EINVAL,
-			 "%zu label%s for %zu sample%s, from line %zu ('%.60s') to line %zu ('%.60s')",
-			 count, zdpu_plural(count), labeller->count, zdpu_plural(labeller->count),
-			 first->line, first->text, last->line, last->text);
+	return zdpu_fail(
+		err, -EINVAL,
+		"%zu label%s for %zu sample%s, from line %zu ('%.60s') to line %zu ('%.60s')",
+		count, zdpu_plural(count), labeller->count, zdpu_plural(labeller->count),
+		first->line, first->text, last->line, last->text);
 }
 
 static int match_positions(const struct zdpu_labeller *labeller,

@@ -36,9 +36,10 @@ static int refuse_name(const struct zdpu_labels *from, const char *text, struct 
 
 	for (size_t i = 0; i < from->class_count; i++)
 		marks |= has_combining_mark(from->class_names[i]);
-	return zdpu_fail(err, -EINVAL, "'%.200s' is not the number or name of a class%s", text,
-			 marks ? "\n  some names have their accents as separate characters (NFD); save labels and classes in one form" :
-				 "");
+	return zdpu_fail(
+		err, -EINVAL, "'%.200s' is not the number or name of a class%s", text,
+		marks ? "\n  some names have their accents as separate characters (NFD); save labels and classes in one form" :
+			"");
 }
 
 static int set_text(const struct zdpu_labeller *labeller, size_t sample, const char *text,
