@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import vart
 from support import Net, assert_same, shared, shared_names
+from xmodel_net import ISA0, Message, XNet
 
 TARGET = ["--target", "B4096-2.5"]
 # Of the files that AMD compiled from one network, one will do.
@@ -119,6 +120,26 @@ def test_mish_on_the_cpu_loads(zdpu):
     zdpu("compile", "net.txt", *TARGET, "-o", "net.xmodel")
     assert b"mish" in (zdpu.folder / "net.xmodel").read_bytes()
     judge(zdpu)
+
+
+def test_rare_cpu_ops_survive_compiling_again(zdpu):
+    """AMD's loader knows both ops, and checks their roles and the types of their attributes."""
+    net, shape = XNet(), [1, 2, 2, 4]
+    source, roles = net.upload(shape, 4), {"weights": [net.parameter(np.eye(4)[:, None, None], 0)]}
+    y = net.result("conv2d-fix", shape, source, fix=4, roles=roles, kernel=[1, 1], stride=[1, 1])
+    real = net.op("fix2float", shape, y, fix_point=4)
+    sizes = {"min_sizes": [1.0], "max_sizes": [2.0], "aspect_ratio": [2.0], "step": [1.0, 1.0]}
+    others = {"variance": [0.1] * 4, "flip": True, "clip": False, "offset": 0.5}
+    net.op("priorbox", [1, 2, 64], real, real, **sizes, **others)
+    net.op("l2_normalize", shape, real, axis=[3])
+    old = net.save_compiled(zdpu.folder / "old.xmodel", ISA0, cpu_from=real)
+
+    zdpu("compile", old, *TARGET, "-o", "net.xmodel")
+    written = Message((zdpu.folder / "net.xmodel").read_bytes())
+    assert {op.text(2) for op in written.messages(5)} >= {"priorbox", "l2_normalize"}
+    judge(zdpu)
+    x = zdpu.save("x.npy", np.arange(16, dtype=np.int8).reshape(shape))
+    assert_same(zdpu.run("net.xmodel", "-i", x), zdpu.run(old, "-i", x))
 
 
 def test_a_refusal_names_outputs_that_succeed(zdpu):

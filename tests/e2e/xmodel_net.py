@@ -96,12 +96,15 @@ class XNet:
     def save_quantized(self, path):
         return self.save(path, b"".join(field(3, name) for name in self.names))
 
-    def save_compiled(self, path, fingerprint=B4096):
-        """One input and one DPU subgraph, whose program does nothing."""
+    def save_compiled(self, path, fingerprint=B4096, cpu_from=None):
+        """One input and one DPU subgraph, whose program does nothing. The CPU has the ops from the
+        one named `cpu_from` on."""
+        end = self.names.index(cpu_from) if cpu_from else None
         dpu = {"device": "DPU", "dpu_fingerprint": np.uint64(fingerprint), "mc_code": END}
         dpu["reg_id_to_size"] = {"REG_0": len(self.blob), "REG_2": 65536, "REG_3": 65536}
         dpu["reg_id_to_parameter_value"] = {"REG_0": self.blob}
-        children = [({"device": "USER"}, self.names[:1]), (dpu, self.names[1:])]
+        children = [({"device": "USER"}, self.names[:1]), (dpu, self.names[1:end])]
+        children += [({"device": "CPU"}, self.names[end:])] if cpu_from else []
         root = b""
         for attrs, names in children:
             root += field(10, attributes(5, attrs) + b"".join(field(3, name) for name in names))

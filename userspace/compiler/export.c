@@ -44,7 +44,9 @@ static int try_to_write(struct search *s, const struct zdpu_executable *exe,
 			struct zdpu_buffer *file, struct zdpu_error *err)
 {
 	bool *refused = zdpu_calloc(exe->graph->node_ids, sizeof(*refused), err);
-	int ret = refused ? zdpu_xmodel_try_write(exe, file, refused, err) : -ENOMEM;
+	int ret = refused ?
+			  zdpu_xmodel_try_write(exe, s->ctx->network->xmodel, file, refused, err) :
+			  -ENOMEM;
 
 	s->grown = false;
 	if (ret == -ENOTSUP)

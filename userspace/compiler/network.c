@@ -153,6 +153,8 @@ static int read_graph(struct zdpu_network *network, struct zdpu_blob *file,
 		read_compiled(network, file, options->output_count, err);
 	if (!network->graph)
 		return err->code;
+	if (network->format == ZDPU_FORMAT_XMODEL && network->quantized)
+		network->xmodel = zdpu_blob_get(file);
 	return check_shapes(network->graph, options, err) ?:
 		       zdpu_import_cut(network->graph, options, err);
 }
@@ -359,6 +361,7 @@ struct zdpu_network *zdpu_network_from_graph(const struct zdpu_network *model,
 		return NULL;
 	}
 	network->registry = model->registry;
+	network->xmodel = zdpu_blob_get(model->xmodel);
 	network->graph = graph;
 	network->quantized = true;
 	if (!zdpu_metadata_copy(&network->metadata, &model->metadata, err) &&
@@ -374,6 +377,7 @@ void zdpu_network_del(struct zdpu_network *network)
 		return;
 	zdpu_graph_del(network->graph);
 	zdpu_blob_put(network->compiled);
+	zdpu_blob_put(network->xmodel);
 	zdpu_metadata_fini(&network->metadata);
 	free(network->ports);
 	zdpu_strings_fini(&network->external_files);

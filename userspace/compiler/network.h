@@ -22,6 +22,8 @@ struct zdpu_network {
 	bool quantized;
 	/* The bytes of a compiled file whose code computes @graph; or NULL. */
 	struct zdpu_blob *compiled;
+	/* Those of the compiled .xmodel that @graph was read from, whatever its code; or NULL. */
+	struct zdpu_blob *xmodel;
 	size_t own_notes; /* how many of the graph's notes that file has */
 
 	struct zdpu_port_info *ports; /* the inputs, then the outputs */

@@ -12,7 +12,7 @@
 #include "ir/infer.h"
 
 #define ZDPU_XDRAFT_ATTRS 16
-#define ZDPU_XDRAFT_ROLES 3
+#define ZDPU_XDRAFT_ROLES 5
 
 struct zdpu_xdraft_attrs {
 	struct zdpu_xdraft *draft;

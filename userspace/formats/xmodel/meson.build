@@ -2,6 +2,7 @@
 core_sources += protobuf_c.process('xmodel.proto')
 core_sources += files(
   'catalogue.c',
+  'copy.c',
   'describe.c',
   'draft.c',
   'file.c',

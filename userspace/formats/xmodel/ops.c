@@ -779,6 +779,11 @@ static const struct zdpu_xhandler *find_handler(const struct zdpu_xop *op)
 	return strncmp(op->type, ZDPU_XMODEL_OWN_TYPE, strlen(ZDPU_XMODEL_OWN_TYPE)) ? NULL : &own;
 }
 
+bool zdpu_xmodel_is_basic(const struct zdpu_xop *op)
+{
+	return find_handler(op);
+}
+
 static struct zdpu_tensor *read_any(struct zdpu_xreader *r)
 {
 	const struct zdpu_xhandler *basic = find_handler(r->op);

@@ -84,6 +84,9 @@ static inline bool zdpu_xmodel_tabulates(enum zdpu_op op)
 	       op != ZDPU_OP_HARD_SWISH;
 }
 
+/* False for an op that is put together from others, or that we do not know. */
+bool zdpu_xmodel_is_basic(const struct zdpu_xop *op);
+
 /* Adds the nodes for @op, and sets its tensor. */
 int zdpu_xmodel_translate(struct zdpu_xreader *r, struct zdpu_xop *op);
 

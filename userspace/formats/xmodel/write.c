@@ -23,10 +23,14 @@ static int check_tensor(const struct zdpu_tensor *tensor, struct zdpu_error *err
 	return 0;
 }
 
-static int write_node(struct zdpu_xwriter *w, const struct zdpu_node *node)
+static int write_node(struct zdpu_xwriter *w, const struct zdpu_graph *graph,
+		      const struct zdpu_node *node)
 {
+	const struct zdpu_xop *original = zdpu_xwriter_original(w, graph, node);
 	struct zdpu_error *err = w->draft.err;
 
+	if (original)
+		return zdpu_xwriter_copy(w, graph, node, original);
 	if (node->output_count != 1)
 		return zdpu_fail(err, -ENOTSUP, "this %s has %d results, and AMD's ops have one",
 				 zdpu_op_info(node->op)->name, node->output_count);
@@ -271,8 +275,8 @@ static int write_nodes(struct zdpu_xwriter *w, const struct zdpu_executable *exe
 		}
 		place++;
 		first_op = w->draft.ops.count;
-		if (write_node(w, node) && zdpu_wrap(w->draft.err, "node '%s'", node->name) &&
-		    skip_node(w, node))
+		if (write_node(w, exe->graph, node) &&
+		    zdpu_wrap(w->draft.err, "node '%s'", node->name) && skip_node(w, node))
 			return w->draft.err->code;
 		if (on_dpu)
 			mark_layer(w, first_op, place - part_place);
@@ -354,16 +358,24 @@ static int write_file(struct zdpu_xwriter *w, const struct zdpu_executable *exe,
 	return pack_with_metadata(w, exe, file);
 }
 
-int zdpu_xmodel_try_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
-			  bool *refused, struct zdpu_error *err)
+int zdpu_xmodel_try_write(const struct zdpu_executable *exe, const struct zdpu_blob *origin,
+			  struct zdpu_buffer *file, bool *refused, struct zdpu_error *err)
 {
 	struct zdpu_xwriter w = { .draft.err = err, .refused = refused };
-	int ret = zdpu_executable_verify(exe, err) ?: write_file(&w, exe, file);
-	size_t length = strnlen(err->message, ret ? sizeof(err->message) : 0);
+	struct zdpu_xfile parsed = { 0 };
+	size_t length;
+	int ret = zdpu_executable_verify(exe, err);
 
+	if (!ret && origin) {
+		ret = zdpu_xfile_parse(&parsed, origin, true, err);
+		w.origin = &parsed;
+	}
+	ret = ret ?: write_file(&w, exe, file);
 	zdpu_xdraft_fini(&w.draft);
+	zdpu_xfile_fini(&parsed);
 	if (ret != -ENOTSUP)
 		return ret;
+	length = strlen(err->message);
 	snprintf(err->message + length, sizeof(err->message) - length, "; write a .zdpu instead");
 	return zdpu_wrap(err, "an .xmodel cannot express the model");
 }
@@ -371,5 +383,5 @@ int zdpu_xmodel_try_write(const struct zdpu_executable *exe, struct zdpu_buffer 
 int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
 		      struct zdpu_error *err)
 {
-	return zdpu_xmodel_try_write(exe, file, NULL, err);
+	return zdpu_xmodel_try_write(exe, NULL, file, NULL, err);
 }

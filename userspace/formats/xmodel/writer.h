@@ -16,7 +16,8 @@ struct zdpu_xwriter {
 	struct zdpu_xdraft draft;
 	struct zdpu_xvalue *values;	    /* by tensor id */
 	const struct zdpu_program *program; /* of the current subgraph, or NULL */
-	bool on_cpu;			    /* the current subgraph is the CPU's */
+	const struct zdpu_xfile *origin; /* the compiled file that the model came from, or NULL */
+	bool on_cpu;			 /* the current subgraph is the CPU's */
 
 	/* By node id, or NULL. With it, writing goes on past a node that cannot be expressed. */
 	bool *refused;
@@ -32,5 +33,13 @@ struct zdpu_xdraft_op *zdpu_xwriter_reshape(struct zdpu_xwriter *w, const char *
 					    struct zdpu_xdraft_op *x, struct zdpu_shape shape);
 /* Adds the ops for @node, or says why there are none. */
 int zdpu_xwriter_node(struct zdpu_xwriter *w, const struct zdpu_node *node);
+
+/* The op of the original file that @node is a piece of, if that is to be copied; or NULL. */
+const struct zdpu_xop *zdpu_xwriter_original(const struct zdpu_xwriter *w,
+					     const struct zdpu_graph *graph,
+					     const struct zdpu_node *node);
+/* Is called for each of those pieces, and adds the copy for the last. */
+int zdpu_xwriter_copy(struct zdpu_xwriter *w, const struct zdpu_graph *graph,
+		      const struct zdpu_node *node, const struct zdpu_xop *op);
 
 #endif

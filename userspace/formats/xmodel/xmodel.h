@@ -37,8 +37,11 @@ struct zdpu_graph *zdpu_xmodel_import(struct zdpu_blob *file, struct zdpu_error 
  */
 int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
 		      struct zdpu_error *err);
-/* The same, and it sets a flag in @refused, by node id, for every node that it cannot express. */
-int zdpu_xmodel_try_write(const struct zdpu_executable *exe, struct zdpu_buffer *file,
-			  bool *refused, struct zdpu_error *err);
+/*
+ * The same, and it sets a flag in @refused, by node id, for every node that it cannot express.
+ * @origin is NULL, or the compiled .xmodel that @exe was made from, whose rarer CPU ops are copied.
+ */
+int zdpu_xmodel_try_write(const struct zdpu_executable *exe, const struct zdpu_blob *origin,
+			  struct zdpu_buffer *file, bool *refused, struct zdpu_error *err);
 
 #endif
