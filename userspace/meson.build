@@ -15,6 +15,7 @@ core_deps = [
 runtime_sources = []
 runtime_deps = []
 compiler_sources = []
+helper_programs = []
 
 # Turns a schema into C: protobuf_c.process('name.proto') gives name.pb-c.c and name.pb-c.h.
 protobuf_c = generator(find_program('protoc-c', native: true),
@@ -52,7 +53,7 @@ if get_option('compiler')
     dependencies: core_deps, kwargs: internal)
   libzdpu_compiler = shared_library('zdpu-compiler',
     link_whole: compiler, link_with: [core, libzdpu], dependencies: core_deps,
-    version: meson.project_version(), install: true)
+    link_depends: helper_programs, version: meson.project_version(), install: true)
   install_headers('include/zdpu/accuracy.h', 'include/zdpu/compiler.h', 'include/zdpu/quantize.h',
     subdir: 'zdpu')
   pkgconfig.generate(name: 'zdpu-compiler',

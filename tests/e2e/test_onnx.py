@@ -492,8 +492,6 @@ def zipped(*names):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"\x89HDF\r\n\x1a\n" + bytes(64), "load_model('model.bin', compile=False)"),
-        (zipped("config.json", "model.weights.h5"), "load_model('model.bin', compile=False)"),
         (zipped("archive/data.pkl", "archive/data/0"), "torch.load('model.bin')"),
         (zipped("net/data.pkl", "net/constants.pkl"), "torch.jit.load('model.bin')"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "torch.load('model.bin')"),
@@ -502,7 +500,7 @@ def zipped(*names):
         (zipped("x.npy"), "not a model"),
         (numpy_helper.from_array(np.zeros(3)).SerializeToString(), "not a model"),
     ],
-    ids=range(9),
+    ids=range(7),
 )
 def test_files_of_frameworks(zdpu, tmp_path, content, words):
     (tmp_path / "model.bin").write_bytes(content)

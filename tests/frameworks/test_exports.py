@@ -98,7 +98,7 @@ def test_head_is_stored_once(zdpu, model):
 
 SAVE_KERAS = """import keras
 model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
-model.save("net.keras"); model.save("net.h5"); model.export("saved")"""
+model.export("saved")"""
 SAVE_TORCH = """import safetensors.torch, torch
 model = torch.nn.Conv2d(3, 2, 224)
 torch.save(model.state_dict(), "net.pth")
@@ -106,15 +106,12 @@ safetensors.torch.save_file(model.state_dict(), "net.safetensors")
 torch.export.save(torch.export.export(model, (torch.zeros(1, 3, 224, 224),)), "net.pt2")"""
 
 
-def test_advice_for_keras_works(zdpu, tmp_path):
+def test_advice_for_a_saved_model_works(zdpu, tmp_path):
     subprocess.run([sys.executable, "-c", SAVE_KERAS], cwd=tmp_path, check=True)
-    for name in ("net.keras", "net.h5", "saved"):
-        command = zdpu.refuses("inspect", name).splitlines()[-1]
-        command = command.replace("python", sys.executable, 1)
-        subprocess.run(command, shell=True, cwd=tmp_path, check=True)
-        (written,) = tmp_path.glob("model.*")
-        assert zdpu.json("inspect", written)["outputs"][0]["shape"] == [1, 2]
-        written.unlink()
+    command = zdpu.refuses("inspect", "saved").splitlines()[-1]
+    command = command.replace("python", sys.executable, 1)
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    assert zdpu.json("inspect", "model.onnx")["outputs"][0]["shape"] == [1, 2]
 
 
 def test_advice_for_pytorch_works(zdpu, tmp_path):

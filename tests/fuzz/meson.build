@@ -8,6 +8,7 @@ fuzz_support = static_library('fuzz-support', 'models.c', 'mutate.c', 'samples.c
 fuzzers = {
   'compile': [internal_dep],
   'labels': [internal_dep],
+  'keras': [internal_dep],
   'npy': [internal_dep],
   'onnx': [internal_dep],
   'spec': [internal_dep],

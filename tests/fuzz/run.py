@@ -18,6 +18,7 @@ REGRESSIONS = Path(__file__).resolve().with_name("regressions")
 SHORT_RUNS = {
     "compile": 600,
     "labels": 20_000,
+    "keras": 5_000,
     "npy": 50_000,
     "onnx": 3_000,
     "spec": 20_000,

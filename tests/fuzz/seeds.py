@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import test_onnx_nodes  # noqa: E402
 import test_tflite  # noqa: E402
 import test_tflite_sequences as sequences  # noqa: E402
+from keras_seeds import keras_seeds  # noqa: E402
 from support import BUILD, Net  # noqa: E402
 from tflite_net import TfliteNet  # noqa: E402
 from xmodel_net import ISA0, XNet, relabel  # noqa: E402
@@ -310,6 +311,7 @@ def make_seeds(folder):
     return {
         "compile": layers + examples[::3] + tflite[::3] + quantized + ours[1::8] + theirs[::4],
         "labels": labels(),
+        "keras": keras_seeds(folder),
         "npy": arrays(),
         "onnx": [*layers, *examples, onnx.parser.parse_model(CONTROL).SerializeToString()],
         "spec": specs(),

@@ -46,7 +46,7 @@ static void put_help(FILE *out)
 		if ((*command)->run)
 			fprintf(out, "  %-10s%s\n", (*command)->name, (*command)->summary);
 	}
-	fputs("\nA model is an ONNX, TFLite, .xmodel or .zdpu file. Each command does the earlier steps:\n\n"
+	fputs("\nA model is an ONNX, TFLite, Keras, .xmodel or .zdpu file. Each command does the earlier steps:\n\n"
 	      "  zdpu inspect net.onnx\n"
 	      "  zdpu run net.onnx --preprocess imagenet --calib photos/ -i cat.jpg\n\n"
 	      "'zdpu COMMAND --help' lists its options, and 'zdpu --version' gives the version.\n",

@@ -19,9 +19,8 @@ static struct zdpu_graph *open_graph(const struct zdpu_context *ctx)
 {
 	if (!ctx->network->quantized && ctx->network->format != ZDPU_FORMAT_XMODEL)
 		return zdpu_context_simplified(ctx);
-	zdpu_error_set(
-		ctx->err, -EINVAL,
-		"it is in the DPU's own form already; give the ONNX or TFLite model that it was made from");
+	zdpu_error_set(ctx->err, -EINVAL,
+		       "it is in the DPU's own form already; give the model that it was made from");
 	return NULL;
 }
 

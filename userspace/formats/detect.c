@@ -7,10 +7,12 @@
 
 #include "container/file.h"
 #include "formats/import.h"
+#include "formats/keras/keras.h"
 #include "formats/xmodel/xmodel.h"
 
 /* A zip file lists its members at its end, and they are named within this many bytes of it. */
 #define ZIP_DIRECTORY_BYTES (1 << 20)
+#define ZIP_FIRST_NAME 30
 
 /* The first bytes of Protocol Buffers fields: the field's number times 8, plus its wire type. */
 enum {
@@ -47,6 +49,14 @@ static bool zip_lists(const struct zdpu_blob *file, const char *name)
 
 	return HAS(file, 0, "PK\3\4") &&
 	       memmem((char *)file->data + file->size - tail, tail, name, strlen(name));
+}
+
+/* The first member of a .keras file tells even one that is cut off, and so lists none. */
+static bool is_keras(const struct zdpu_blob *file)
+{
+	return HAS(file, 0, ZDPU_HDF5_MAGIC) || zip_lists(file, "model.weights.") ||
+	       (HAS(file, 0, "PK\3\4") &&
+		HAS(file, ZIP_FIRST_NAME, "metadata.json{\"keras_version"));
 }
 
 /* Schema version 1, then a meta graph that opens with a message where ONNX has a producer's name.
@@ -99,15 +109,6 @@ static int advise_saved_model(const char *folder, struct zdpu_error *err)
 		folder);
 }
 
-/* Unlike its ONNX export, this needs no sample input and works in Keras 2 and 3 alike. */
-static int advise_keras(const char *path, struct zdpu_error *err)
-{
-	return zdpu_fail(
-		err, -ENOEXEC,
-		"a Keras model; export it to TFLite first:\n  python -c \"import tensorflow as tf; m = tf.keras.models.load_model('%s', compile=False); open('model.tflite', 'wb').write(tf.lite.TFLiteConverter.from_keras_model(m).convert())\"",
-		path);
-}
-
 static int advise_pytorch(const char *what, const char *loading, const char *path,
 			  struct zdpu_error *err)
 {
@@ -119,8 +120,6 @@ static int advise_pytorch(const char *what, const char *loading, const char *pat
 
 static int advise(const struct zdpu_blob *file, const char *path, struct zdpu_error *err)
 {
-	if (HAS(file, 0, "\x89HDF\r\n") || zip_lists(file, "model.weights."))
-		return advise_keras(path, err);
 	if (zip_lists(file, "/constants.pkl"))
 		return zdpu_fail(
 			err, -ENOEXEC,
@@ -149,7 +148,7 @@ static int advise(const struct zdpu_blob *file, const char *path, struct zdpu_er
 		return zdpu_fail(err, -ENOEXEC,
 				 "a Git LFS pointer, not the model; fetch it with 'git lfs pull'");
 	return zdpu_fail(err, -ENOEXEC,
-			 "not a model: the formats are ONNX, TFLite, .xmodel and .zdpu");
+			 "not a model: the formats are ONNX, TFLite, Keras, .xmodel and .zdpu");
 }
 
 const char *zdpu_format_name(enum zdpu_format format)
@@ -157,7 +156,7 @@ const char *zdpu_format_name(enum zdpu_format format)
 	static const char *const names[] = {
 		[ZDPU_FORMAT_ONNX] = "ONNX",	 [ZDPU_FORMAT_TFLITE] = "TFLite",
 		[ZDPU_FORMAT_XMODEL] = "xmodel", [ZDPU_FORMAT_ZDPU] = "zdpu",
-		[ZDPU_FORMAT_TEXT] = "text",
+		[ZDPU_FORMAT_TEXT] = "text",	 [ZDPU_FORMAT_KERAS] = "Keras",
 	};
 
 	return names[format];
@@ -170,6 +169,8 @@ int zdpu_format_detect(const struct zdpu_blob *file, const char *path, enum zdpu
 		*format = ZDPU_FORMAT_ZDPU;
 	else if (HAS(file, 4, "TFL3"))
 		*format = ZDPU_FORMAT_TFLITE;
+	else if (is_keras(file))
+		*format = ZDPU_FORMAT_KERAS;
 	else if (is_onnx(file) && !is_saved_model(file))
 		*format = ZDPU_FORMAT_ONNX;
 	else if (is_text(file))

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "formats/common.h"
+#include "formats/keras/keras.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
 #include "ir/text.h"
@@ -92,6 +93,8 @@ static struct zdpu_graph *read_graph(struct zdpu_blob *file, enum zdpu_format fo
 		return zdpu_onnx_import(file, options, err);
 	case ZDPU_FORMAT_TFLITE:
 		return zdpu_tflite_import(file, options, err);
+	case ZDPU_FORMAT_KERAS:
+		return zdpu_keras_import(file, options, err);
 	case ZDPU_FORMAT_TEXT:
 		return import_text(file, options, err);
 	default:

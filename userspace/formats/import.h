@@ -20,6 +20,7 @@ enum zdpu_format {
 	ZDPU_FORMAT_XMODEL, /* quantized or compiled */
 	ZDPU_FORMAT_ZDPU,
 	ZDPU_FORMAT_TEXT, /* ir/text.h */
+	ZDPU_FORMAT_KERAS,
 };
 
 struct zdpu_input_shape {
@@ -61,7 +62,7 @@ struct zdpu_import_options {
 const char *zdpu_format_name(enum zdpu_format format);
 
 /*
- * Looks at the content only. For a Keras file or a PyTorch checkpoint, the error gives the command
+ * Looks at the content only. For a SavedModel or a PyTorch checkpoint, the error gives the command
  * that exports it, for which it needs @path. That may be NULL.
  */
 int zdpu_format_detect(const struct zdpu_blob *file, const char *path, enum zdpu_format *format,
@@ -72,8 +73,8 @@ struct zdpu_blob *zdpu_format_open(const char *path, enum zdpu_format *format,
 				   struct zdpu_error *err);
 
 /*
- * Reads ONNX, TFLite or the text form; container/ reads the other two. The graph is verified but
- * not yet simplified. Errors do not name the file.
+ * Reads all but the two formats that hold code, which container/ reads. The graph is verified
+ * but not yet simplified. Errors do not name the file.
  */
 struct zdpu_graph *zdpu_import(struct zdpu_blob *file, enum zdpu_format format,
 			       const struct zdpu_import_options *options, struct zdpu_error *err);

@@ -15,6 +15,7 @@ if get_option('compiler')
     'slice.c',
     'ultralytics.c',
   )
+  subdir('keras')
   subdir('onnx')
   subdir('tflite')
 endif

@@ -19,6 +19,10 @@ if get_option('python') == 'bundle'
   if get_option('compiler')
     bundle += shared_library('zdpu-compiler', link_whole: compiler, link_with: [core, bundle],
       dependencies: core_deps, kwargs: bundled)
+    if hdf5.found()
+      executable('read-hdf5', hdf5_reader_sources, include_directories: includes,
+        dependencies: hdf5, kwargs: bundled + {'install_dir': package / '_bundle/zdpu'})
+    endif
   endif
   bundle += executable('zdpu-command',
     objects: command.extract_all_objects(recursive: false),

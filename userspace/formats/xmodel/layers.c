@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "formats/xmodel/ops.h"
+#include "formats/xmodel/xmodel.h"
 
 /* Far above any real window, and low enough for products of two to fit an int. */
 #define MAX_WINDOW (1 << 15)

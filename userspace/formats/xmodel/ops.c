@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "formats/xmodel/ops.h"
+#include "formats/xmodel/xmodel.h"
 
 #include <limits.h>
 #include <math.h>

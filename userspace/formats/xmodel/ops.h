@@ -59,8 +59,6 @@ bool zdpu_xmodel_declares(const char *attribute);
 
 /* The IR's name for the "nonlinear" attribute. False if it cannot be fused. */
 bool zdpu_xreader_activation(const struct zdpu_xreader *r, enum zdpu_activation *act);
-/* The @factor / 2^@shift that AMD's compiler takes for one over the area of a window. */
-void zdpu_xmodel_reciprocal(int height, int width, int *factor, int *shift);
 
 /* Weights as three axes, and what becomes of them. */
 struct zdpu_rearrangement {

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "formats/xmodel/ops.h"
+#include "formats/xmodel/xmodel.h"
 #include "formats/xmodel/writer.h"
 #include "ir/custom.h"
 #include "ir/text.h"

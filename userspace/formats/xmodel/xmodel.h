@@ -44,4 +44,7 @@ int zdpu_xmodel_write(const struct zdpu_executable *exe, struct zdpu_buffer *fil
 int zdpu_xmodel_try_write(const struct zdpu_executable *exe, const struct zdpu_blob *origin,
 			  struct zdpu_buffer *file, bool *refused, struct zdpu_error *err);
 
+/* The @factor / 2^@shift that AMD's compiler takes for one over the area of a window. */
+void zdpu_xmodel_reciprocal(int height, int width, int *factor, int *shift);
+
 #endif

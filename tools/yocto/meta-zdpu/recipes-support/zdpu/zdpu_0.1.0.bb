@@ -32,7 +32,8 @@ PACKAGECONFIG[udev] = "-Dudev=true,-Dudev=false,udev"
 
 EXTRA_OEMESON = "-Dtests=false -Dwerror=false -Dudevrulesdir=${nonarch_base_libdir}/udev/rules.d"
 
-# These two are off by default, as other layers have the recipes that they need.
+# These are off by default, as other layers have the recipes that they need.
+PACKAGECONFIG[keras] = "-Dkeras=enabled,-Dkeras=disabled,hdf5"
 PACKAGECONFIG[onnxruntime] = "-Donnxruntime_headers=${ZDPU_ONNXRUNTIME_HEADERS},,onnxruntime"
 PACKAGECONFIG[vart] = "-Dvart=enabled,-Dvart=disabled,glog unilog vart xir"
 ZDPU_ONNXRUNTIME_HEADERS ?= "${STAGING_INCDIR}/onnxruntime"
@@ -43,6 +44,7 @@ GROUPADD_PARAM:${PN}-udev = "--system render"
 PACKAGES =+ "\
     ${@bb.utils.contains('PACKAGECONFIG', 'python', 'python3-zdpu', '', d)} \
     ${PN}-conformance \
+    ${PN}-keras \
     ${PN}-onnxruntime \
     ${PN}-udev \
     ${PN}-vart \
@@ -52,6 +54,7 @@ PACKAGES =+ "\
 "
 
 FILES:${PN}-conformance += "${datadir}/zdpu/conformance"
+FILES:${PN}-keras += "${libdir}/zdpu/read-hdf5"
 FILES:${PN}-onnxruntime += "${libdir}/zdpu/libonnxruntime_providers_zdpu.so"
 FILES:${PN}-udev += "${nonarch_base_libdir}/udev"
 FILES:${PN}-vart += "${libdir}/zdpu/vart"
