@@ -48,8 +48,11 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 module:
 	@tools/rig/build-module $(KDIR) build-module
 
+# Kbuild leaves depmod out where the headers come without System.map, as they usually do.
 module-install: module
-	@tools/rig/build-module $(KDIR) build-module modules_install
+	@tools/rig/build-module $(KDIR) build-module modules_install DEPMOD=true
+	PATH=$$PATH:/sbin depmod $(if $(INSTALL_MOD_PATH),-b $(INSTALL_MOD_PATH)) \
+		$$(sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' $(KDIR)/include/generated/utsrelease.h)
 
 venv:
 	@$(INSTALL_PACKAGES) test

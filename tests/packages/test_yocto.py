@@ -83,6 +83,8 @@ def test_ptest(tmp_path):
     assert len(packages["zdpu-selftests-ptest"]) == 2
     folder = tmp_path / "image/usr/lib/zdpu-selftests/ptest"
     assert_arm64(folder / "zdpu_test")
+    for build_path in tmp_path, rig("kernel-source", "stable"):
+        assert bytes(build_path) not in (folder / "zdpu_test").read_bytes()
 
     def stand_in(name, script):
         (folder / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -108,13 +110,12 @@ def test_overlays(tmp_path):
 
 
 @pytest.mark.parametrize("flavour", ["stable", "newest"])
-def test_fragment_selects_the_hidden_options(tmp_path, flavour):
+def test_fragments_reach_the_configuration(tmp_path, flavour):
     """On a kernel that has nothing else turned on."""
-    fragment = (LAYER / "recipes-kernel/linux/files/zdpu.cfg").read_text()
+    fragment = "".join(path.read_text() for path in LAYER.glob("recipes-kernel/linux/files/*"))
     (tmp_path / "wanted").write_text(f"CONFIG_MODULES=y\n{fragment}")
     options = [f"O={tmp_path}/out", f"KCONFIG_ALLCONFIG={tmp_path}/wanted", "allnoconfig"]
     run("make", "-C", rig("kernel-source", flavour), *options, env=os.environ | CROSS)
     config = (tmp_path / "out/.config").read_text().splitlines()
     expected = [line for line in fragment.splitlines() if line.startswith("CONFIG_")]
-    expected += ["CONFIG_DRM_SCHED=m", "CONFIG_DRM_GEM_DMA_HELPER=m", "CONFIG_DEV_COREDUMP=y"]
     assert set(expected) <= set(config)

@@ -102,7 +102,7 @@ def main() -> None:
             for recipe in recipes:
                 with tempfile.TemporaryDirectory() as work:
                     unpack(parse(Path(recipe), Path(work), {}))
-                    if recipe.endswith(".bbappend") and not Path(work, "zdpu.cfg").exists():
+                    if Path(recipe).match("linux-*") and not Path(work, "zdpu.cfg").exists():
                         sys.exit(f"{recipe} does not add the kernel fragment")
         case ["build", recipe, work, *pairs]:
             settings = dict(pair.split("=", 1) for pair in pairs)

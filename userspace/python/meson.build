@@ -1,8 +1,15 @@
 # SPDX-License-Identifier: MIT
 
-python = import('python').find_installation(pure: get_option('python') == 'system')
-package = python.get_install_dir() / 'zdpu'
-install_subdir('zdpu', install_dir: python.get_install_dir(), install_tag: 'python-runtime',
+python_dir = get_option('pythondir')
+if python_dir == ''
+  python = import('python').find_installation()
+  python_dir = python.get_install_dir(pure: get_option('python') == 'system')
+endif
+package = python_dir / 'zdpu'
+
+# Only a wheel needs tags, which came with Meson 0.60.
+tagged = get_option('python') == 'bundle' ? {'install_tag': 'python-runtime'} : {}
+install_subdir('zdpu', install_dir: python_dir, kwargs: tagged,
   exclude_directories: ['__pycache__', 'compat/__pycache__', 'qat/__pycache__'])
 
 bundle = []

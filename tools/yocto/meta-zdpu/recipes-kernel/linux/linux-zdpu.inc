@@ -5,4 +5,7 @@
 FILESEXTRAPATHS:prepend := "${THISDIR}/files:"
 
 # nooelint: oelint.vars.noncoreoverride
-SRC_URI:append = " file://zdpu.cfg"
+SRC_URI:append = " \
+    file://zdpu.cfg \
+    ${@'file://zdpu-accel.cfg' if bb.utils.vercmp_string(d.getVar('LINUX_VERSION') or '0', '6.2') >= 0 else ''} \
+"

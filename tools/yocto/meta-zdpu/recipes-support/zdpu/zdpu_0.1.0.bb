@@ -5,7 +5,7 @@ SECTION = "libs"
 LICENSE = "MIT"
 LIC_FILES_CHKSUM = "${ZDPU_LICENSE_MIT}"
 
-DEPENDS = "json-c kmod libdrm libjpeg-turbo libpng libzip protobuf-c protobuf-c-native zlib"
+DEPENDS = "dtc json-c kmod libdrm libjpeg-turbo libpng libzip protobuf-c protobuf-c-native zlib"
 
 ZDPU_SOURCES = "\
     Documentation/zdpu.1 \
@@ -21,13 +21,14 @@ ZDPU_SOURCES = "\
 
 inherit bash-completion meson pkgconfig python3-dir useradd zdpu_checkout
 
+# The Python package needs 3.10, which honister lacks.
 # OpenEmbedded has no libudev for the build host, which only compiles.
-PACKAGECONFIG ??= "compiler python udev"
+PACKAGECONFIG ??= "compiler udev ${@'' if d.getVar('PYTHON_BASEVERSION') == '3.9' else 'python'}"
 PACKAGECONFIG:class-native ??= "compiler"
 PACKAGECONFIG:class-nativesdk ??= "compiler"
 PACKAGECONFIG[compiler] = "-Dcompiler=true,-Dcompiler=false"
 PACKAGECONFIG[gstreamer] = "-Dgstreamer=enabled,-Dgstreamer=disabled,gstreamer1.0-plugins-base"
-PACKAGECONFIG[python] = "-Dpython=system -Dpython.purelibdir=${PYTHON_SITEPACKAGES_DIR},-Dpython=none"
+PACKAGECONFIG[python] = "-Dpython=system -Dpythondir=${PYTHON_SITEPACKAGES_DIR},-Dpython=none"
 PACKAGECONFIG[udev] = "-Dudev=true,-Dudev=false,udev"
 
 EXTRA_OEMESON = "-Dtests=false -Dwerror=false -Dudevrulesdir=${nonarch_base_libdir}/udev/rules.d"
