@@ -23,7 +23,7 @@ protobuf_c = generator(find_program('protoc-c', native: true),
   arguments: ['--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@BUILD_DIR@', '@INPUT@'],
 )
 
-foreach layer : ['base', 'isa', 'ir', 'cpu', 'emu', 'container', 'formats', 'runtime']
+foreach layer : ['base', 'isa', 'ir', 'cpu', 'emu', 'container', 'formats', 'probes', 'runtime']
   subdir(layer)
 endforeach
 

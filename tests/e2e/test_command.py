@@ -8,7 +8,7 @@ import pytest
 from support import BUILD, DEMO_MODEL, ROOT
 
 COMMANDS = ["query", "inspect", "quantize", "compile", "run", "detect", "eval", "bench", "diff"]
-COMMANDS += ["profile", "disasm", "selftest", "doctor"]
+COMMANDS += ["profile", "disasm", "selftest", "attach", "detach", "doctor"]
 
 
 def options_of(zdpu, command):

@@ -14,6 +14,7 @@ fuzzers = {
   'spec': [internal_dep],
   'tflite': [internal_dep],
   'validator': [validator_dep, internal_dep],
+  'xclbin': [xclbin_reader_dep],
   'xmodel': [internal_dep],
   'zdpu': [internal_dep],
 }

@@ -24,6 +24,7 @@ SHORT_RUNS = {
     "spec": 20_000,
     "tflite": 3_000,
     "validator": 5_000,
+    "xclbin": 100_000,
     "xmodel": 2_000,
     "zdpu": 2_000,
 }

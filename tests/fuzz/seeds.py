@@ -22,6 +22,7 @@ import test_tflite_sequences as sequences  # noqa: E402
 from keras_seeds import keras_seeds  # noqa: E402
 from support import BUILD, Net  # noqa: E402
 from tflite_net import TfliteNet  # noqa: E402
+from xclbin import block, xclbin  # noqa: E402
 from xmodel_net import ISA0, XNet, relabel  # noqa: E402
 
 MAX_SIZE = 6000
@@ -317,6 +318,7 @@ def make_seeds(folder):
         "spec": specs(),
         "tflite": tflite,
         "validator": streams,
+        "xclbin": [xclbin(block(0xA0010000, 1), block(8192, name="a:b"), block(4096))],
         "xmodel": quantized + theirs + list(rare_xmodels(folder)),
         "zdpu": ours[1::2] + ours[::8],
     }

@@ -25,6 +25,7 @@ unit_tests = [
   'lower',
   'ops',
   'partition',
+  'probes',
   'property',
   'rules',
   'text',

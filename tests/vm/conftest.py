@@ -1,24 +1,31 @@
 # SPDX-License-Identifier: MIT
 """Boots each board once, and lets the kernel's checkers judge every test that runs on it."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("guest")
 
-from guest import BOARDS, Guest  # noqa: E402
+from guest import BOARDS, OLD_BOARDS, Guest  # noqa: E402
 from support import MODELS, Command  # noqa: E402
-from vm import Machine  # noqa: E402
+from vm import Board, Machine  # noqa: E402
+from xclbin import block, xclbin  # noqa: E402
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "boards(*names): where a test runs, if not on both layouts")
+    config.addinivalue_line("markers", "old_kernels: also runs on Debian's 5.10 and 6.1")
     config.addinivalue_line("markers", "last: leaves the guest unfit for other tests")
 
 
 def pytest_generate_tests(metafunc):
     marker = metafunc.definition.get_closest_marker("boards")
-    metafunc.parametrize("board", marker.args if marker else ["shared", "per_core"])
+    boards = list(marker.args) if marker else ["shared", "per_core"]
+    if metafunc.definition.get_closest_marker("old_kernels"):
+        boards += OLD_BOARDS
+    metafunc.parametrize("board", boards)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,10 +40,25 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(item.callspec.params["board"]))
 
 
+def write_designs(folder):
+    """For the board "kria": an xclbin, and overlays whose first core alone has a memory-region."""
+    board = Board("per-core", 3)
+    cores = [block(base, 1 + core) for core, (base, _) in enumerate(board.windows())]
+    (folder / "kria.xclbin").write_bytes(xclbin(*reversed(cores)))
+    for pool in "pool", "high_pool":
+        nodes = "".join(map(board.dpu_node, range(3)))
+        nodes = nodes.replace("reg =", f"memory-region = <&{pool}>; reg =", 1)
+        source = f"/dts-v1/; /plugin/; &{{/}} {{ {nodes} }};"
+        subprocess.run(
+            ["dtc", "-q", "-o", folder / f"{pool}.dtbo"], input=source.encode(), check=True
+        )
+
+
 @pytest.fixture(scope="session")
 def host(tmp_path_factory):
     """The host's command, in the folder whose contents the guest finds in /files."""
     zdpu = Command(tmp_path_factory.mktemp("files"))
+    write_designs(zdpu.folder)
     if not MODELS.exists():
         return zdpu
 

@@ -155,7 +155,10 @@ class Guest:
     def unload(self):
         """Clients are released in the background, and pin the module until then."""
         self.stays_loaded = False
-        self("while [ -e /sys/module/zdpu ]; do rmmod zdpu || sleep 0.1; done", seconds=120)
+        self(
+            "while [ -e /sys/module/zdpu ]; do rmmod zdpu 2>/dev/null || sleep 0.1; done",
+            seconds=120,
+        )
         if "accel" not in self.features:
             self("rm -f /dev/accel/accel0")
         assert self.dma_memory() == self.dma_memory_at_boot

@@ -25,6 +25,7 @@ def assert_same_as_emulator(guest, host, model, data):
     return int(guest("rigctl jobs"))
 
 
+@pytest.mark.old_kernels
 def test_resnet8(guest, host):
     assert assert_same_as_emulator(guest, host, "resnet8.zdpu", "cifar.npy") == 8
 
@@ -42,6 +43,55 @@ def test_selftest(guest):
     assert summary in guest.as_user("zdpu selftest")
 
 
+def report_of(guest, arguments="", status=0):
+    """With one vector, since test_selftest runs them all."""
+    vector = "/share/zdpu/conformance/worked_example-b4096.vec"
+    guest("rm -f board.json")
+    guest.as_user(f"zdpu selftest --report board.json {vector} {arguments}", status=status)
+    return json.loads(guest("cat board.json"))
+
+
+@pytest.mark.boards("per_core")
+def test_report(guest):
+    guest("load-zdpu && hostname alices-board")
+    report = report_of(guest)
+    assert "/" not in json.dumps(report) and "alice" not in json.dumps(report)
+    assert "stopped_in" not in report and report["system"]["board"] == "linux,dummy-virt"
+    assert (report["device"]["kind"], report["device"]["cores"]) == ("dpu", 3)
+    assert [form["name"] for form in report["forms"] if form["result"] != "passed"] == [
+        "depthwise-leaky-relu"
+    ]
+    assert report["vectors"] == {"worked_example-b4096.vec": "passed"}
+    # The device model counts the cycles of the first timing model.
+    assert all(probe["measured"] == probe["modelled"] for probe in report["timing"])
+
+
+@pytest.mark.boards("per_core")
+def test_report_names_the_forms_that_hang_and_ends_with_the_last_core(guest):
+    guest.switch(soft_reset=0)
+    guest("load-zdpu stall_ms=300 && rigctl hang=3")
+    report = report_of(guest, "--skip load-unaligned", status=1)
+    results = [form["result"] for form in report["forms"] + report["timing"]]
+    assert results[:5] == ["hung", "not run", "hung", "hung", "no core left"]
+    assert set(results[5:]) == {"not run"}
+    assert report["forms"][0]["started"] != report["forms"][0]["finished"]
+    assert report["device"]["retired_cores"] == [0, 1, 2]
+
+    # Unbinding tries the reset once more, and so lets the module go.
+    guest.switch(soft_reset=1)
+    guest(f"echo {LEADER} >{DRIVER}/unbind")
+
+
+@pytest.mark.boards("per_core")
+def test_report_names_the_step_in_which_everything_stopped(guest):
+    guest("load-zdpu && rm -f board.json && rigctl hold=1")
+    guest(
+        "zdpu selftest --report board.json & while [ $(rigctl hold) = 1 ]; do sleep 0.1; done; "
+        "kill -9 $!; rigctl release=1"
+    )
+    assert json.loads(guest("cat board.json"))["stopped_in"] == "copy"
+
+
 @pytest.mark.boards("per_core")
 def test_selftest_fails_if_nothing_runs(guest):
     guest.switch(fingerprint=0x0101000003000108)
@@ -53,6 +103,7 @@ def test_selftest_fails_if_nothing_runs(guest):
 @pytest.mark.parametrize("alignment", [1, 16])
 def test_steady_state_and_dmabufs(guest, alignment):
     shared("xmodel")
+    guest.needs("heaps")
     guest.switch(base_alignment=alignment)
     guest("load-zdpu")
     guest.selftests("su user -c 'MODEL=/files/mnist_cnn4_b4096.xmodel runtime_test'")
@@ -101,17 +152,15 @@ def cover(path):
     return f"mount -t tmpfs none {path}" if path.endswith("/") else f"mount --bind /dev/null {path}"
 
 
-FAKE_ZOCL = "/sys/bus/platform/drivers/zocl-drm/axi:zyxclmm_drm/driver"
-
 # What to break with the module loaded, how to mend it, and what the doctor must say.
 AILMENTS = {
     "none": ("true", "true", "The DPU is ready"),
     "kernel": (
-        f"{cover('/proc/devices')} && {cover('/proc/config.gz')}",
-        "umount /proc/devices /proc/config.gz",
-        "built without CONFIG_DRM_ACCEL",
+        f"{cover('/proc/devices')} && {{ {cover('/proc/config.gz')} || true; }}",
+        "umount /proc/devices && { umount /proc/config.gz || true; }",
+        "built without CONFIG_DRM",
     ),
-    "not_loaded": ("rmmod zdpu", "true", "Run 'sudo modprobe zdpu'"),
+    "not_loaded": ("rmmod zdpu", "true", "installed, but not loaded"),
     "not_installed": (
         f"rmmod zdpu && {cover('/lib/modules/')}",
         "umount /lib/modules",
@@ -123,18 +172,17 @@ AILMENTS = {
         "no node is compatible",
     ),
     "unbound": (f"echo {LEADER} >{DRIVER}/unbind", "true", f"{LEADER} is not bound"),
-    "no_file": (cover("/dev/accel/"), "umount /dev/accel", "/dev/accel/accel0 is missing"),
+    "no_file": (
+        "mv $(realpath /dev/accel/accel0) /dev/hidden",
+        "rm /dev/hidden",
+        "the kernel has a DPU, but /dev/",
+    ),
     "no_rule": ("chmod 600 /dev/accel/accel0", "true", "Install 70-zdpu.rules"),
     "no_group": ("chgrp nogroup /dev/accel/accel0", "true", "usermod -aG nogroup"),
     "cma": (
         "echo 'CmaTotal: 16384 kB' >meminfo && mount --bind meminfo /proc/meminfo",
         "umount /proc/meminfo",
         "only 16",
-    ),
-    "zocl": (
-        f"{cover('/sys/bus/platform/drivers/')} && mkdir -p {DRIVER} {FAKE_ZOCL}",
-        "umount /sys/bus/platform/drivers",
-        "zocl is bound to axi:zyxclmm_drm",
     ),
 }
 

@@ -31,6 +31,8 @@ static const struct command *const commands[] = {
 	WITH_COMPILER(profile),
 	WITH_COMPILER(disasm),
 	&selftest_command,
+	&attach_command,
+	&detach_command,
 	&doctor_command,
 	NULL,
 };

@@ -8,6 +8,13 @@ tool_system_deps = [
 ]
 
 tool_sources = files(
+  'board/devicetree.c',
+  'board/fabric.c',
+  'board/machine.c',
+  'board/overlay.c',
+  'board/survey.c',
+  'board/xclbin.c',
+  'cmd/attach.c',
   'cmd/bench.c',
   'cmd/detect.c',
   'cmd/doctor.c',
@@ -33,6 +40,7 @@ tool_sources = files(
   'text.c',
   'util.c',
   'view/abbreviate.c',
+  'view/dpu.c',
   'view/drawing.c',
   'view/table.c',
   'view/tree.c',
@@ -65,8 +73,13 @@ if get_option('compiler')
   configure_file(output: 'page_assets.h', configuration: page_assets)
 endif
 
-tool_system_deps += [dependency('json-c'), dependency('libkmod')]
+# Before version 1.7, libfdt has no file for pkg-config.
+tool_system_deps += [cc.find_library('fdt'), dependency('json-c'), dependency('libkmod')]
 tool_deps = [public_dep, declare_dependency(include_directories: '.'), tool_system_deps]
+
+# For its fuzzer.
+xclbin_reader_dep = declare_dependency(sources: files('board/xclbin.c', 'text.c', 'util.c'),
+  include_directories: '.', dependencies: [public_dep, cc.find_library('m')])
 
 install_man(meson.project_source_root() / 'Documentation/zdpu.1')
 install_data('completion.bash', rename: 'zdpu',

@@ -299,6 +299,12 @@ static const struct option_spec {
 			   VALUE("FILE", parse_string, trace) },
 	[OPTION_RAW_DIR] = { "raw-dir", "write the instruction words to DIR/partN.bin",
 			     VALUE("DIR", parse_string, raw_dir) },
+	[OPTION_REPORT] = { "report", "also probe each form and time, and write a file to send",
+			    VALUE("FILE", parse_string, report) },
+	[OPTION_SKIP] = { "skip", "leave out these steps of the report",
+			  VALUE("NAME,...", parse_names, skipped) },
+	[OPTION_ROOT] = { "root", "take /etc and /sys from this folder, and leave the module alone",
+			  VALUE("DIR", parse_string, root) },
 	[OPTION_ALL] = { "all", "list every row, however long the table" },
 	[OPTION_CLOCK] = { "clock", "the DPU clock for modelled times; by default 300",
 			   VALUE("MHZ", parse_clock, clock) },
@@ -501,6 +507,7 @@ void options_fini(struct options *options)
 	free(options->anchors.values);
 	free_names(&options->outputs);
 	free_names(&options->disabled);
+	free_names(&options->skipped);
 	free(options->operands.items);
 	free(options->inputs.items);
 	free(options->calib.items);

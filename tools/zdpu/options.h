@@ -25,6 +25,9 @@ enum option_id {
 	OPTION_HTML,
 	OPTION_TRACE,
 	OPTION_RAW_DIR,
+	OPTION_REPORT,
+	OPTION_SKIP,
+	OPTION_ROOT,
 	OPTION_ALL,
 	OPTION_CLOCK,
 	OPTION_MAX_DROP,
@@ -114,10 +117,10 @@ struct options {
 	const char *model; /* the first operand */
 
 	struct strings inputs, calib, plugins;
-	struct strings outputs, disabled; /* split at commas; these own their items */
+	struct strings outputs, disabled, skipped; /* split at commas; these own their items */
 	const char *output, *labels, *classes, *spec, *target, *device, *dump;
 	const char *signature;
-	const char *svg, *html, *trace, *raw_dir;
+	const char *svg, *html, *trace, *raw_dir, *report, *root;
 	unsigned int top, part, threads;
 	double clock, max_drop;
 	struct shape_option *shapes;

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-runtime_deps += [dependency('dl'), dependency('libdrm')]
+runtime_deps += [cc.find_library('dl', required: false), dependency('libdrm')]
 if get_option('udev')
   runtime_deps += declare_dependency(compile_args: '-DHAVE_UDEV',
     dependencies: dependency('libudev'))
@@ -20,6 +20,7 @@ runtime_sources += files(
   'model.c',
   'plan.c',
   'preprocess.c',
+  'probes.c',
   'quantized.c',
   'registry.c',
   'request.c',

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Conformance vectors on a device, by the same way as any other job. */
-#include "emu/vector.h"
+#include "runtime/vector.h"
 
 #include "base/blob.h"
 #include "runtime/device.h"
@@ -26,10 +26,10 @@ static int check_region(struct zdpu_job *job, const struct zdpu_vector *vector, 
 	return ret ? ret : zdpu_vector_compare(vector, region, memory->data, err);
 }
 
-static int run_job(struct zdpu_job *job, const struct zdpu_vector *vector, struct zdpu_error *err)
+static int run_job(struct zdpu_job *job, const struct zdpu_vector *vector,
+		   struct zdpu_part_stats *stats, struct zdpu_error *err)
 {
 	struct zdpu_backend *backend = job->program->backend;
-	struct zdpu_part_stats stats = { 0 };
 	int ret = 0;
 
 	for (int i = 0; i < ZDPU_REGIONS && !ret; i++)
@@ -38,10 +38,10 @@ static int run_job(struct zdpu_job *job, const struct zdpu_vector *vector, struc
 	if (!ret)
 		ret = backend->ops->submit(job, err);
 	if (!ret)
-		ret = backend->ops->wait(job, &stats, err);
+		ret = backend->ops->wait(job, stats, err);
 
 	for (int i = 0; i < ZDPU_REGIONS; i++) {
-		if (!ret && job->regions[i].memory)
+		if (!ret && job->regions[i].memory && vector->regions[i].expected)
 			ret = check_region(job, vector, i, err);
 		zdpu_memory_del(backend, job->regions[i].memory);
 		job->regions[i].memory = NULL;
@@ -49,8 +49,8 @@ static int run_job(struct zdpu_job *job, const struct zdpu_vector *vector, struc
 	return ret;
 }
 
-static int run_on_backend(struct zdpu_backend *backend, const struct zdpu_vector *vector,
-			  struct zdpu_error *err)
+int zdpu_backend_run_vector(struct zdpu_backend *backend, const struct zdpu_vector *vector,
+			    struct zdpu_part_stats *stats, struct zdpu_error *err)
 {
 	struct zdpu_backend_program *program;
 	struct zdpu_job *job;
@@ -61,7 +61,7 @@ static int run_on_backend(struct zdpu_backend *backend, const struct zdpu_vector
 	if (!program)
 		return err->code;
 	job = backend->ops->job_new(program, err);
-	ret = job ? run_job(job, vector, err) : err->code;
+	ret = job ? run_job(job, vector, stats, err) : err->code;
 	if (job)
 		backend->ops->job_del(job);
 	backend->ops->program_del(program);
@@ -71,6 +71,7 @@ static int run_on_backend(struct zdpu_backend *backend, const struct zdpu_vector
 static int run_file(struct zdpu_device *device, const struct zdpu_blob *file,
 		    struct zdpu_error *err)
 {
+	struct zdpu_part_stats stats = { 0 };
 	struct zdpu_target target;
 	struct zdpu_vector vector;
 
@@ -83,7 +84,7 @@ static int run_file(struct zdpu_device *device, const struct zdpu_blob *file,
 	/* Directly, since junk in the banks makes a sharper test than a new job's zeroes. */
 	if (device->info.kind == ZDPU_DEVICE_EMULATOR)
 		return zdpu_vector_emulate(&vector, zdpu_simd_best(), device->pool, err);
-	return run_on_backend(device->backend, &vector, err);
+	return zdpu_backend_run_vector(device->backend, &vector, &stats, err);
 }
 
 int zdpu_device_run_vector(struct zdpu_device *device, const char *path, struct zdpu_error *err)

@@ -5,6 +5,8 @@
 #include "options.h"
 
 extern const struct command query_command;
+extern const struct command attach_command;
+extern const struct command detach_command;
 extern const struct command doctor_command;
 extern const struct command run_command;
 extern const struct command detect_command;

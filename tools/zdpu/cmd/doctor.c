@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Follows the way from the kernel to a usable device, and says where it is broken. */
-#include <glob.h>
 #include <grp.h>
-#include <libgen.h>
-#include <libkmod.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
@@ -14,12 +10,10 @@
 #include <zdpu/system.h>
 #include <zdpu/zdpu.h>
 
+#include "board/machine.h"
 #include "cmd/commands.h"
 #include "text.h"
 
-#define MODULE "zdpu"
-#define COMPATIBLE "xlnx,dpuczdx8g"
-#define PLATFORM "/sys/bus/platform"
 /* ResNet-50 takes about half of this. */
 #define COMFORTABLE_CMA (64.0 * 1024 * 1024)
 #define TEXT_COLUMN 22
@@ -32,7 +26,6 @@ enum verdict {
 
 struct doctor {
 	struct utsname kernel;
-	struct kmod_ctx *modules;
 	struct zdpu_dpu_list *dpus;
 	bool module_loaded;
 	unsigned int bound_nodes, problems;
@@ -94,89 +87,77 @@ static bool has_line(const char *path, const char *words)
 	return !!rest;
 }
 
+/* Built in or as a module. */
+static bool has_option(const struct doctor *doctor, const char *name)
+{
+	struct phrase option = phrase("CONFIG_%s=", name);
+
+	return has_line("/proc/config.gz", option.text) ||
+	       has_line(path_of("/boot/config-%s", doctor->kernel.release).text, option.text);
+}
+
 static void check_kernel(struct doctor *doctor)
 {
 	const char *release = doctor->kernel.release;
 
 	/* DRM may be a module that nothing has loaded yet. */
-	if (has_line("/proc/devices", " accel\n") ||
-	    has_line("/proc/config.gz", "CONFIG_DRM_ACCEL=y") ||
-	    has_line(phrase("/boot/config-%s", release).text, "CONFIG_DRM_ACCEL=y")) {
+	if (has_line("/proc/devices", " accel\n") || has_option(doctor, "DRM_ACCEL")) {
 		say(doctor, FINE, "kernel", "Linux %s has the accel subsystem", release);
-		return;
+	} else if (has_line("/proc/devices", " drm\n") || has_option(doctor, "DRM")) {
+		say(doctor, FINE, "kernel", "Linux %s has DRM, where a DPU is a render node",
+		    release);
+	} else {
+		say(doctor, PROBLEM, "kernel", "Linux %s was built without CONFIG_DRM", release);
+		remedy("Use a kernel from 5.15 on that has it, as the boards' own images do.");
 	}
-	say(doctor, PROBLEM, "kernel", "Linux %s was built without CONFIG_DRM_ACCEL", release);
-	remedy("That cannot be added as a module. Use a kernel from 6.6 on with DRM_ACCEL, "
-	       "DRM_SCHED and DRM_GEM_DMA_HELPER.");
-}
-
-static bool is_loaded(struct doctor *doctor, const char *name)
-{
-	struct kmod_module *module;
-	int state;
-
-	if (kmod_module_new_from_name(doctor->modules, name, &module))
-		out_of_memory();
-	state = kmod_module_get_initstate(module);
-	kmod_module_unref(module);
-	return state == KMOD_MODULE_LIVE || state == KMOD_MODULE_BUILTIN;
 }
 
 static void check_module(struct doctor *doctor)
 {
-	struct kmod_list *installed = NULL;
+	enum module_state state = module_state();
 
-	doctor->module_loaded = is_loaded(doctor, MODULE);
-	if (doctor->module_loaded) {
+	doctor->module_loaded = state == MODULE_LOADED;
+	if (state == MODULE_LOADED) {
 		say(doctor, FINE, "module", MODULE " is loaded");
-	} else if (!kmod_module_new_from_lookup(doctor->modules, MODULE, &installed) && installed) {
+	} else if (state == MODULE_INSTALLED) {
 		say(doctor, PROBLEM, "module", MODULE " is installed, but not loaded");
-		remedy("Run 'sudo modprobe " MODULE "'.");
+		remedy("Load the bitstream, and run 'sudo zdpu attach'.");
 	} else {
 		say(doctor, PROBLEM, "module", MODULE " is not installed for Linux %s",
 		    doctor->kernel.release);
 		remedy("Install that kernel's headers, and run 'sudo make module-install' in the "
 		       "source tree.");
 	}
-	kmod_module_unref_list(installed);
 }
 
-static void check_node(struct doctor *doctor, const char *device)
+static void check_node(struct doctor *doctor, const char *name)
 {
-	char *link = xprintf("%s/driver", device), *driver = realpath(link, NULL);
-	const char *name = base_name(device);
+	char *driver = driver_of("", name);
 
-	if (driver && !strcmp(base_name(driver), MODULE)) {
+	if (driver && !strcmp(driver, MODULE)) {
 		doctor->bound_nodes++;
 		say(doctor, FINE, "device tree", "%s is bound to " MODULE, name);
 	} else if (driver) {
-		say(doctor, PROBLEM, "device tree", "%s is held by the driver %s", name,
-		    base_name(driver));
-		remedy("Unload or blacklist that driver, and then load " MODULE " again.");
+		say(doctor, PROBLEM, "device tree", "%s is held by the driver %s", name, driver);
+		remedy("Unload or unbind that driver, and run 'sudo zdpu attach'.");
 	} else if (doctor->module_loaded) {
 		say(doctor, PROBLEM, "device tree", "%s is not bound to any driver", name);
-		remedy("'sudo dmesg | grep " MODULE "' says why the driver refused it.");
+		remedy("Run 'sudo zdpu attach'. If the driver refuses, 'sudo dmesg | grep " MODULE
+		       "' says why.");
 	} else {
 		say(doctor, FINE, "device tree", "%s is a DPU", name);
 	}
 	free(driver);
-	free(link);
 }
 
 static void check_device_tree(struct doctor *doctor)
 {
-	glob_t aliases = { 0 };
-	size_t nodes = 0;
+	struct names devices = dpu_devices("");
+	size_t nodes = devices.count;
 
-	if (glob(PLATFORM "/devices/*/modalias", 0, NULL, &aliases) == GLOB_NOSPACE)
-		out_of_memory();
-	for (size_t i = 0; i < aliases.gl_pathc; i++) {
-		if (has_line(aliases.gl_pathv[i], COMPATIBLE)) {
-			check_node(doctor, dirname(aliases.gl_pathv[i]));
-			nodes++;
-		}
-	}
-	globfree(&aliases);
+	for (size_t i = 0; i < devices.count; i++)
+		check_node(doctor, devices.items[i]);
+	names_fini(&devices);
 	if (nodes)
 		return;
 
@@ -185,24 +166,31 @@ static void check_device_tree(struct doctor *doctor)
 		remedy("A DPU needs a Zynq UltraScale+ or Kria board. Here models run on the "
 		       "emulator.");
 	} else {
-		say(doctor, PROBLEM, "device tree", "no node is compatible with " COMPATIBLE "-*");
-		remedy("Load the bitstream, and then an overlay from dt-bindings/overlays. AMD's "
-		       "KV260 firmware has no such node of its own.");
+		say(doctor, PROBLEM, "device tree",
+		    "no node is compatible with " DPU_COMPATIBLE "-*");
+		remedy("Load the bitstream, and run 'sudo zdpu attach', which adds the nodes.");
 	}
 }
 
 /* zocl finds its cores in the xclbin and not in the device tree, so both drivers can bind. */
-static void check_zocl(struct doctor *doctor)
+static void check_isolation(struct doctor *doctor)
 {
-	glob_t bound = { 0 };
+	char *zocl = zocl_device("");
 
-	if (!glob(PLATFORM "/drivers/zocl*/*/driver", 0, NULL, &bound)) {
-		say(doctor, PROBLEM, "zocl",
-		    "XRT's zocl is bound to %s, and may hold the same core",
-		    base_name(dirname(bound.gl_pathv[0])));
-		remedy("Run 'sudo modprobe -r zocl', and put 'blacklist zocl' in /etc/modprobe.d.");
+	if (zocl) {
+		say(doctor, CAUTION, "isolation", "it is void while XRT's zocl is bound to %s",
+		    zocl);
+		remedy("Whoever can open zocl's node can start the same cores, and reach all "
+		       "memory. The drivers can live together, as long as VART does not use the DPU "
+		       "while it is attached.");
 	}
-	globfree(&bound);
+	free(zocl);
+
+	if (wipes_are_off()) {
+		say(doctor, CAUTION, "isolation",
+		    "wipes are off, so clients can read each other's data");
+		remedy("Write 1 to /sys/module/" MODULE "/parameters/wipe once bring-up is over.");
+	}
 }
 
 static double meminfo_bytes(const char *key)
@@ -256,7 +244,8 @@ static void check_dpu(struct doctor *doctor, const struct zdpu_dpu_info *dpu)
 		    zdpu_fingerprint_name(dpu->fingerprint, name, sizeof(name)), working,
 		    dpu->cores, plural(dpu->cores));
 		if (working < dpu->cores)
-			remedy("A core has hung and could not be reset. Load the bitstream again.");
+			remedy("A core has hung and could not be reset. Run 'sudo zdpu detach', and "
+			       "load the bitstream again.");
 	} else if (dpu->error->code == -EACCES) {
 		explain_permissions(doctor, dpu->path);
 	} else if (dpu->error->code == -ENOENT) {
@@ -270,7 +259,8 @@ static void check_dpu(struct doctor *doctor, const struct zdpu_dpu_info *dpu)
 
 	if (dpu->polling) {
 		say(doctor, CAUTION, "interrupts", "%s is polled, which costs CPU time", dpu->path);
-		remedy("Unless you asked for that, check 'interrupts' in the DPU's node.");
+		remedy("That is normal where zocl holds the interrupt, or the device tree does not "
+		       "describe it. 'sudo dmesg | grep " MODULE "' gives any other reason.");
 	}
 }
 
@@ -292,14 +282,12 @@ static int doctor_main(const struct options *options, struct zdpu_error *err)
 	if (!doctor.dpus)
 		return err->code;
 	uname(&doctor.kernel);
-	doctor.modules = need(kmod_new(NULL, NULL));
-	kmod_set_log_priority(doctor.modules, 0);
 
 	check_kernel(&doctor);
 	check_module(&doctor);
 	check_device_tree(&doctor);
-	check_zocl(&doctor);
 	check_dpus(&doctor);
+	check_isolation(&doctor);
 	check_memory(&doctor);
 
 	if (doctor.problems)
@@ -307,7 +295,6 @@ static int doctor_main(const struct options *options, struct zdpu_error *err)
 	else
 		puts("\nThe DPU is ready. 'zdpu selftest' checks its results.");
 
-	kmod_unref(doctor.modules);
 	zdpu_dpu_list_del(doctor.dpus);
 	return doctor.problems ? ALREADY_REPORTED : 0;
 }
@@ -317,8 +304,8 @@ const struct command doctor_command = {
 	.usage = "",
 	.summary = "say why there is no working device",
 	.details =
-		"Checks the kernel, the module, the device tree, AMD's zocl driver, the device's "
-		"permissions and contiguous memory, and gives a remedy for each problem. It "
+		"Checks the kernel, the module, the device tree, the device and its permissions, "
+		"isolation and contiguous memory, and gives a remedy for each problem. It "
 		"changes nothing. The status is 1 if there is a problem.",
 	.operands = NO_OPERANDS,
 	.run = doctor_main,

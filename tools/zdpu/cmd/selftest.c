@@ -4,6 +4,7 @@
 
 #include <zdpu/samples.h>
 
+#include "board/survey.h"
 #include "cmd/commands.h"
 #include "data/folder.h"
 #include "job.h"
@@ -55,9 +56,10 @@ static int add_vectors(struct listing *vectors, const char *path, struct zdpu_er
 	return 0;
 }
 
-static int find_vectors(struct listing *vectors, const struct strings *paths,
+static int find_vectors(struct listing *vectors, const struct options *options,
 			struct zdpu_error *err)
 {
+	const struct strings *paths = &options->operands;
 	char *folder;
 	int ret = 0;
 
@@ -69,31 +71,33 @@ static int find_vectors(struct listing *vectors, const struct strings *paths,
 	folder = default_vectors();
 	ret = add_vectors(vectors, folder, err);
 	free(folder);
+	if (ret && options->report) {
+		note("the conformance vectors are not installed, so the report goes without them");
+		return 0;
+	}
 	return ret ? advise(err, "install the conformance vectors, or name their folder") : 0;
 }
 
-static void run_vectors(struct zdpu_device *device, const struct listing *vectors,
-			struct tally *tally)
+static int run_vector(struct zdpu_device *device, const char *path, struct tally *tally)
 {
-	for (size_t i = 0; i < vectors->count; i++) {
-		struct zdpu_error why;
-		int ret = zdpu_device_run_vector(device, vectors->paths[i], &why);
+	struct zdpu_error why;
+	int ret = zdpu_device_run_vector(device, path, &why);
 
-		if (ret == 0) {
-			tally->passed++;
-		} else if (ret == ZDPU_ERROR_MISMATCH) {
-			tally->skipped++;
-		} else {
-			tally->failed++;
-			fputs("FAILED ", stdout);
-			put_text(stdout, why.message);
-			putchar('\n');
-		}
+	if (ret == 0) {
+		tally->passed++;
+	} else if (ret == ZDPU_ERROR_MISMATCH) {
+		tally->skipped++;
+	} else {
+		tally->failed++;
+		fputs("FAILED ", stdout);
+		put_text(stdout, why.message);
+		putchar('\n');
 	}
+	return ret;
 }
 
-static int report(const struct zdpu_device_info *device, const struct tally *tally,
-		  struct zdpu_error *err)
+static int summarise(const struct zdpu_device_info *device, const struct tally *tally,
+		     struct zdpu_error *err)
 {
 	if (!tally->passed && !tally->failed)
 		return fail(err, ZDPU_ERROR_MISMATCH,
@@ -108,6 +112,42 @@ static int report(const struct zdpu_device_info *device, const struct tally *tal
 	return tally->failed ? ALREADY_REPORTED : 0;
 }
 
+static int survey_vectors(struct survey *survey, const struct listing *vectors,
+			  struct zdpu_error *err)
+{
+	struct tally tally = { 0 };
+
+	for (size_t i = 0; i < vectors->count && !survey->is_stranded; i++) {
+		const char *path = vectors->paths[i], *name = base_name(path);
+		bool run;
+
+		if (survey_begin_step(survey, name, &run, err))
+			return err->code;
+		survey_add_vector(survey, name,
+				  run ? run_vector(survey->device, path, &tally) : -ECANCELED);
+	}
+	if (tally.passed || tally.failed)
+		printf("Conformance vectors: %zu of %zu passed\n", tally.passed,
+		       tally.passed + tally.failed);
+	return 0;
+}
+
+/* The vectors come last, since some mix several forms that may hang a core. */
+static int write_report(struct job *job, const struct listing *vectors, struct zdpu_error *err)
+{
+	struct survey survey;
+	int ret;
+
+	survey_init(&survey, job->options, job->device);
+	ret = survey_run_probes(&survey, err)		    ?:
+		      survey_vectors(&survey, vectors, err) ?:
+							      survey_finish(&survey, err);
+	if (!ret && survey.failures)
+		ret = ALREADY_REPORTED;
+	survey_fini(&survey);
+	return ret;
+}
+
 static int test_device(struct job *job, const struct listing *vectors, struct zdpu_error *err)
 {
 	const struct zdpu_device_info *info = zdpu_device_info(job->device);
@@ -120,16 +160,24 @@ static int test_device(struct job *job, const struct listing *vectors, struct zd
 	if (info->kind == ZDPU_DEVICE_EMULATOR &&
 	    strcmp(job->options->device ?: "auto", "auto") == 0)
 		note("no DPU found; testing the emulator");
-	run_vectors(job->device, vectors, &tally);
-	return report(info, &tally, err);
+	if (job->options->report)
+		return write_report(job, vectors, err);
+
+	for (size_t i = 0; i < vectors->count; i++)
+		run_vector(job->device, vectors->paths[i], &tally);
+	return summarise(info, &tally, err);
 }
 
 static int selftest_main(const struct options *options, struct zdpu_error *err)
 {
 	struct job job = { .options = options };
 	struct listing vectors = { 0 };
-	int ret = find_vectors(&vectors, &options->operands, err) ?: job_open_device(&job, err);
+	int ret;
 
+	if (options->skipped.count && !options->report)
+		return fail(err, WRONG_CALL, "--skip needs --report");
+
+	ret = find_vectors(&vectors, options, err) ?: job_open_device(&job, err);
 	if (!ret)
 		ret = test_device(&job, &vectors, err);
 	listing_fini(&vectors);
@@ -139,14 +187,17 @@ static int selftest_main(const struct options *options, struct zdpu_error *err)
 
 const struct command selftest_command = {
 	.name = "selftest",
-	.usage = "[FILE.vec|FOLDER...]",
+	.usage = "[FILE.vec|FOLDER...] [--report FILE]",
 	.summary = "run the conformance vectors on the emulator or a board",
 	.details =
 		"Runs small programs whose results come from AMD's simulator, and compares every "
 		"byte. A DPU, or the emulator with --target, runs the vectors for its fingerprint "
 		"and skips the rest. The status is 1 if a vector fails or if none runs. Those named "
-		"quirk_* test corners in which a real core may differ from the simulator.",
+		"quirk_* test corners in which a real core may differ from the simulator. On a new "
+		"board use --report. It first climbs from the instruction forms that AMD's compiler "
+		"uses to all others, one at a time, and measures each constant of the timing models. "
+		"The file is saved before each step, so it names one that stops the board.",
 	.operands = ANY_OPERANDS,
-	.accepted = OPT(DEVICE) | OPT(TARGET) | OPT(THREADS),
+	.accepted = OPT(REPORT) | OPT(SKIP) | OPT(DEVICE) | OPT(TARGET) | OPT(THREADS),
 	.run = selftest_main,
 };

@@ -13,7 +13,7 @@ struct outputs {
 static struct outputs outputs_of(const struct options *options)
 {
 	return (struct outputs){ { options->output, options->svg, options->html, options->trace,
-				   options->draw } };
+				   options->draw, options->report } };
 }
 
 /* A terminal or a pipe may well be both read and written. */

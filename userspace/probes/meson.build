@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+runtime_sources += files('builder.c', 'forms.c', 'timers.c')
