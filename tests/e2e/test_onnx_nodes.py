@@ -145,7 +145,8 @@ def test_node_cases(tmp_path, op):
 
 def test_the_manual_lists_every_operator():
     sources = "".join(path.read_text() for path in (ROOT / "userspace/formats/onnx").glob("*.c"))
-    assert set(re.findall(r'^\t\{ "(\w+)", \d', sources, re.MULTILINE)) | {"If"} == OPERATORS
+    rows = re.findall(r'^\t\{ "(\w+)", \d', sources, re.MULTILINE)
+    assert {*rows, "If", "Loop"} == OPERATORS
 
 
 def test_only_these_have_no_cases():

@@ -18,7 +18,8 @@
 /* The rows of a constant from @first on, one for each unit. */
 struct rows {
 	struct zdpu_tensor *constant;
-	int64_t first;
+	int32_t first;
+	int32_t axis; /* 1 if the rows are its columns, as in a MATMUL */
 };
 
 /* Steps are compared by memcmp(), for which this has no padding. */
@@ -88,11 +89,11 @@ struct term_place {
 	int depth;
 };
 
-static bool take_rows(struct rows *rows, struct zdpu_tensor *constant, int64_t first)
+static bool take_rows(struct rows *rows, struct zdpu_tensor *constant, int64_t first, int axis)
 {
 	if (rows->constant || !constant)
 		return false;
-	*rows = (struct rows){ constant, first };
+	*rows = (struct rows){ constant, (int32_t)first, axis };
 	return true;
 }
 
@@ -102,7 +103,7 @@ static bool add_bias(struct cell *c, struct term_place at, struct zdpu_tensor *b
 	    bias->shape.dim[bias->shape.rank - 1] != width)
 		return false;
 	for (int i = 0; i < MAX_BIASES; i++)
-		if (take_rows(&c->gates[at.gate].biases[at.inside_reset][i], bias, at.first))
+		if (take_rows(&c->gates[at.gate].biases[at.inside_reset][i], bias, at.first, 0))
 			return true;
 	return false;
 }
@@ -117,18 +118,19 @@ static bool add_product(struct cell *c, struct term_place at, const struct zdpu_
 {
 	struct zdpu_tensor *x = unrounded(dense->inputs[0]), *w = zdpu_weights_of(dense->inputs[1]);
 	struct gate *gate = &c->gates[at.gate];
+	int axis = dense->op == ZDPU_OP_MATMUL;
 
 	if (dense->input_count > 2 &&
 	    !add_bias(c, at, zdpu_weights_of(dense->inputs[2]), dense->inputs[1]->shape.dim[0]))
 		return false;
 	if (x == c->state)
-		return !awaits_reset(c, at) && take_rows(&gate->weights, w, at.first);
+		return !awaits_reset(c, at) && take_rows(&gate->weights, w, at.first, axis);
 	if (awaits_reset(c, at) && !c->reset && other_factor(x, c->state)) {
 		c->reset = other_factor(x, c->state);
-		return take_rows(&gate->weights, w, at.first);
+		return take_rows(&gate->weights, w, at.first, axis);
 	}
 	c->x = c->x ?: x;
-	return x == c->x && !at.inside_reset && take_rows(&gate->kernel, w, at.first);
+	return x == c->x && !at.inside_reset && take_rows(&gate->kernel, w, at.first, axis);
 }
 
 /* Adds @x, which must be @width wide, to the sum of a gate. */
@@ -144,7 +146,8 @@ static bool add_term(struct cell *c, struct term_place at, struct zdpu_tensor *x
 	if (node->op == ZDPU_OP_ADD)
 		return add_term(c, at, node->inputs[0], width) &&
 		       add_term(c, at, node->inputs[1], width);
-	if (node->op == ZDPU_OP_DENSE)
+	if (node->op == ZDPU_OP_DENSE ||
+	    (node->op == ZDPU_OP_MATMUL && node->inputs[0]->shape.rank == 2 && node->inputs[1]->shape.rank == 2))
 		return add_product(c, at, node);
 	if (node->op == ZDPU_OP_SLICE && node->attrs.step[0] == 1 && node->attrs.step[1] == 1) {
 		at.first += node->attrs.begin[1];
@@ -261,16 +264,15 @@ static struct zdpu_tensor *sequence_behind(struct zdpu_tensor *x, int64_t step, 
 /* One of the values of a loop, which may be a layer's state. */
 struct recurrence {
 	struct zdpu_builder b;
-	struct zdpu_tensor **values;
-	int64_t steps;
-	int count, index;
+	const struct zdpu_loop *loop;
+	int index;
 	struct cell first, last;
 	struct zdpu_tensor *sequence;
 };
 
 static struct zdpu_tensor *state_before(const struct recurrence *r, int64_t step)
 {
-	return r->values[step * r->count + r->index];
+	return r->loop->values.items[step * r->loop->count + r->index];
 }
 
 static bool follows(const struct cell *c, const struct cell *before)
@@ -282,16 +284,16 @@ static bool follows(const struct cell *c, const struct cell *before)
 
 static bool match_steps(struct recurrence *r)
 {
-	for (int64_t step = 0; step < r->steps; step++) {
+	for (int64_t step = 0; step < r->loop->steps; step++) {
 		struct cell c;
 
 		if (!match_cell(&c, state_before(r, step), state_before(r, step + 1)))
 			return false;
 		if (!step) {
 			r->first = c;
-			r->sequence = sequence_behind(c.x, 0, r->steps);
+			r->sequence = sequence_behind(c.x, 0, r->loop->steps);
 		} else if (!follows(&c, &r->last) ||
-			   sequence_behind(c.x, step, r->steps) != r->sequence) {
+			   sequence_behind(c.x, step, r->loop->steps) != r->sequence) {
 			return false;
 		}
 		r->last = c;
@@ -301,8 +303,10 @@ static bool match_steps(struct recurrence *r)
 
 static struct zdpu_tensor *matrix_rows(struct recurrence *r, struct rows rows)
 {
-	return zdpu_fold(&r->b, zdpu_emit_slice(&r->b, rows.constant, 0, rows.first, 1,
-						r->first.state->shape.dim[1]));
+	struct zdpu_tensor *block = zdpu_emit_slice(&r->b, rows.constant, rows.axis, rows.first, 1,
+						    r->first.state->shape.dim[1]);
+
+	return zdpu_fold_transpose(&r->b, zdpu_fold(&r->b, block), (int[]){ rows.axis, !rows.axis });
 }
 
 static struct zdpu_tensor *sum_of_biases(struct recurrence *r, const struct rows *biases)
@@ -347,12 +351,12 @@ static struct zdpu_node *emit_layer(struct recurrence *r)
 	return zdpu_import_recurrent(&r->b, &l);
 }
 
-static void replace(const struct recurrence *r, struct zdpu_tensor *old, struct zdpu_tensor *result)
+static void replace(const struct zdpu_loop *loop, struct zdpu_tensor *old, struct zdpu_tensor *result)
 {
-	struct zdpu_tensor **last = r->values + r->steps * r->count;
+	struct zdpu_tensor **last = zdpu_loop_values(loop);
 
-	zdpu_replace_uses(r->b.graph, old, result);
-	for (int i = 0; i < r->count; i++)
+	zdpu_replace_uses(loop->b->graph, old, result);
+	for (int i = 0; i < loop->count; i++)
 		if (last[i] == old)
 			last[i] = result;
 }
@@ -366,26 +370,72 @@ static int roll_up(struct recurrence *r)
 	layer = emit_layer(r);
 	if (!layer)
 		return r->b.err->code;
-	for (int64_t step = 0; step < r->steps; step++) {
+	for (int64_t step = 0; step < r->loop->steps; step++) {
 		struct zdpu_tensor *row = zdpu_emit_slice(&r->b, layer->outputs[0], 0, step, 1, 1);
 
 		row = zdpu_emit_reshape(&r->b, row, r->first.state->shape);
 		if (!row)
 			return r->b.err->code;
-		replace(r, unrounded(state_before(r, step + 1)), row);
+		replace(r->loop, unrounded(state_before(r, step + 1)), row);
 	}
 	if (r->last.new_memory)
-		replace(r, r->last.new_memory, layer->outputs[2]);
+		replace(r->loop, r->last.new_memory, layer->outputs[2]);
 	return 0;
 }
 
-int zdpu_reroll(const struct zdpu_builder *b, struct zdpu_tensor **values, int64_t steps, int count)
+/*
+ * A constant first state would be folded into the first step, which then would not look like the
+ * others. So it has a stand-in until the loop is done.
+ */
+int zdpu_loop_begin(struct zdpu_loop *loop, const bool *invariant)
 {
-	for (int index = 0; steps > 1 && index < count; index++) {
-		struct recurrence r = { *b, values, steps, count, index };
+	struct zdpu_builder *b = loop->b;
 
-		if (match_steps(&r) && roll_up(&r))
+	for (int i = 0; i < loop->count; i++) {
+		struct zdpu_tensor *x = loop->initial[i];
+
+		if (zdpu_weights_of(x) && x->dtype == ZDPU_FLOAT32 && x->shape.rank == 2 &&
+		    !invariant[i])
+			x = zdpu_tensor_new(b->graph, "", x->dtype, &x->shape, b->err);
+		if (!x || zdpu_vec_push(&loop->values, x, b->err))
 			return b->err->code;
 	}
 	return 0;
+}
+
+struct zdpu_tensor **zdpu_loop_values(const struct zdpu_loop *loop)
+{
+	return loop->count ? loop->values.items + loop->steps * loop->count : NULL;
+}
+
+int zdpu_loop_add_step(struct zdpu_loop *loop, struct zdpu_tensor *const *results)
+{
+	for (int i = 0; i < loop->count; i++)
+		if (zdpu_vec_push(&loop->values, results[i], loop->b->err))
+			return -ENOMEM;
+	loop->steps++;
+	return 0;
+}
+
+int zdpu_loop_end(struct zdpu_loop *loop, struct zdpu_tensor **results)
+{
+	struct zdpu_tensor **last = zdpu_loop_values(loop);
+
+	for (int index = 0; loop->steps > 1 && index < loop->count; index++) {
+		struct recurrence r = { *loop->b, loop, index };
+
+		if (match_steps(&r) && roll_up(&r))
+			return loop->b->err->code;
+	}
+	for (int i = 0; i < loop->count; i++)
+		if (loop->values.items[i] != loop->initial[i])
+			replace(loop, loop->values.items[i], loop->initial[i]);
+	for (int i = 0; i < loop->count; i++)
+		results[i] = last[i];
+	return 0;
+}
+
+void zdpu_loop_fini(struct zdpu_loop *loop)
+{
+	zdpu_vec_fini(&loop->values);
 }

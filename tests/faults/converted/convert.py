@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""Writes the named models of this folder with TensorFlow's converter. It needs tensorflow, keras
-and tf_keras; the tests need only the files."""
+"""Writes the named files of this folder. It needs tensorflow, keras, tf_keras and tf2onnx; the
+tests need only the files."""
 
 import sys
 from pathlib import Path
@@ -38,19 +38,23 @@ MODELS = {
 }
 
 
-def convert(package, build, shape, quantized):
+def convert(path, package, build, shape, quantized):
     rng = np.random.default_rng(0)
     x = package.Input(shape[1:], batch_size=shape[0])
     model = package.Model(x, build(package.layers, x))
     model.set_weights([rng.normal(0, 0.4, w.shape) for w in model.get_weights()])
+    if path.suffix == ".onnx":
+        model(np.zeros(shape, np.float32))
+        model.export(str(path), format="onnx")
+        return
     converter = tf.lite.TFLiteConverter.from_keras_model(model)
     if quantized:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
     if quantized == "all":
         samples = [[np.float32(rng.normal(size=shape))] for _ in range(20)]
         converter.representative_dataset = lambda: samples
-    return converter.convert()
+    path.write_bytes(converter.convert())
 
 
 for name in sys.argv[1:]:
-    Path(__file__).with_name(f"{name}.tflite").write_bytes(convert(*MODELS[name]))
+    convert(Path(__file__).with_name(name), *MODELS[Path(name).stem])

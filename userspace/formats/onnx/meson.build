@@ -4,6 +4,7 @@ compiler_sources += files(
   'attention.c',
   'index.c',
   'layers.c',
+  'loop.c',
   'math.c',
   'matrix.c',
   'metadata.c',

@@ -14,6 +14,7 @@ struct onnx_symbol {
 	const Zdpu__Onnx__ValueInfo *declared; /* or NULL */
 	struct onnx_value value;	       /* once it is known */
 	bool needed;
+	bool changed; /* in a loop, since the last step */
 	enum zdpu_origin origin; /* only while looking for a way round unknown operators */
 };
 
@@ -55,7 +56,10 @@ int onnx_check_depth(int depth, struct zdpu_error *err);
 /* The node's name, or else its first output's. */
 const char *onnx_node_name(const Zdpu__Onnx__Node *node);
 
-/* onnx_walk.c */
+/* loop.c: translates the Loop @n of @scope, and leaves its results in n->out. */
+int onnx_unroll_loop(struct onnx_scope *scope, struct onnx_node *n);
+
+/* walk.c */
 
 /* Indexes the model's functions. */
 int onnx_functions_init(struct onnx_reader *r);

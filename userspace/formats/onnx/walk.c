@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Translating the nodes of a scope in order. Functions and the taken branch of an If are inlined.
- */
+/* Translating a scope's nodes in order. Functions and the taken branch of an If are inlined. */
 #include <string.h>
 
 #include "formats/onnx/scope.h"
@@ -74,9 +73,9 @@ static const struct onnx_op *op_of(const Zdpu__Onnx__Node *node)
 	return onnx_find_op(plain_domain(node->domain), type_of(node));
 }
 
-static bool is_if(const Zdpu__Onnx__Node *node)
+static bool is_standard(const Zdpu__Onnx__Node *node, const char *type)
 {
-	return !*plain_domain(node->domain) && !strcmp(type_of(node), "If");
+	return !*plain_domain(node->domain) && !strcmp(type_of(node), type);
 }
 
 static int too_many_nodes(struct zdpu_error *err)
@@ -92,7 +91,7 @@ static bool is_unknown(const struct onnx_reader *r, const Zdpu__Onnx__Node *node
 
 	if (function)
 		return function->unknown;
-	return !op_of(node) && !is_if(node) && !zdpu_import_is_custom(r->options, type_of(node));
+	return !op_of(node) && !is_standard(node, "If") && !is_standard(node, "Loop") && !zdpu_import_is_custom(r->options, type_of(node));
 }
 
 /* Gathers unknown operators, and adds to @size the nodes that inlining will give. */
@@ -404,10 +403,12 @@ static int translate(struct onnx_scope *scope, struct onnx_node *n)
 		if (!i)
 			n->sequence_in = value;
 	}
-	if (is_if(n->proto))
+	if (is_standard(n->proto, "If"))
 		return inline_if(scope, n);
-	if (n->op ? onnx_translate(n) : translate_custom(scope, n))
-		return n->b->err->code;
+	if (is_standard(n->proto, "Loop"))
+		ret = onnx_unroll_loop(scope, n);
+	else
+		ret = n->op ? onnx_translate(n) : translate_custom(scope, n);
 	n->sequence_out.tensor = n->out[0];
 	for (int i = 0; !ret && i < n->output_count; i++)
 		ret = bind(scope, n, i, i ? (struct onnx_value){ n->out[i] } : n->sequence_out);

@@ -13,101 +13,47 @@ enum {
 	WHILE_BODY
 };
 
-struct loop {
-	const struct zdpu_tflite_op *op;
-	struct zdpu_tflite_function *condition, *body;
-	ZDPU_VEC(struct zdpu_tensor *) values; /* before each step, and after the last */
-};
-
-static struct zdpu_tensor **latest_values(const struct loop *l)
+static int unroll(const struct zdpu_tflite_op *op, struct zdpu_loop *loop,
+		  struct zdpu_tflite_function *condition, struct zdpu_tflite_function *body)
 {
-	return l->values.items + l->values.count - l->op->input_count;
-}
-
-/*
- * A constant first state would be folded into the first step, which then would not look like the
- * others. So it has a stand-in until the loop is done.
- */
-static int start(struct loop *l)
-{
-	const struct zdpu_tflite_op *op = l->op;
-
-	for (int i = 0; i < op->input_count; i++) {
-		struct zdpu_tensor *x = op->in[i];
-
-		if (zdpu_weights_of(x) && x->dtype == ZDPU_FLOAT32 && x->shape.rank == 2 &&
-		    !zdpu_tflite_passes_on(l->body, i))
-			x = zdpu_tensor_new(op->b->graph, "", x->dtype, &x->shape, op->b->err);
-		if (!x || zdpu_vec_push(&l->values, x, op->b->err))
-			return op->b->err->code;
-	}
-	return 0;
-}
-
-static void finish(const struct loop *l)
-{
-	const struct zdpu_tflite_op *op = l->op;
-
-	for (int i = 0; i < op->input_count; i++)
-		op->out[i] = latest_values(l)[i];
-	for (int i = 0; i < op->input_count; i++) {
-		struct zdpu_tensor *stand_in = l->values.items[i];
-
-		if (stand_in == op->in[i])
-			continue;
-		zdpu_replace_uses(op->b->graph, stand_in, op->in[i]);
-		for (int j = 0; j < op->input_count; j++)
-			if (op->out[j] == stand_in)
-				op->out[j] = op->in[i];
-	}
-}
-
-static int unroll(struct loop *l)
-{
-	const struct zdpu_tflite_op *op = l->op;
+	bool invariant[ZDPU_MAX_LOOP_VALUES];
 	struct zdpu_tensor *more;
 
-	while (!zdpu_tflite_call(l->condition, latest_values(l), &more)) {
+	for (int i = 0; i < loop->count; i++)
+		invariant[i] = zdpu_tflite_passes_on(body, i);
+	if (zdpu_loop_begin(loop, invariant))
+		return op->b->err->code;
+	while (!zdpu_tflite_call(condition, zdpu_loop_values(loop), &more)) {
 		if (!more->data || zdpu_tensor_elements(more) != 1)
 			return zdpu_fail(
 				op->b->err, -ENOTSUP,
 				"its number of steps depends on the data; convert the model with a fixed length");
 		if (!zdpu_load_real(more, more->data->data, 0))
-			return 0;
-		if (zdpu_tflite_call(l->body, latest_values(l), op->out))
+			return zdpu_loop_end(loop, op->out);
+		if (zdpu_tflite_call(body, zdpu_loop_values(loop), op->out) ||
+		    zdpu_loop_add_step(loop, op->out))
 			break;
-		for (int i = 0; i < op->input_count; i++)
-			if (zdpu_vec_push(&l->values, op->out[i], op->b->err))
-				return -ENOMEM;
 	}
 	return op->b->err->code;
 }
 
 struct zdpu_tensor *zdpu_tflite_while(const struct zdpu_tflite_op *op)
 {
-	size_t count = op->input_count;
-	struct loop l = { op };
+	struct zdpu_loop loop = { op->b, op->input_count, op->in };
+	struct zdpu_tflite_function *condition, *body;
 	int ret;
 
-	if (op->output_count != op->input_count || count > ZDPU_MAX_LOOP_VALUES)
-		return zdpu_tflite_refuse(
-			op,
-			"it has %d operands and %d results, and needs as many of each, up to %d",
-			op->input_count, op->output_count, ZDPU_MAX_LOOP_VALUES);
-	l.condition =
-		zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_CONDITION), count, 1);
-	if (l.condition)
-		l.body = zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_BODY), count,
-					  count);
-	if (!l.body)
+	if (op->output_count != loop.count || loop.count > ZDPU_MAX_LOOP_VALUES)
+		return zdpu_tflite_refuse(op, "it has %d operands and %d results, and needs as many of each, up to %d",
+					  loop.count, op->output_count, ZDPU_MAX_LOOP_VALUES);
+	condition = zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_CONDITION), loop.count, 1);
+	if (!condition)
 		return NULL;
-	ret = start(&l) ?: unroll(&l);
-	if (!ret)
-		ret = zdpu_reroll(op->b, l.values.items, (int64_t)(l.values.count / count) - 1,
-				  op->input_count);
-	if (!ret)
-		finish(&l);
-	zdpu_vec_fini(&l.values);
+	body = zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_BODY), loop.count, loop.count);
+	if (!body)
+		return NULL;
+	ret = unroll(op, &loop, condition, body);
+	zdpu_loop_fini(&loop);
 	return ret ? NULL : op->out[0];
 }
 
