@@ -5,6 +5,9 @@
 #include "cpu/resize.h"
 #include "lower/rewrite.h"
 
+/* About how many bytes of a row one block of a banded matrix reads or gives. */
+#define BLOCK_BYTES 64
+
 /* How often each pixel of a side is repeated, or 0 if that is not all that happens. */
 static int64_t repeat_factor(const struct zdpu_node *node, int side)
 {
@@ -150,6 +153,13 @@ static void set_weights(struct zdpu_tensor *weights, int64_t first, int64_t coun
 		zdpu_values(weights)[i] = (int8_t)(taps.weight[i % 2] * ZDPU_RESIZE_PLACES);
 }
 
+/* The engines cannot shift left. */
+static int blend_position(const struct zdpu_node *node)
+{
+	return (int)zdpu_min(node->outputs[0]->position,
+			     node->inputs[0]->position + ZDPU_RESIZE_BITS);
+}
+
 /* Blends each two rows of @x into one. */
 static struct zdpu_tensor *blend_pairs(struct zdpu_builder *b, const struct zdpu_node *node,
 				       struct zdpu_tensor *x, struct zdpu_tensor *weights)
@@ -158,8 +168,7 @@ static struct zdpu_tensor *blend_pairs(struct zdpu_builder *b, const struct zdpu
 		return NULL;
 	return zdpu_emit_conv(
 		b, ZDPU_ATTRS(.window.stride = { 2, 1 }, .groups = (int)zdpu_channels(x)), x,
-		weights, NULL,
-		(int)zdpu_min(node->outputs[0]->position, x->position + ZDPU_RESIZE_BITS));
+		weights, NULL, blend_position(node));
 }
 
 /* The ALU's weights vary only with the channel, so a whole row is taken for one pixel. */
@@ -180,13 +189,74 @@ static struct zdpu_tensor *lower_columns(struct zdpu_builder *b, const struct zd
 	return blend_pairs(b, node, x, weights);
 }
 
+/* Output columns @first up to @end, as a product of @x's pixels, which are whole rows. */
+static struct zdpu_tensor *multiply_columns(struct zdpu_builder *b, const struct zdpu_node *node,
+					    struct zdpu_tensor *x, int64_t first, int64_t end)
+{
+	int64_t channels = zdpu_channels(node->inputs[0]);
+	int64_t left = zdpu_resize_taps(node, 1, first).at[0];
+	int64_t span = (zdpu_resize_taps(node, 1, end - 1).at[1] + 1 - left) * channels;
+	struct zdpu_tensor *weights = zdpu_emit_filled(
+		b, ZDPU_SHAPE((end - first) * channels, 1, 1, span), ZDPU_RESIZE_BITS, 0);
+
+	for (int64_t filter = 0; weights && filter < weights->shape.dim[0]; filter++) {
+		struct zdpu_resize_taps taps = zdpu_resize_taps(node, 1, first + filter / channels);
+		int8_t *row = zdpu_values(weights) + filter * span + filter % channels;
+
+		for (int tap = 0; tap < 2; tap++)
+			row[(taps.at[tap] - left) * channels] +=
+				(int8_t)(taps.weight[tap] * ZDPU_RESIZE_PLACES);
+	}
+	return zdpu_emit_conv(b, NULL, zdpu_emit_slice(b, x, ZDPU_AXIS_C, left * channels, 1, span),
+			      weights, NULL, blend_position(node));
+}
+
+/* Thin columns are slow to pick one by one. A banded matrix, cut into blocks, needs no picking. */
+static struct zdpu_tensor *lower_thin_columns(struct zdpu_lowering *l, const struct zdpu_node *node)
+{
+	const int64_t *in = node->inputs[0]->shape.dim;
+	int64_t rows = in[0] * in[1], columns = node->outputs[0]->shape.dim[ZDPU_AXIS_W];
+	int64_t block = zdpu_max(BLOCK_BYTES * zdpu_min(columns, in[2]) / (in[2] * in[3]), 1);
+	int64_t count = zdpu_ceil_div(columns, block), height = zdpu_min(l->target->pp, rows);
+	struct zdpu_tensor **blocks = zdpu_tensor_list(&l->b, count), *x;
+
+	/* The engine works on PP rows at a time, and each row costs instructions. */
+	while (rows % height)
+		height++;
+	x = zdpu_view(&l->b, node->inputs[0], ZDPU_SHAPE(1, height, rows / height, in[2] * in[3]));
+	if (!blocks)
+		return NULL;
+	for (int64_t i = 0; i < count; i++)
+		blocks[i] = multiply_columns(&l->b, node, x, i * block,
+					     zdpu_min((i + 1) * block, columns));
+	return zdpu_emit_concat(&l->b, ZDPU_AXIS_C, count, blocks);
+}
+
+/* The weights of that matrix grow with the square of the channels. */
+static bool has_thin_columns(const struct zdpu_node *node)
+{
+	const int64_t *in = node->inputs[0]->shape.dim;
+	bool uneven = node->outputs[0]->shape.dim[ZDPU_AXIS_W] % in[ZDPU_AXIS_W];
+
+	return in[ZDPU_AXIS_C] <= (uneven ? BLOCK_BYTES : BLOCK_BYTES / 4);
+}
+
+/* The size of a pixel that divides a row of @bytes and leaves the fewest lanes empty. */
+static int64_t fullest_pixel(int64_t bytes, int64_t channels, int lanes)
+{
+	for (int64_t size = 1; size <= 4 * lanes; size++)
+		if (bytes % size == 0 &&
+		    size * zdpu_round_up(channels, lanes) > channels * zdpu_round_up(size, lanes))
+			channels = size;
+	return channels;
+}
+
 /* A row has one pair of weights, so its bytes can be cut into pixels that fill the lanes. */
 static struct zdpu_tensor *lower_rows(struct zdpu_lowering *l, const struct zdpu_node *node)
 {
 	const int64_t *in = node->inputs[0]->shape.dim;
 	int64_t height = node->outputs[0]->shape.dim[ZDPU_AXIS_H], bytes = in[2] * in[3];
-	int64_t channels =
-		in[3] % l->target->cp && !(bytes % l->target->cp) ? l->target->cp : in[3];
+	int64_t channels = fullest_pixel(bytes, in[3], l->target->cp);
 	struct zdpu_builder *b = &l->b;
 	struct zdpu_tensor **rows = zdpu_tensor_list(b, in[0] * height);
 	struct zdpu_tensor *x = zdpu_view(b, node->inputs[0],
@@ -223,7 +293,9 @@ static struct zdpu_tensor *lower_one_side(struct zdpu_lowering *l, const struct 
 	zdpu_plan_one_side(node, &side);
 	if (node->inputs[0]->shape.dim[ZDPU_AXIS_H + side] == 1)
 		return pick_tap(&l->b, node, side, 0, node->inputs[0]);
-	return side ? lower_columns(&l->b, node) : lower_rows(l, node);
+	if (!side)
+		return lower_rows(l, node);
+	return has_thin_columns(node) ? lower_thin_columns(l, node) : lower_columns(&l->b, node);
 }
 
 static struct zdpu_tensor *lower_samples(struct zdpu_builder *b, const struct zdpu_node *node)
