@@ -341,12 +341,14 @@ def test_the_products_of_a_whole_sequence_are_one_dpu_layer_a_direction(zdpu):
 def test_the_loops_that_keras_3_exports_are_recurrent_layers(zdpu):
     model = ROOT / "tests/faults/converted/keras3_recurrent.onnx"
     graph = onnx.load(model).graph
-    assert [node.op_type for node in graph.node].count("Loop") == 5
+    assert [node.op_type for node in graph.node].count("Loop") == 3
     x = F32(np.random.default_rng(0).normal(size=(1, 7, 4)))
     actual = zdpu.run(model, "-i", zdpu.save("x.npy", x), "--device", "float")
     assert_near(only(actual), only(run_onnxruntime(model, {graph.input[0].name: x})))
     layers = [layer["op"] for layer in zdpu.json("inspect", model)["layers"]]
-    assert [op for op in layers if op in ("lstm", "gru", "rnn")] == ["lstm"] * 2 + ["gru"] * 2 + ["rnn"]
+    assert [op for op in layers if op in ("lstm", "gru", "rnn")] == ["lstm"] * 2 + ["gru"] * 2 + [
+        "rnn"
+    ]
     assert len(layers) < 45
 
 

@@ -73,6 +73,9 @@ def test_both_directions_and_plain_rnns(zdpu, time_first):
             ("LSTM", [*lstm_operands(n), *lstm_operands(n, True), *states(n, 4), *[None] * 9]),
             ("RNN", [*rnn_operands(n), *rnn_operands(n), *[None] * 3]),
         ):
+            if kind == "LSTM" and merge and not time_first:
+                # Here LiteRT's results for every sequence but the first vary from run to run.
+                continue
             results = [n.tensor(F32) for _ in range(2 - merge)]
             options = {"options": f"BidirectionalSequence{kind}", "merge_outputs": merge}
             n.op(

@@ -147,7 +147,8 @@ static bool add_term(struct cell *c, struct term_place at, struct zdpu_tensor *x
 		return add_term(c, at, node->inputs[0], width) &&
 		       add_term(c, at, node->inputs[1], width);
 	if (node->op == ZDPU_OP_DENSE ||
-	    (node->op == ZDPU_OP_MATMUL && node->inputs[0]->shape.rank == 2 && node->inputs[1]->shape.rank == 2))
+	    (node->op == ZDPU_OP_MATMUL && node->inputs[0]->shape.rank == 2 &&
+	     node->inputs[1]->shape.rank == 2))
 		return add_product(c, at, node);
 	if (node->op == ZDPU_OP_SLICE && node->attrs.step[0] == 1 && node->attrs.step[1] == 1) {
 		at.first += node->attrs.begin[1];
@@ -306,7 +307,8 @@ static struct zdpu_tensor *matrix_rows(struct recurrence *r, struct rows rows)
 	struct zdpu_tensor *block = zdpu_emit_slice(&r->b, rows.constant, rows.axis, rows.first, 1,
 						    r->first.state->shape.dim[1]);
 
-	return zdpu_fold_transpose(&r->b, zdpu_fold(&r->b, block), (int[]){ rows.axis, !rows.axis });
+	return zdpu_fold_transpose(&r->b, zdpu_fold(&r->b, block),
+				   (int[]){ rows.axis, !rows.axis });
 }
 
 static struct zdpu_tensor *sum_of_biases(struct recurrence *r, const struct rows *biases)
@@ -351,7 +353,8 @@ static struct zdpu_node *emit_layer(struct recurrence *r)
 	return zdpu_import_recurrent(&r->b, &l);
 }
 
-static void replace(const struct zdpu_loop *loop, struct zdpu_tensor *old, struct zdpu_tensor *result)
+static void replace(const struct zdpu_loop *loop, struct zdpu_tensor *old,
+		    struct zdpu_tensor *result)
 {
 	struct zdpu_tensor **last = zdpu_loop_values(loop);
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * ONNX's Loop, which is how tf2onnx writes the recurrent layers of Keras 3. Its number of steps must
- * follow from shapes and constants. It is unrolled, and a recurrent layer is then rolled up.
+ * ONNX's Loop, which is how tf2onnx writes the GRUs and plain RNNs of Keras 3. Its number of steps
+ * must follow from shapes and constants. It is unrolled, and a recurrent layer is then rolled up.
  */
 #include <string.h>
 
@@ -33,7 +33,8 @@ static bool is_invariant(const struct unroller *u, int index)
 
 	/* A symbol that has a value already belongs to an outer scope. */
 	while (symbol && symbol->node && (*symbol->node)->n_input == 1 &&
-	       !strcmp((*symbol->node)->op_type ?: "", "Identity") && !symbol->value.tensor)
+	       !strcmp((*symbol->node)->op_type ?: "", "Identity") && !symbol->value.tensor &&
+	       !symbol->value.items)
 		symbol = onnx_scope_find(&u->body, (*symbol->node)->input[0]);
 	return symbol == onnx_scope_find(&u->body, u->graph->input[IN_VALUES + index]->name);
 }
@@ -46,9 +47,10 @@ static int prepare(struct unroller *u)
 	if (u->loop.count < 0 || u->loop.count > ZDPU_MAX_LOOP_VALUES ||
 	    u->graph->n_input != n->input_count || n->output_count < u->loop.count ||
 	    u->graph->n_output != OUT_VALUES + n->output_count)
-		return zdpu_fail(n->b->err, -EINVAL,
-				 "its operands and results do not fit its body's, or it carries more than %d values",
-				 ZDPU_MAX_LOOP_VALUES);
+		return zdpu_fail(
+			n->b->err, -EINVAL,
+			"its operands and results do not fit its body's, or it carries more than %d values",
+			ZDPU_MAX_LOOP_VALUES);
 	if (onnx_scope_init_graph(&u->body, u->graph))
 		return n->b->err->code;
 	for (size_t i = 0; i < u->graph->n_output; i++)
@@ -61,7 +63,8 @@ static int prepare(struct unroller *u)
 			return -ENOMEM;
 	for (int i = 0; i < u->loop.count; i++) {
 		if (!u->loop.initial[i])
-			return zdpu_fail(n->b->err, -ENOTSUP, "input %d is no tensor", IN_VALUES + i);
+			return zdpu_fail(n->b->err, -ENOTSUP, "input %d is no tensor",
+					 IN_VALUES + i);
 		invariant[i] = is_invariant(u, i);
 	}
 	return zdpu_loop_begin(&u->loop, invariant);
@@ -91,7 +94,8 @@ static bool is_stale(const struct unroller *u, const Zdpu__Onnx__Node *node)
 	return !u->loop.steps;
 }
 
-/* Leaves out the nodes whose operands are as in the last step, so that steps share their weights. */
+/* Leaves out the nodes whose operands are as in the last step, so that steps share their weights.
+ */
 static void choose_nodes(struct unroller *u)
 {
 	u->body.order.count = 0;
@@ -109,7 +113,7 @@ static void choose_nodes(struct unroller *u)
 	}
 }
 
-static struct zdpu_tensor *result(const struct unroller *u, int index)
+static struct zdpu_tensor *body_result(const struct unroller *u, int index)
 {
 	struct onnx_value value;
 
@@ -135,8 +139,8 @@ static int take_step(struct unroller *u, struct zdpu_tensor *condition)
 	/* A step costs something even if it adds no node. */
 	n->reader->translated += u->nodes.count + u->graph->n_output;
 	if (n->reader->translated > ZDPU_MAX_NODES)
-		return zdpu_fail(n->b->err, -E2BIG, "its steps have more than the limit of %d nodes",
-				 ZDPU_MAX_NODES);
+		return zdpu_fail(n->b->err, -E2BIG,
+				 "its steps have more than the limit of %d nodes", ZDPU_MAX_NODES);
 	set_input(u, IN_STEP, onnx_integer(n, u->loop.steps));
 	set_input(u, IN_CONDITION, condition);
 	for (int i = 0; i < u->loop.count; i++)
@@ -145,9 +149,10 @@ static int take_step(struct unroller *u, struct zdpu_tensor *condition)
 	if (onnx_failed(n) || onnx_scope_run(&u->body))
 		return n->b->err->code;
 	for (int i = 0; i < n->output_count; i++) {
-		n->out[i] = result(u, OUT_VALUES + i);
+		n->out[i] = body_result(u, OUT_VALUES + i);
 		if (!n->out[i] ||
-		    (i >= u->loop.count && (zdpu_vec_push(&u->rows, as_row(n, n->out[i]), n->b->err) || onnx_failed(n))))
+		    (i >= u->loop.count &&
+		     (zdpu_vec_push(&u->rows, as_row(n, n->out[i]), n->b->err) || onnx_failed(n))))
 			return n->b->err->code;
 	}
 	return zdpu_loop_add_step(&u->loop, n->out);
@@ -160,7 +165,8 @@ static int stack_rows(const struct unroller *u)
 	struct zdpu_tensor **rows;
 
 	if (stacks && !steps)
-		return zdpu_fail(n->b->err, -ENOTSUP, "it takes no step, so its results have no shape");
+		return zdpu_fail(n->b->err, -ENOTSUP,
+				 "it takes no step, so its results have no shape");
 	rows = zdpu_calloc(steps, sizeof(void *), n->b->err);
 	for (int i = 0; rows && i < stacks; i++) {
 		for (int step = 0; step < steps; step++)
@@ -186,7 +192,7 @@ static int unroll(struct unroller *u)
 		/* Without a first condition, those of the body do not count. */
 		if (!n->in[IN_CONDITION])
 			continue;
-		condition = result(u, OUT_CONDITION);
+		condition = body_result(u, OUT_CONDITION);
 		if (!condition)
 			return n->b->err->code;
 		if (!condition->data || zdpu_tensor_elements(condition) != 1)

@@ -14,7 +14,7 @@ struct onnx_symbol {
 	const Zdpu__Onnx__ValueInfo *declared; /* or NULL */
 	struct onnx_value value;	       /* once it is known */
 	bool needed;
-	bool changed; /* in a loop, since the last step */
+	bool changed;		 /* in a loop, since the last step */
 	enum zdpu_origin origin; /* only while looking for a way round unknown operators */
 };
 

@@ -91,7 +91,8 @@ static bool is_unknown(const struct onnx_reader *r, const Zdpu__Onnx__Node *node
 
 	if (function)
 		return function->unknown;
-	return !op_of(node) && !is_standard(node, "If") && !is_standard(node, "Loop") && !zdpu_import_is_custom(r->options, type_of(node));
+	return !op_of(node) && !is_standard(node, "If") && !is_standard(node, "Loop") &&
+	       !zdpu_import_is_custom(r->options, type_of(node));
 }
 
 /* Gathers unknown operators, and adds to @size the nodes that inlining will give. */

@@ -44,12 +44,16 @@ struct zdpu_tensor *zdpu_tflite_while(const struct zdpu_tflite_op *op)
 	int ret;
 
 	if (op->output_count != loop.count || loop.count > ZDPU_MAX_LOOP_VALUES)
-		return zdpu_tflite_refuse(op, "it has %d operands and %d results, and needs as many of each, up to %d",
-					  loop.count, op->output_count, ZDPU_MAX_LOOP_VALUES);
-	condition = zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_CONDITION), loop.count, 1);
+		return zdpu_tflite_refuse(
+			op,
+			"it has %d operands and %d results, and needs as many of each, up to %d",
+			loop.count, op->output_count, ZDPU_MAX_LOOP_VALUES);
+	condition = zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_CONDITION),
+				     loop.count, 1);
 	if (!condition)
 		return NULL;
-	body = zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_BODY), loop.count, loop.count);
+	body = zdpu_tflite_open(op->model, zdpu_fb_int(op->options, WHILE_BODY), loop.count,
+				loop.count);
 	if (!body)
 		return NULL;
 	ret = unroll(op, &loop, condition, body);
