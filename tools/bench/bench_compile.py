@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from frame import Cost, Figure, zdpu
+from frame import ROOT, Cost, Figure, shared, zdpu
 from onnx import TensorProto, helper, numpy_helper
 from resnet import export
 
@@ -35,9 +35,11 @@ def write_blocks(path: Path, blocks: int, height: int, width: int) -> Path:
     return path
 
 
-def compiling(model: Path) -> Cost:
+def compiling(model: Path, *options: str) -> Cost:
     """Inspecting is compiling without calibration."""
-    return min((zdpu("inspect", model) for _ in range(3)), key=lambda cost: cost.cpu_seconds)
+    return min(
+        (zdpu("inspect", model, *options) for _ in range(3)), key=lambda cost: cost.cpu_seconds
+    )
 
 
 def measure(scratch: Path) -> Iterator[Figure]:
@@ -51,3 +53,11 @@ def measure(scratch: Path) -> Iterator[Figure]:
         time, memory = larger.cpu_seconds / base.cpu_seconds, larger.peak_bytes / base.peak_bytes
         yield Figure(f"ten times the {name}: time", time, "x", at_most=12)
         yield Figure(f"ten times the {name}: memory", memory, "x", at_most=12)
+
+    for model in sorted((ROOT / "tests/faults/speed").glob("*.onnx")):
+        yield Figure(model.stem.replace("_", " "), compiling(model).cpu_seconds, "s", at_most=1)
+    model = shared("onnx/resnet8_float.onnx")
+    seconds = [compiling(model, f"--shape={n}x32x32x3").cpu_seconds for n in (10, 100, 1000)]
+    yield Figure("ResNet-8 at a batch of 100", seconds[1], "s", at_most=1)
+    for batch, smaller, bigger in zip((100, 1000), seconds, seconds[1:], strict=False):
+        yield Figure(f"ten times the batch, to {batch}: time", bigger / smaller, "x", at_most=12)
