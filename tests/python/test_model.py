@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import zdpu
 from PIL import Image
-from support import Net, assert_same, run_onnxruntime, shared
+from support import ROOT, Net, assert_same, run_onnxruntime, shared
 
 
 def test_results_are_the_command_s(command, onnx_file, data, model):
@@ -190,3 +190,11 @@ def test_refusals(tmp_path, onnx_file, model, data):
     assert caught.value.errno == errno.ENOENT
     with pytest.raises(TypeError):
         model.run(None)
+
+
+def test_a_frame_goes_through_the_scale_of_a_quantized_input():
+    path = ROOT / "tests/faults/files/int8_input_picture.tflite"
+    model = zdpu.compile(path, preprocess="imagenet", device="emu")
+    pixels = np.asarray(Image.open(path.with_suffix(".png")).convert("RGB"))
+    for frame in pixels, zdpu.Picture(pixels):
+        np.testing.assert_allclose(model.run(frame)[0].ravel(), [0.0746, 0.2052, 0.4291], atol=1e-4)
