@@ -4,7 +4,6 @@
 #include "isa/encode.h"
 
 #define MAX_LENGTH 1024
-#define MAX_DDR_JUMP 65536
 
 struct emitter {
 	struct zdpu_tasks *tasks;
@@ -23,7 +22,7 @@ struct pixels {
 /* How many of them one instruction can move. */
 static int reach(const struct pixels *pixels)
 {
-	return pixels->jump > MAX_DDR_JUMP ? 1 : zdpu_min(pixels->length, MAX_LENGTH);
+	return pixels->jump > ZDPU_MAX_DDR_JUMP ? 1 : zdpu_min(pixels->length, MAX_LENGTH);
 }
 
 static void skip(struct pixels *pixels, int count)

@@ -3,7 +3,7 @@
 #ifndef ZDPU_CODEGEN_LAYOUT_REFORM_H
 #define ZDPU_CODEGEN_LAYOUT_REFORM_H
 
-#include "codegen/machine/graph.h"
+#include "codegen/machine/views.h"
 #include "dpu/emit.h"
 
 struct zdpu_reformer {
@@ -23,6 +23,12 @@ static inline bool zdpu_is_full_conv(const struct zdpu_node *node)
 	return node->op == ZDPU_OP_CONV && node->attrs.groups == 1;
 }
 
+/* Whether a layer makes @tensor, and so can leave it in the banks. */
+static inline bool zdpu_is_computed(const struct zdpu_tensor *tensor)
+{
+	return tensor->producer && !zdpu_op_is_view(tensor->producer->op);
+}
+
 /* Whether @node puts the pixels of each row of its inputs apart from each other. */
 static inline bool zdpu_joins_with_gaps(const struct zdpu_node *node)
 {
@@ -35,7 +41,7 @@ static inline bool zdpu_joins_with_gaps(const struct zdpu_node *node)
 
 /* Computes large max pools from smaller ones, and one axis at a time. */
 int zdpu_reform_pools(const struct zdpu_reformer *r);
-/* Cancels slices against concats, and against the convolutions that they split. */
+/* Cancels, nests and computes slices and concats, so that fewer pass through DDR. */
 int zdpu_reform_views(const struct zdpu_reformer *r);
 /* Does 1x1 convolutions of an upsampled image before the upsampling. */
 int zdpu_reform_upsampling(const struct zdpu_reformer *r);

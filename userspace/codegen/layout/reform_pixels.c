@@ -30,11 +30,6 @@ struct chooser {
 	const struct zdpu_pixel_policy *policy;
 };
 
-static bool is_computed(const struct zdpu_tensor *tensor)
-{
-	return tensor->producer && !zdpu_op_is_view(tensor->producer->op);
-}
-
 static double count_lines(const struct zdpu_target *target, const struct zdpu_shape *shape)
 {
 	return (double)shape->dim[ZDPU_AXIS_H] * shape->dim[ZDPU_AXIS_W] *
@@ -75,7 +70,7 @@ static double operand_cost(const struct chooser *c, const struct zdpu_tensor *te
 	const struct choice *choice = &c->choices[tensor->id];
 	double least = INFINITY;
 
-	if (!is_computed(tensor)) {
+	if (!zdpu_is_computed(tensor)) {
 		bool gaps = zdpu_made_by(tensor, ZDPU_OP_SLICE) && form != 1;
 
 		return transfer_cost(c, tensor, form) +
@@ -107,7 +102,7 @@ static double delivery_cost(const struct chooser *c, const struct zdpu_tensor *t
 static bool is_augmented(const struct chooser *c, const struct zdpu_node *node,
 			 const struct zdpu_window *window, int64_t channels, int64_t results)
 {
-	return !is_computed(node->inputs[0]) && zdpu_dim(node->inputs[0], ZDPU_AXIS_H) > 1 &&
+	return !zdpu_is_computed(node->inputs[0]) && zdpu_dim(node->inputs[0], ZDPU_AXIS_H) > 1 &&
 	       zdpu_can_augment(c->r->target, c->r->options, window, channels, results);
 }
 

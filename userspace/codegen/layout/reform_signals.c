@@ -27,7 +27,6 @@ static int other_axis(int axis)
 /* Whether @node works on signals that are one pixel along @axis, and makes one. */
 static bool lies_across(const struct zdpu_reformer *r, const struct zdpu_node *node, int axis)
 {
-	const struct zdpu_node *producer = node->inputs[0]->producer;
 	int length;
 
 	if (node->op == ZDPU_OP_RESHAPE || node->op == ZDPU_OP_ARG_MAX ||
@@ -41,7 +40,7 @@ static bool lies_across(const struct zdpu_reformer *r, const struct zdpu_node *n
 			  zdpu_dim(node->outputs[0], other_axis(axis)));
 	/* A short one that an ordinary layer leaves in the banks is not worth a trip through DDR.
 	 */
-	return length >= (producer && !zdpu_op_is_view(producer->op) ? 2 * r->target->pp : 2);
+	return length >= (zdpu_is_computed(node->inputs[0]) ? 2 * r->target->pp : 2);
 }
 
 static struct zdpu_attrs exchanged_attrs(const struct zdpu_node *node)

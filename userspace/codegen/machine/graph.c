@@ -6,6 +6,8 @@
 #include "codegen/machine/views.h"
 #include "isa/check.h"
 
+#define NARROW_COLUMNS 12
+
 struct builder {
 	struct zdpu_machine_graph *mg;
 	struct zdpu_placed_tensor *placed;
@@ -90,12 +92,49 @@ static int append(struct builder *b, const struct zdpu_layer *contents)
 	return layer->index;
 }
 
+/* Each row costs instructions, so a copy of a few long columns is quicker with those as its rows.
+ */
+static bool is_narrow(const struct zdpu_machine_graph *mg, const struct zdpu_map *from,
+		      const struct zdpu_map *to)
+{
+	int64_t longest = from->home.row_stride;
+
+	zdpu_vec_for_each(view, &to->destinations)
+		longest = zdpu_max(longest, view->row_stride);
+	return zdpu_optimises(mg->options, ZDPU_OPT_FOLD) && longest <= ZDPU_MAX_DDR_JUMP &&
+	       from->width > 1 && from->width <= NARROW_COLUMNS && from->height >= 4 * from->width;
+}
+
+static struct zdpu_view transposed(struct zdpu_view view)
+{
+	return (struct zdpu_view){ view.store, view.offset, view.pixel_stride, view.row_stride };
+}
+
+static int transpose_copy(struct builder *b, struct zdpu_layer *copy)
+{
+	const struct zdpu_map *old = copy->inputs[0];
+	struct zdpu_map *from =
+		zdpu_machine_graph_map(b->mg, old->width, old->height, old->channels, b->err);
+
+	if (!from)
+		return -ENOMEM;
+	from->home = transposed(old->home);
+	copy->inputs[0] = from;
+	copy->output->height = from->height;
+	copy->output->width = from->width;
+	zdpu_vec_for_each(view, &copy->output->destinations)
+		*view = transposed(*view);
+	return 0;
+}
+
 static int append_copy(struct builder *b, struct zdpu_placed_tensor *placed)
 {
 	struct zdpu_layer layer = blank_layer(b, placed->map, placed->copy);
 
 	if (!placed->copy || placed->begun)
 		return 0;
+	if (is_narrow(b->mg, placed->map, placed->copy) && transpose_copy(b, &layer))
+		return -ENOMEM;
 	layer.after = placed->written_by;
 	placed->begun = true;
 	placed->written_by = append(b, &layer);

@@ -30,6 +30,9 @@ struct zdpu_store {
 	size_t first_use, last_use; /* steps, counted from 1; 0 if it is never used */
 };
 
+/* The most bytes from one pixel of a LOAD or SAVE to the next. */
+#define ZDPU_MAX_DDR_JUMP 65536
+
 /* An image in a store. The channels of a pixel are adjacent. */
 struct zdpu_view {
 	struct zdpu_store *store;

@@ -7,6 +7,8 @@
 /* The narrowest of the instructions' fields. */
 #define MAX_GROUPS 256
 #define MAX_COLUMNS 1024
+/* Layers that share neither data nor weights overlap as well from separate segments. */
+#define MAX_COMPONENTS 6
 
 static struct zdpu_plane *new_plane(struct zdpu_segment *segment, const struct zdpu_map *map)
 {
@@ -135,8 +137,10 @@ static int count_laps(const struct zdpu_segment *segment)
 	return laps;
 }
 
-static void find_components(struct zdpu_segment *segment)
+/* Returns how many there are. */
+static int find_components(struct zdpu_segment *segment)
 {
+	int count = 0;
 	for (int i = 0; i < segment->plane_count; i++) {
 		const struct zdpu_plane *plane = &segment->planes[i];
 		uint64_t users = plane->readers | (plane->writer ? UINT64_C(1) << i : 0), all = 0;
@@ -146,6 +150,9 @@ static void find_components(struct zdpu_segment *segment)
 		for (users = all; users; users &= users - 1)
 			segment->stages[__builtin_ctzll(users)].component = all;
 	}
+	for (int i = 0; i < segment->count; i++)
+		count += __builtin_ctzll(segment->stages[i].component) == i;
+	return count;
 }
 
 static bool same_filters(const struct zdpu_layer *a, const struct zdpu_layer *b)
@@ -205,8 +212,9 @@ bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_g
 	for (int i = count - 1; i >= 0; i--)
 		if (!connect_inputs(segment, &segment->stages[i]))
 			return false;
-	find_components(segment);
 	find_limits(segment);
+	if (find_components(segment) > MAX_COMPONENTS && !segment->repeats_weights)
+		return false;
 	return count == 1 || !segment->needs_single_rows;
 }
 

@@ -83,10 +83,14 @@ void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, in
 /* What one layer cannot hand over, for want of a fraction of a group, is left to the next. */
 void zdpu_segment_share(struct zdpu_segment *segment)
 {
+	const struct zdpu_stage *last = NULL;
 	double owed = 0;
 
 	for (int i = 0; i < segment->plane_count; i++)
 		segment->planes[i].planar = 0;
+	zdpu_for_each_stage(stage, segment)
+		if (segment->tiling.share && can_share(segment, stage))
+			last = stage;
 	zdpu_for_each_stage(stage, segment) {
 		int groups = stage->layer->output->groups / segment->tiling.slices, unit;
 		double cycles;
@@ -95,10 +99,10 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 		stage->shared = 0;
 		if (!segment->tiling.share || !groups || !can_share(segment, stage))
 			continue;
-		/* Layers of thin pixels are bound by the write port, which both engines would want.
-		 */
+		/* Both engines would want the write port of a thin layer, so only the last is
+		 * divided. */
 		whole = reads_whole_pixels(segment, stage->layer);
-		unit = whole ? groups : 1;
+		unit = whole && stage != last ? groups : 1;
 		cycles = (double)misc_cycles(segment, stage->layer);
 		owed += cycles * groups * segment->tiling.share / ZDPU_WHOLE_SHARE;
 		stage->shared = zdpu_clamp((int64_t)(owed / cycles / unit + 0.5) * unit, 0, groups);

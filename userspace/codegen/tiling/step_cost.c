@@ -3,8 +3,6 @@
 #include "codegen/tiling/segment.h"
 #include "isa/contention.h"
 
-#define MAX_JUMP 65536
-
 static struct zdpu_step_cost times(const struct zdpu_insn_cost *cost, int64_t count)
 {
 	return (struct zdpu_step_cost){
@@ -23,7 +21,7 @@ static struct zdpu_step_cost loads(const struct zdpu_target *target, int count, 
 		.opcode = ZDPU_INSN_LOAD,
 		.load = { .length = length,
 			  .channel = channel,
-			  .jump_read = zdpu_min(jump, MAX_JUMP) },
+			  .jump_read = zdpu_min(jump, ZDPU_MAX_DDR_JUMP) },
 	};
 	struct zdpu_insn_cost cost = zdpu_insn_cost(target, NULL, &insn);
 
@@ -54,7 +52,7 @@ static struct transfers transfers_of(const struct zdpu_target *target, const str
 		t.count *= groups;
 		t.channel = zdpu_min(channels, target->cp);
 	}
-	if (t.jump > MAX_JUMP) {
+	if (t.jump > ZDPU_MAX_DDR_JUMP) {
 		t.count *= t.length;
 		t.length = 1;
 	}
@@ -79,7 +77,7 @@ static struct zdpu_step_cost saves(const struct zdpu_machine_graph *mg,
 		.opcode = ZDPU_INSN_SAVE,
 		.save.length = t.length,
 		.save.channel = t.channel,
-		.save.jump_write = zdpu_min(t.jump, MAX_JUMP),
+		.save.jump_write = zdpu_min(t.jump, ZDPU_MAX_DDR_JUMP),
 		.save.argmax = step->map->argmax ? ZDPU_ARGMAX_INDEX : 0,
 	};
 	struct zdpu_insn_cost cost = zdpu_insn_cost(mg->target, NULL, &insn);
