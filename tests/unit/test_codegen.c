@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* The code generator alone. ZDPU_CASES sets how many random graphs, and ZDPU_SEED the first. */
 #include <inttypes.h>
+#include <regex.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "codegen/codegen.h"
 #include "ir/text.h"
@@ -119,6 +121,78 @@ static const char *const extremes[] = {
 	"output %x\n",
 };
 
+#define PADDED " pad_before=[1,1] pad_after=[1,1]"
+
+/* Each takes a path that chance seldom does, and whose mark is then in the plan. */
+static const struct {
+	const char *mark, *text;
+} rewrites[] = {
+	{ "trimmed", "input %x: fix8@4[1,80,64,20]\n const %w: fix8@10[20,3,3,20] = random(1)\n"
+		     "%y: fix8@4 = conv(%x, %w)" PADDED "\n output %y\n" },
+	/* The conv engine takes part of a dilated depthwise layer that has no bias. */
+	{ "share=[1-9]",
+	  "input %x: fix8@4[1,35,41,8]\n const %v: fix8@8[70,1,1,8] = random(1)\n"
+	  "const %w: fix8@8[70,5,5,1] = random(2)\n %a: fix8@4 = conv(%x, %v)\n"
+	  "%y: fix8@4 = conv(%a, %w) groups=70 dilation=[2,2] pad_before=[4,4] pad_after=[4,4]\n output %y\n" },
+	/* A signal in a row, with a window beyond the reach of one phase. */
+	{ "ALU 41x1/1x1, 1001x1x24",
+	  "input %x: fix8@4[1,1,1001,24]\n const %w: fix8@9[24,1,41,1] = random(1)\n"
+	  "%a: fix8@4 = conv(%x, %w) groups=24 pad_before=[0,15] pad_after=[0,25]\n"
+	  "%y: fix8@4 = max_pool(%a) kernel=[1,3] stride=[1,2]\n output %y\n" },
+	/* A concat of one line is a sum, and a slice of it a convolution. */
+	{ "ELEW.*CONV 1x",
+	  "input %x: fix8@4[1,37,37,3]\n const %w: fix8@9[5,3,3,3] = random(1)\n"
+	  "%a: fix8@4 = conv(%x, %w)" PADDED "\n %b: fix8@4 = max_pool(%x) kernel=[3,3]" PADDED "\n"
+	  "%c: fix8@4 = concat(%b, %a) axis=3\n %y: fix8@4 = slice(%c) begin=[0,0,0,1] shape=[1,37,37,4]\n output %y\n" },
+	/* Concats inside each other, and slices that are joined again, need no copy. */
+	{ "^[^W]*$",
+	  "input %x: fix8@4[1,9,9,20]\n %a: fix8@4 = max_pool(%x) kernel=[3,3]" PADDED "\n"
+	  "%l: fix8@4 = slice(%a) shape=[1,9,9,7]\n %r: fix8@4 = slice(%a) begin=[0,0,0,7] shape=[1,9,9,13]\n"
+	  "%b: fix8@4 = max_pool(%r) kernel=[3,3]" PADDED
+	  "\n %c: fix8@4 = concat(%l, %r, %b) axis=3\n"
+	  "%d: fix8@4 = max_pool(%c) kernel=[3,3]" PADDED
+	  "\n %y: fix8@4 = concat(%d, %l, %r, %b) axis=3\n output %y\n" },
+	{ "CONV 1x1/1x1, 5x5x40",
+	  "input %x: fix8@4[1,5,5,40]\n const %w: fix8@9[40,1,1,40] = random(1)\n"
+	  "%a: fix8@4 = interleave(%x, %x, %x, %x) stride=[2,2]\n %y: fix8@4 = conv(%a, %w)\n output %y\n" },
+	{ "ELEW 1x1/1x1, 3x99x4",
+	  "input %x: fix8@4[1,99,9,4]\n %y: fix8@4 = slice(%x) begin=[0,0,1,0] step=[1,1,3,1] shape=[1,99,3,4]\n output %y\n" },
+};
+
+static void find_mark(void *context, const char *stage, const char *text)
+{
+	const char **mark = context;
+	regex_t pattern;
+
+	if (!*mark || strcmp(stage, "plan") != 0)
+		return;
+	assert_int_equal(regcomp(&pattern, *mark, REG_EXTENDED | REG_NOSUB), 0);
+	if (!regexec(&pattern, text, 0, NULL, 0))
+		*mark = NULL;
+	regfree(&pattern);
+}
+
+static void rewrites_are_taken_and_exact(void **unused)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(rewrites); i++) {
+		const char *mark = rewrites[i].mark;
+		const struct zdpu_codegen_options options = { .dump = find_mark, .context = &mark };
+		struct zdpu_error err;
+		struct zdpu_graph *graph = zdpu_graph_from_text(rewrites[i].text, &err);
+
+		assert_made(graph, &err);
+		for (int t = 0; t < ZDPU_STANDARD_TARGETS; t++) {
+			struct zdpu_target target = zdpu_target_standard(t);
+
+			if (try_graph(graph, &target, &options, &err))
+				fail_msg("case %zu on target %d: %s", i, t, err.message);
+		}
+		if (mark)
+			fail_msg("no plan of case %zu matches '%s'", i, mark);
+		zdpu_graph_del(graph);
+	}
+}
+
 static void extreme_shapes(void **unused)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(extremes); i++) {
@@ -140,6 +214,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_graphs),
+		cmocka_unit_test(rewrites_are_taken_and_exact),
 		cmocka_unit_test(extreme_shapes),
 	};
 

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* The share of the time that is charged for leaving one group empty, and so halving the room. */
-#define IMBALANCE_COST 0.04
+#define IMBALANCE_COST 0.02
 #define MOST_ROUNDS 4
 
 /* A meeting delays the end only as far as one of the two engines has no time to spare. */

@@ -141,6 +141,7 @@ static int count_laps(const struct zdpu_segment *segment)
 static int find_components(struct zdpu_segment *segment)
 {
 	int count = 0;
+
 	for (int i = 0; i < segment->plane_count; i++) {
 		const struct zdpu_plane *plane = &segment->planes[i];
 		uint64_t users = plane->readers | (plane->writer ? UINT64_C(1) << i : 0), all = 0;

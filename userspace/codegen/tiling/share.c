@@ -99,8 +99,7 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 		stage->shared = 0;
 		if (!segment->tiling.share || !groups || !can_share(segment, stage))
 			continue;
-		/* Both engines would want the write port of a thin layer, so only the last is
-		 * divided. */
+		/* Dividing a thin layer contends for its write port: do so only once. */
 		whole = reads_whole_pixels(segment, stage->layer);
 		unit = whole && stage != last ? groups : 1;
 		cycles = (double)misc_cycles(segment, stage->layer);
