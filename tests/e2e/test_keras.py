@@ -104,13 +104,29 @@ def test_a_sequential_of_the_first_keras_2(zdpu):
     assert only(zdpu.run(model, *IN_FLOAT, "-i", x)).tolist() == [[0, 1, 2, 2.5]]
 
 
-def test_weights_go_by_order_and_their_names_may_be_split(zdpu, small):
+@pytest.mark.parametrize("version", ["2", "3"])
+@pytest.mark.parametrize("name", ["nested", "thawed"])
+def test_weights_with_the_names_of_other_layers_go_by_order(zdpu, saved, version, name):
+    model = shutil.copy(saved / version / f"{name}.h5", zdpu.folder)
+    with h5py.File(model, "r+") as file:
+        for group in file["model_weights"].values():
+            old = list(group.attrs["weight_names"])
+            new = [f"old{i}/{path.split('/')[-1]}" for i, path in enumerate(old)]
+            for source, path in zip(old, new, strict=True):
+                group.move(source, path)
+            group.attrs["weight_names"] = np.array(new, "S")
+    inputs, expected = recorded(zdpu, saved / version / name)
+    outputs = list(zdpu.run(model, *IN_FLOAT, *inputs).values())
+    # Only names can place the weights of the fourth, a frozen Sequential within another.
+    np.testing.assert_allclose(outputs[:3], expected[:3], atol=1e-4)
+
+
+def test_a_long_list_of_weights_is_in_parts(zdpu, small):
     with h5py.File(small, "r+") as file:
         group = file["model_weights/dense"]
-        group.move("dense", "old_name")
         del group.attrs["weight_names"]
         for part, name in enumerate(["kernel", "bias"]):
-            group.attrs[f"weight_names{part}"] = [f"old_name/{name}:0"]
+            group.attrs[f"weight_names{part}"] = [f"dense/{name}:0"]
     outputs = zdpu.run(small, *IN_FLOAT, "-i", zdpu.save("x.npy", F32([[1, 1, 1, 1]])))
     assert only(outputs).tolist() == [[1, 2, 3, 4]]
 

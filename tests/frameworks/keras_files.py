@@ -65,6 +65,21 @@ def nested():
     return keras.Model([x, y], [both(shared(both(x))), shared(y), both(y)])
 
 
+def thawed():
+    """Fine-tuning moves weights about in an .h5 file, and these all have the same shapes."""
+
+    def base(frozen, sequential=False):
+        x, steps = keras.Input((4,)), [L.Dense(4, "tanh") for _ in range(3)]
+        model = keras.Model(x, steps[2](steps[1](steps[0](x))))
+        model = keras.Sequential([x, *steps]) if sequential else model
+        model.trainable = not frozen
+        steps[0].trainable, steps[1].trainable = False, True
+        return model
+
+    pairs = [keras.Sequential([base(True, kind), base(False, kind)]) for kind in (False, True)]
+    return each((4,), base(True), base(False), *pairs)
+
+
 def named_ends():
     ends = {name: keras.Input((3,), name=name) for name in ("b", "a")}
     inner = keras.Model(ends, {"z": L.Subtract()([*ends.values()]), "y": L.Dense(3)(ends["b"])})
@@ -223,7 +238,7 @@ def application(name, side, **options):
     return partial(build, weights=None, input_shape=(side, side, 3), include_top=False, **options)
 
 
-SMALL = sequential, pyramid, nested, named_ends, convolutions, shapes, signals, volumes
+SMALL = sequential, pyramid, nested, thawed, named_ends, convolutions, shapes, signals, volumes
 SMALL += activations, normalizations, merges, recurrent, attention, operators
 MODELS = {
     **{build.__name__: build for build in SMALL},

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Which array of the file is which weight of which layer. Keras goes by order and not by name, and
- * so must we: the names in a file are often those from before a layer was renamed.
+ * Which array of the file is which weight of which layer. Keras goes by order, which depends on
+ * what was frozen, and the names in a file may be those from before a layer was renamed.
  */
 #include <ctype.h>
 #include <stdio.h>
@@ -15,7 +15,8 @@ struct pool {
 	struct keras_reader *r;
 	size_t count, next, prefix; /* @prefix is the length of their group's name */
 	const struct zdpu_hdf5_entry **entries;
-	bool shares; /* a layer that is there twice has its weights only once */
+	bool is_frozen; /* as a whole */
+	bool shares;	/* a layer that is there twice has its weights only once */
 };
 
 static bool has_own_name(const struct zdpu_hdf5_entry *entry, const char *stem, const char *suffix)
@@ -168,8 +169,53 @@ static bool take_in_order(struct pool *pool, const struct keras_layer *outermost
 		w->entry = take_next(pool);
 		fit &= could_be(w->entry, w->slot);
 	}
+	/* Layers of a frozen model may have been thawed again, which each Keras orders its own way.
+	 */
+	if (frozen && pool->r->file->version == 2) {
+		if (trained)
+			return fit;
+		for (size_t i = 0; i < layer->child_count; i++)
+			fit &= take_in_order(pool, outermost, &layer->children[i], false, true);
+	}
+	frozen &= pool->r->file->version > 2 && pool->is_frozen;
 	for (size_t i = 0; i < layer->child_count; i++)
 		fit &= take_in_order(pool, outermost, &layer->children[i], frozen, trained);
+	return fit;
+}
+
+/* Marks what it hands out in @used. False unless each layer's scope holds just its weights. */
+static bool take_by_name(struct pool *pool, struct keras_layer *layer, bool *used)
+{
+	size_t count = 0;
+
+	if (!knows_weights(layer))
+		return true;
+	if (layer->weight_count && keras_spend(pool->r, pool->count / 16))
+		return false;
+	for (size_t i = 0; layer->weight_count && i < pool->count; i++) {
+		const struct zdpu_hdf5_entry *entry = pool->entries[i];
+
+		if (!entry || !is_in_scope(entry->name + pool->prefix, layer->name))
+			continue;
+		if (count == layer->weight_count || !could_be(entry, layer->weights[count].slot))
+			return false;
+		layer->weights[count++].entry = entry;
+		used[i] = true;
+	}
+	for (size_t i = 0; i < layer->child_count; i++)
+		if (!take_by_name(pool, &layer->children[i], used))
+			return false;
+	return count == layer->weight_count;
+}
+
+/* Keras 2 does not record that a Sequential was frozen, so names that fit throughout are surer. */
+static bool names_fit(struct pool *pool, struct keras_layer *layer)
+{
+	bool *used = keras_alloc(pool->r, pool->count, sizeof(*used));
+	bool fit = used && take_by_name(pool, layer, used);
+
+	for (size_t i = 0; fit && i < pool->count; i++)
+		fit = used[i] || !pool->entries[i];
 	return fit;
 }
 
@@ -177,6 +223,7 @@ static bool take_all(struct pool *pool, struct keras_layer *layer, bool shares)
 {
 	pool->next = 0;
 	pool->shares = shares;
+	pool->is_frozen = !zdpu_json_number(zdpu_json_member(layer->config, "trainable"), true);
 	return take_in_order(pool, layer, layer, false, true) &&
 	       take_in_order(pool, layer, layer, false, false) && !take_next(pool);
 }
@@ -233,6 +280,8 @@ static int bind_in_h5(struct keras_reader *r, struct keras_layer *layer)
 	struct pool pool = { r, .prefix = group ? strlen(group) : 0 };
 
 	if (!group || fill_pool(&pool, group) || take_by_scope(&pool, layer, true))
+		return r->err->code;
+	if (names_fit(&pool, layer) || r->err->code)
 		return r->err->code;
 	if (!take_all(&pool, layer, false) && !take_all(&pool, layer, true))
 		return zdpu_fail(
