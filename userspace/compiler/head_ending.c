@@ -9,7 +9,7 @@
  * Beyond these logits a sigmoid is within 0.0004 of its ends. They are the range of fix8 at
  * position 4, where calibration alone would spend most steps on the scores of empty cells.
  */
-#define LEAST_LOGIT (-8.0f)
+#define LEAST_LOGIT (-127.0f / 16)
 #define MOST_LOGIT (127.0f / 16)
 
 static const int to_nchw[] = { 0, 3, 1, 2 }, to_nhwc[] = { 0, 2, 3, 1 };
