@@ -126,6 +126,25 @@ def test_ssd_with_its_own_post_processing(zdpu):
     np.testing.assert_allclose(detect(zdpu, model, data, *FLOAT), expected, atol=2e-3)
 
 
+def test_an_ssd_that_decodes_its_priors(zdpu):
+    model = shared("onnx/ultraface_rfb320_float.onnx")
+    picture = Image.open(shared("data/astronaut.png")).convert("RGB").resize((320, 240))
+    x = (np.asarray(picture, np.float32).transpose(2, 0, 1)[None] - 127) / 128
+    y = run_onnxruntime(model, {"input": x})
+    size = 320, 240
+    expected = suppress(y["boxes"][0] * np.tile(size, 2), y["scores"][0, :, 1:], 0.1, 0.45, size)
+    found = detect(zdpu, model, zdpu.save("x.npy", x), *FLOAT, "--score", 0.1)
+    assert expected[0, 1] > 0.9
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_dynamic_quantization_hides_no_head(zdpu):
+    photo, models = shared("data/coffee.png"), (YOLO11, "detectors/yolo11n_dynamic_u8.onnx")
+    plain, dynamic = (detect(zdpu, shared(model), photo, *FLOAT)[0] for model in models)
+    np.testing.assert_allclose(dynamic[:2], plain[:2], atol=0.05)
+    np.testing.assert_allclose(dynamic[2:], plain[2:], atol=10)
+
+
 def test_a_real_yolo_needs_no_options(zdpu):
     # The picture is as wide as the input, so that only the letterbox lies between them.
     picture = Image.open(shared("data/coffee.png")).convert("RGB").resize((320, 214))

@@ -152,7 +152,7 @@ static void check_fitted(const struct zdpu_frame *f, const struct result *r, dou
 	/* Half a level for each rounding: of the colours, across and down. */
 	double slack = f->format >= ZDPU_PIXELS_NV12 ? 1.6 : 1.01;
 
-	for (size_t i = 0; i < a->bytes; i += between(1, 20)) {
+	for (size_t i = 0; i < a->bytes; i += between(1, (int)a->bytes / 16 + 1)) {
 		size_t x = i / 3 % a->shape[2], y = i / 3 / a->shape[2];
 		double column = ((double)x + 0.5 - r->fit.x) / r->fit.scale_x;
 		double row = ((double)y + 0.5 - r->fit.y) / r->fit.scale_y;

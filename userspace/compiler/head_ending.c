@@ -31,16 +31,22 @@ static bool is_layer(const struct zdpu_node *node)
 	return !source || source->op != ZDPU_OP_SOFTMAX;
 }
 
+/* Dynamic quantization scales each layer by a number that comes from its input. */
+static bool is_dynamic_scale(const struct zdpu_node *node, int input)
+{
+	return node->op == ZDPU_OP_MUL && zdpu_tensor_elements(node->inputs[input]) == 1 &&
+	       zdpu_tensor_elements(node->outputs[0]) > 1;
+}
+
 /* Whether @node belongs to the layer before it, as a bias or a rounding does. */
 static bool finishes_layer(const struct zdpu_node *node, const struct zdpu_map *map)
 {
-	if (node->op != ZDPU_OP_FAKE_QUANT && node->op != ZDPU_OP_QUANTIZE_LINEAR &&
-	    node->op != ZDPU_OP_DEQUANTIZE_LINEAR && node->op != ZDPU_OP_AFFINE &&
-	    node->op != ZDPU_OP_ADD && node->op != ZDPU_OP_MUL)
+	if ((!zdpu_op_is(node->op, ZDPU_OPF_CONVERSION) || node->op == ZDPU_OP_CONVERT) &&
+	    node->op != ZDPU_OP_AFFINE && node->op != ZDPU_OP_ADD && node->op != ZDPU_OP_MUL)
 		return false;
 	for (int i = 0, variables = 0; i < node->input_count; i++)
 		if (node->inputs[i]->data ? zdpu_tensor_elements(node->inputs[i]) > map->channels :
-					    variables++)
+					    !is_dynamic_scale(node, i) && variables++)
 			return false;
 	return node->outputs[0]->shape.rank == 4 &&
 	       zdpu_tensor_elements(node->outputs[0]) == zdpu_tensor_elements(map->tensor);
@@ -61,10 +67,12 @@ static struct zdpu_map map_of(struct zdpu_tensor *x)
 			planar = !planar;
 		} else if (!finishes_layer(user, &map)) {
 			break;
-		} else if (user->op != ZDPU_OP_QUANTIZE_LINEAR) {
+		} else if (user->outputs[0]->dtype == ZDPU_FLOAT32 ||
+			   user->outputs[0]->dtype == ZDPU_FIX8) {
 			map.tensor = user->outputs[0];
 			map.planar = planar;
-			map.quantized |= zdpu_op_is(user->op, ZDPU_OPF_CONVERSION);
+			map.quantized |= user->op == ZDPU_OP_FAKE_QUANT ||
+					 user->op == ZDPU_OP_DEQUANTIZE_LINEAR;
 		}
 	}
 	return map;
@@ -118,7 +126,8 @@ static void mark_needed(const struct zdpu_ending *ending, bool *needed)
 		for (size_t i = 0; i < ending->map_count; i++)
 			wanted &= ending->maps[i].tensor->producer != node;
 		for (int i = 0; wanted && !is_layer(node) && i < node->input_count; i++)
-			needed[node->inputs[i]->id] = true;
+			needed[node->inputs[i]->id] |=
+				ending->map_count || !is_dynamic_scale(node, i);
 	}
 }
 
@@ -141,11 +150,17 @@ static int list_tail(struct zdpu_ending *ending, bool *needed, struct zdpu_error
 	mark_needed(ending, needed);
 	for (size_t i = 0; i < ending->map_count; i++)
 		needed[ending->maps[i].tensor->id] = false;
+	/* The probe can feed a tail nothing but the maps. */
+	zdpu_vec_for_each(port, &ending->graph->inputs)
+		if (needed[port->tensor->id])
+			ending->map_count = 0;
 	zdpu_for_each_node(node, ending->graph) {
 		bool wanted = false;
 
 		for (int i = 0; i < node->output_count; i++)
 			wanted |= needed[node->outputs[i]->id];
+		if (wanted && is_layer(node))
+			ending->map_count = 0;
 		if (wanted && zdpu_vec_push(&ending->tail, node, err))
 			return -ENOMEM;
 	}

@@ -15,12 +15,15 @@
 #define OBJECT_LOGIT 1
 #define TRIALS 2
 
-/* Of a score, and of a box as a share of the input. A tail that rounds to 8 bits needs the more. */
+/* Of a score, and of a box as a share of the input. A tail with 8-bit values needs more. */
 #define SLACK 1e-4
 #define ROUNDING_SLACK 0.025
 
 /* What ranking leaves of each box: its corners, its score and its class. */
 #define RANKED_WIDTH 6
+
+/* A prior in fractions of the input may reach past its edge, but not this far. */
+#define MOST_NORMALISED 4
 
 /* How outputs spell a box. */
 enum {
@@ -49,15 +52,19 @@ struct table {
 	bool transposed;
 };
 
-/* The model's own quantization of an output is no part of the decoding. */
-static void skip_last_rounding(struct zdpu_graph *tail)
+/* The model's own quantization is no part of the decoding, and would saturate a large box. */
+static void skip_rounding(struct zdpu_graph *tail)
 {
+	zdpu_for_each_node(node, tail)
+		if (node->op == ZDPU_OP_FAKE_QUANT)
+			zdpu_replace_uses(tail, node->outputs[0], node->inputs[0]);
 	for (size_t i = 0; i < tail->outputs.count; i++) {
 		const struct zdpu_node *last = tail->outputs.items[i].tensor->producer;
 
-		if (last->op == ZDPU_OP_QUANTIZE_LINEAR)
+		if (last && last->op == ZDPU_OP_QUANTIZE_LINEAR)
 			zdpu_graph_set_output(tail, i, last->inputs[0]);
 	}
+	zdpu_graph_prune(tail);
 }
 
 static int init_probe(struct zdpu_probe *probe, struct zdpu_error *err)
@@ -86,7 +93,7 @@ static int init_probe(struct zdpu_probe *probe, struct zdpu_error *err)
 			if (originals[probe->tail->inputs.items[i].tensor->id] == probe->tensors[k])
 				probe->inputs[i] = probe->maps[k];
 	free(originals);
-	skip_last_rounding(probe->tail);
+	skip_rounding(probe->tail);
 	probe->interpreter = zdpu_interpreter_new(probe->tail, NULL, err);
 	return probe->interpreter ? 0 : err->code;
 }
@@ -120,14 +127,14 @@ void zdpu_probe_del(struct zdpu_probe *probe)
 	free(probe);
 }
 
-static void empty_maps(struct zdpu_probe *probe)
+static void fill_maps(struct zdpu_probe *probe, double value)
 {
 	for (size_t i = 0; i < probe->ending->map_count; i++) {
 		size_t size = zdpu_dtype_size(probe->tensors[i]->dtype);
 		size_t bytes = zdpu_tensor_bytes(probe->tensors[i]);
 		char *data = probe->maps[i];
 
-		zdpu_store_real(probe->tensors[i], data, 0, EMPTY_LOGIT);
+		zdpu_store_real(probe->tensors[i], data, 0, value);
 		for (; size < bytes; size *= 2)
 			memcpy(data + size, data, zdpu_min(size, bytes - size));
 	}
@@ -160,10 +167,10 @@ static void plant(struct zdpu_probe *probe, const struct seed *s)
 						 { 1.5, 0.125, 1, 0.75 } };
 	size_t bins = s->head->bins;
 
-	empty_maps(probe);
+	fill_maps(probe, EMPTY_LOGIT);
 	for (size_t side = 0; side < 4; side++) {
 		double value = sides[s->trial][side];
-		size_t bin = (size_t)(value / 2 * (double)(bins - 1));
+		size_t bin = zdpu_clamp((int64_t)(2 * value), 0, zdpu_max((int64_t)bins - 2, 0));
 
 		put(probe, s, ZDPU_FIELD_BOX, side * bins + bin, value);
 		if (bins > 1)
@@ -294,14 +301,19 @@ static bool agrees(struct zdpu_probe *probe, const struct seed *s, const double 
 	return true;
 }
 
+static int run_tail(struct zdpu_probe *probe, struct zdpu_error *err)
+{
+	return zdpu_interpreter_run(probe->interpreter, (const void *const *)probe->inputs, NULL,
+				    NULL, NULL, err);
+}
+
 static int try_seed(struct zdpu_probe *probe, const struct seed *s, struct zdpu_error *err)
 {
 	struct zdpu_detection planted;
 	double box[4];
 
 	plant(probe, s);
-	if (zdpu_interpreter_run(probe->interpreter, (const void *const *)probe->inputs, NULL, NULL,
-				 NULL, err))
+	if (run_tail(probe, err))
 		return err->code;
 	if (!decode_planted(probe, s->head, &planted) || !find_row(probe, s->head, &planted, box))
 		return 0;
@@ -323,4 +335,43 @@ int zdpu_probe_confirms(struct zdpu_probe *probe, struct zdpu_head *head, struct
 				ret = try_seed(probe, &s, err);
 	}
 	return ret;
+}
+
+/* Priors run along each row of a grid, so the first of their centres to move does so across. */
+static bool read_priors(const struct table *t, struct zdpu_head *head)
+{
+	double largest = 0;
+	int across = -1;
+
+	for (int64_t row = 0; row < t->rows; row++) {
+		for (int axis = 0; axis < 2; axis++) {
+			double low = cell(t, row, axis), high = cell(t, row, 2 + axis);
+			double first = cell(t, 0, axis) + cell(t, 0, 2 + axis);
+
+			if (!(high > low))
+				return false;
+			if (across < 0 && fabs(low + high - first) > (high - low) / 100)
+				across = axis;
+			largest = fmax(largest, high);
+		}
+	}
+	head->box_coding = across ? ZDPU_BOX_CORNERS_YX : ZDPU_BOX_CORNERS;
+	for (int axis = 0; axis < 2; axis++)
+		head->levels[0].stride[axis] =
+			largest < MOST_NORMALISED ? (float)head->size[axis] : 1;
+	return across >= 0;
+}
+
+int zdpu_probe_priors(struct zdpu_probe *probe, struct zdpu_head *head, struct zdpu_error *err)
+{
+	struct table t;
+
+	fill_maps(probe, 0);
+	if (run_tail(probe, err))
+		return err->code;
+	/* Four equal scores are no box, so they cannot be taken for one. */
+	for (size_t i = 0; i < probe->tail->outputs.count; i++)
+		if (table_at(probe, 2 * i, &t) && t.width == 4 && read_priors(&t, head))
+			return 1;
+	return 0;
 }

@@ -12,6 +12,7 @@
 
 #define USUAL_BINS 16
 #define LETTERBOX_GREY 114
+#define SSD_IOU 0.45f
 #define SSD_OPERATOR "TFLite_Detection_PostProcess"
 
 struct kind {
@@ -320,6 +321,51 @@ static int learn_from_ssd(struct search *s)
 	return found == (1U << ZDPU_FIELD_BOX | 1U << ZDPU_FIELD_SCORES | 1U << ZDPU_FIELD_LABEL);
 }
 
+static enum zdpu_op last_arithmetic(const struct zdpu_tensor *x)
+{
+	while (x->producer && zdpu_op_is(x->producer->op, ZDPU_OPF_MOVEMENT | ZDPU_OPF_CONVERSION))
+		x = x->producer->inputs[0];
+	return x->producer ? x->producer->op : ZDPU_OP_COUNT;
+}
+
+/* Rows of corners, and rows of scores. The first class of a softmax is the background. */
+static bool lay_out_rows(struct search *s, uint32_t boxes)
+{
+	const struct zdpu_port *outputs = s->ending.graph->outputs.items;
+	const struct zdpu_tensor *box = outputs[boxes].tensor, *scores = outputs[!boxes].tensor;
+	enum zdpu_op op = last_arithmetic(scores);
+	uint32_t background = op == ZDPU_OP_SOFTMAX, width = scores->shape.dim[2];
+
+	if (box->shape.rank != 3 || scores->shape.rank != 3 || box->shape.dim[2] != 4 ||
+	    box->shape.dim[1] != scores->shape.dim[1] || width <= background ||
+	    (op != ZDPU_OP_SOFTMAX && op != ZDPU_OP_SIGMOID) || box->dtype != ZDPU_FLOAT32 ||
+	    scores->dtype != ZDPU_FLOAT32)
+		return false;
+	s->head =
+		(struct zdpu_head){ 1, .classes = width - background, .bins = 1,
+				    .size = { s->head.size[0], s->head.size[1] }, .iou = SSD_IOU };
+	s->head.levels[0] = (struct zdpu_head_level){ 1, box->shape.dim[1], 1 };
+	s->head.levels[0].fields[ZDPU_FIELD_BOX] = (struct zdpu_head_field){ boxes, 0, 4, 0, 1 };
+	s->head.levels[0].fields[ZDPU_FIELD_SCORES] =
+		(struct zdpu_head_field){ !boxes, background, width, 0, 1 };
+	return true;
+}
+
+/* An SSD that decodes its priors itself, and leaves only the suppression. */
+static int learn_from_priors(struct search *s)
+{
+	struct zdpu_probe *probe;
+	int ret;
+
+	if (!s->ending.map_count || s->ending.graph->outputs.count != 2 ||
+	    !zdpu_tail_has(&s->ending, ZDPU_OP_EXP) || (!lay_out_rows(s, 0) && !lay_out_rows(s, 1)))
+		return 0;
+	probe = zdpu_probe_new(&s->ending, s->err);
+	ret = probe ? zdpu_probe_priors(probe, &s->head, s->err) : s->err->code;
+	zdpu_probe_del(probe);
+	return ret;
+}
+
 static bool is_ssd(const struct zdpu_graph *graph)
 {
 	zdpu_vec_for_each(source, &graph->sources)
@@ -340,7 +386,7 @@ static int refuse(const struct zdpu_graph *graph, struct zdpu_error *err)
 					       zdpu_fail(
 						       err, -ENOTSUP,
 						       "it does not end in a known detection head%s\n"
-										"  known are YOLOv3, v5, v8 and 11, v10 and 26, YOLOX, and TFLite's SSD post-processing\n"
+										"  known are YOLOv3, v5, v8 and 11, v10 and 26, YOLOX, and SSDs that decode their own boxes\n"
 										"  a head that ends at raw maps may need {anchors}, or {head} yolov3, yolov5, yolov8, yolov10 or yolox",
 			       list.data ?: "");
 	zdpu_buffer_fini(&list);
@@ -398,9 +444,10 @@ static int find_head(struct zdpu_network *network, struct search *s)
 		return learn_from_ssd(s) ? 0 : refuse(network->graph, s->err);
 	if (count_levels(s))
 		ret = zdpu_tail_decodes(&s->ending) ? learn_from_tail(s) : learn_from_shapes(s);
-	if (ret <= 0)
-		return ret ?: refuse(network->graph, s->err);
-	return end_at_maps(network, s);
+	if (ret)
+		return ret < 0 ? ret : end_at_maps(network, s);
+	ret = learn_from_priors(s);
+	return ret > 0 ? 0 : ret ?: refuse(network->graph, s->err);
 }
 
 static int read_options(struct search *s, const struct zdpu_head_options *options)

@@ -11,8 +11,8 @@
 
 static const char *const layouts[] = { "auto", "nhwc", "nchw", NULL };
 static const char *const resizes[] = { "stretch", "crop", "letterbox", "letterbox-corner", NULL };
-static const char *const box_codings[] = { "corners-yx", "distances", "yolox",
-					   "yolov3",	 "yolov5",    NULL };
+static const char *const box_codings[] = { "corners", "corners-yx", "distances", "yolox",
+					   "yolov3",  "yolov5",	    NULL };
 static const char *const score_codings[] = { "plain", "sigmoid", "softmax", NULL };
 
 static void print_strings(struct zdpu_json *json, const char *key, const zdpu_strings *strings)

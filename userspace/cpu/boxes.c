@@ -241,6 +241,7 @@ static void decode_axis(enum zdpu_box_coding coding, float a, float b, float cel
 	float centre = a, size = b;
 
 	switch (coding) {
+	case ZDPU_BOX_CORNERS:
 	case ZDPU_BOX_CORNERS_YX:
 		*low = a;
 		*high = b;

@@ -23,7 +23,8 @@ size_t zdpu_head_boxes(const struct zdpu_head *head)
 const char *zdpu_head_name(const struct zdpu_head *head)
 {
 	static const char *const names[ZDPU_BOX_CODINGS] = {
-		[ZDPU_BOX_CORNERS_YX] = "SSD with its own post-processing",
+		[ZDPU_BOX_CORNERS] = "SSD, decoded by the model",
+		[ZDPU_BOX_CORNERS_YX] = "SSD, decoded by the model",
 		[ZDPU_BOX_DISTANCES] = "YOLOv8 distances",
 		[ZDPU_BOX_YOLOX] = "YOLOX grid",
 		[ZDPU_BOX_YOLOV3] = "YOLOv3 anchors",

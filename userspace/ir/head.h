@@ -16,6 +16,7 @@
 /* With the box's values (a, b, c, d), its cell's column and row, and everything times the stride.
  */
 enum zdpu_box_coding {
+	ZDPU_BOX_CORNERS,    /* x1, y1, x2, y2 */
 	ZDPU_BOX_CORNERS_YX, /* y1, x1, y2, x2 */
 	/* From the cell's centre to each edge. With several bins, each is the mean of a softmax. */
 	ZDPU_BOX_DISTANCES,

@@ -52,8 +52,8 @@ static int sync_read(int fd, uint64_t edge)
 	do {
 		ret = ioctl(fd, DMA_BUF_IOCTL_SYNC, &sync);
 	} while (ret && (errno == EINTR || errno == EAGAIN));
-	/* Plain shared memory does as well, and has nothing to synchronise. */
-	return ret && errno != ENOTTY;
+	/* Plain shared memory does as well, and has nothing to synchronise. QEMU says ENOSYS. */
+	return ret && errno != ENOTTY && errno != ENOSYS;
 }
 
 int zdpu_dmabuf_begin_read(const struct zdpu_dmabuf *dmabuf, struct zdpu_error *err)
