@@ -81,6 +81,9 @@ def test_commands_shown(checkout, request, name):
     if "resnet18.onnx" in commands or "net.onnx" in commands:
         for model in "resnet18.onnx", "net.onnx":
             (checkout / model).symlink_to(request.getfixturevalue("resnet")("resnet18"))
+    if "yolov8n.onnx" in commands:
+        (checkout / "yolov8n.onnx").symlink_to(shared("detectors/yolo11n_float.onnx"))
+        (checkout / "coffee.png").symlink_to(shared("data/coffee.png"))
     if "photos" in commands or "cat." in commands:
         (checkout / "photos").mkdir()
         for picture in "cat.png", "cat.jpg", "photos/cat.png":

@@ -4,8 +4,14 @@
 fuzz_support = static_library('fuzz-support', 'models.c', 'mutate.c', 'samples.c',
   dependencies: internal_dep)
 
+# The labels of boxes are parsed by the command.
+tool = meson.project_source_root() / 'tools/zdpu'
+truth_dep = declare_dependency(dependencies: tool_deps,
+  sources: files(tool / 'eval/truth.c', tool / 'text.c', tool / 'util.c', tool / 'view/tree.c'))
+
 # fuzz_NAME.c for each of these, and what it needs.
 fuzzers = {
+  'boxes': [truth_dep],
   'compile': [internal_dep],
   'labels': [internal_dep],
   'keras': [internal_dep],

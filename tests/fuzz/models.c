@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include <zdpu/detect.h>
+
 #include "compiler/network.h"
 #include "cpu/element.h"
 #include "formats/compiled.h"
@@ -131,11 +133,18 @@ static bool run_init(struct run *run, const char *device, const struct zdpu_blob
 
 static bool infer(struct run *run)
 {
+	struct zdpu_detection found[8];
+
 	fill_inputs(run);
-	if (!zdpu_request_run(run->request, &run->err))
-		return true;
-	expect_refusal(&run->err);
-	return false;
+	if (zdpu_request_run(run->request, &run->err)) {
+		expect_refusal(&run->err);
+		return false;
+	}
+	if (zdpu_model_detector(run->model))
+		expect(zdpu_request_detect(run->request, NULL, found, ARRAY_SIZE(found),
+					   &run->err) >= 0,
+		       "%s", run->err.message);
+	return true;
 }
 
 static void run_fini(struct run *run)

@@ -16,6 +16,7 @@ REGRESSIONS = Path(__file__).resolve().with_name("regressions")
 
 # The executions of the short pass, seeds included: a few seconds for each target.
 SHORT_RUNS = {
+    "boxes": 10_000,
     "compile": 600,
     "labels": 20_000,
     "keras": 5_000,

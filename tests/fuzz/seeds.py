@@ -118,12 +118,12 @@ def layer_models(folder):
         yield net.save(folder / "net.onnx", layer(net, net.input("x", [1, 4, 6, 6]))).read_bytes()
 
 
-def compile_model(folder, model, output, target):
+def compile_model(folder, model, output, target, *options):
     """The compiled file, or nothing if its format cannot express the model."""
     (folder / "net.onnx").write_bytes(model)
     np.save(folder / "x.npy", F32(np.random.default_rng(0).normal(size=(1, 4, 6, 6))))
     command = [BUILD / "zdpu", "compile", "net.onnx", "--calib", "x.npy", "--target", target]
-    done = subprocess.run([*command, "-o", output], cwd=folder, capture_output=True)
+    done = subprocess.run([*command, *options, "-o", output], cwd=folder, capture_output=True)
     assert done.returncode == 0 or output.endswith(".xmodel"), done.stderr
     return b"" if done.returncode else (folder / output).read_bytes()
 
@@ -271,6 +271,24 @@ def arrays():
         yield file.getvalue()
 
 
+def boxes():
+    yield b"0 0.5 0.5 0.25 0.125\r\n\n1 0.1 0.1 0.9 0.1 0.5 0.8\n"
+    images = [{"id": 7, "file_name": "x/a.jpg"}, {"id": "b", "file_name": "b.png"}]
+    categories = [{"id": 1, "name": "cat"}, {"id": 3, "name": "Dog"}]
+    annotations = [{"image_id": 7, "category_id": 3, "bbox": [1, 2.5, 3, 4], "iscrowd": 1}]
+    labels = {"images": images, "categories": categories, "annotations": annotations}
+    yield json.dumps(labels).encode()
+
+
+def detector(folder):
+    """A compiled YOLOX head, so that its description is mutated too."""
+    net = Net()
+    x = net.input("x", [1, 4, 6, 6])
+    y = net.node("Concat", *(net.conv(x, 4, n, 1) for n in (4, 1, 2)), axis=1)
+    model = net.save(folder / "net.onnx", y).read_bytes()
+    return compile_model(folder, model, "net.zdpu", "B512", "--task", "detect")
+
+
 def labels():
     yield from (b"0\n1\n2\n", b"[2, 0, 1]", b"a/1.png cat\nb/1.png Ankle boot\n2.jpg 3\n")
     yield b"0 background\r\n1 cat\r\n3 bird\r\n2 dog\r\n"
@@ -310,6 +328,7 @@ def make_seeds(folder):
             streams += streams_of(folder, "net.zdpu", fingerprint)
         theirs.append(compile_model(folder, model, "net.xmodel", "B512"))
     return {
+        "boxes": boxes(),
         "compile": layers + examples[::3] + tflite[::3] + quantized + ours[1::8] + theirs[::4],
         "labels": labels(),
         "keras": keras_seeds(folder),
@@ -320,7 +339,7 @@ def make_seeds(folder):
         "validator": streams,
         "xclbin": [xclbin(block(0xA0010000, 1), block(8192, name="a:b"), block(4096))],
         "xmodel": quantized + theirs + list(rare_xmodels(folder)),
-        "zdpu": ours[1::2] + ours[::8],
+        "zdpu": [*ours[1::2], *ours[::8], detector(folder)],
     }
 
 

@@ -33,6 +33,7 @@ tool_sources = files(
   'eval/companion.c',
   'eval/masks.c',
   'eval/truth.c',
+  'eval/truth_files.c',
   'job.c',
   'main.c',
   'options.c',

@@ -1,37 +1,15 @@
 // SPDX-License-Identifier: MIT
+/* Parsing labels of boxes. */
 #include "eval/truth.h"
 
 #include <math.h>
 
-#include "data/folder.h"
-#include "eval/eval.h"
 #include "view/tree.h"
 
 #define BLANKS " \t\r"
 #define JSON_DEPTH 16
 /* Tools round, and let boxes reach a little over the edge. */
 #define MOST_FRACTION 1.5
-
-/* For free(), terminated, and without a byte order mark. An empty file is an empty text. */
-static char *read_text(const char *path, struct zdpu_error *err)
-{
-	struct file file;
-	size_t mark;
-	char *text;
-
-	if (file_read(&file, path, err))
-		return err->code == -ENODATA ? xcalloc(1, 1) : NULL;
-	if (file.size > MAX_LABEL_BYTES || memchr(file.data, 0, file.size)) {
-		set_error(err, -EINVAL, "%s: labels are UTF-8 text of up to %d bytes", path,
-			  MAX_LABEL_BYTES);
-		file_fini(&file);
-		return NULL;
-	}
-	mark = file_starts_with(&file, "\xef\xbb\xbf") ? 3 : 0;
-	text = memcpy(xcalloc(file.size + 1, 1), file.data + mark, file.size - mark);
-	file_fini(&file);
-	return text;
-}
 
 /* The class, and then a centre and a size, or else the points of an outline. */
 static int parse_line(struct object *object, char *line, size_t classes, struct zdpu_error *err)
@@ -68,59 +46,20 @@ static int parse_line(struct object *object, char *line, size_t classes, struct 
 	return 0;
 }
 
-static int read_yolo_file(struct scene *scene, const char *path, size_t classes,
-			  struct zdpu_error *err)
+int scene_parse_yolo(struct scene *scene, char *text, size_t classes, struct zdpu_error *err)
 {
-	char *text = read_text(path, err), *rest = text, *line;
-	int ret = text ? 0 : err->code;
+	char *line;
 
-	for (size_t number = 1; !ret && (line = strsep(&rest, "\n")); number++) {
+	for (size_t number = 1; (line = strsep(&text, "\n")); number++) {
 		struct object object;
 
 		if (!line[strspn(line, BLANKS)])
 			continue;
 		if (parse_line(&object, line, classes, err))
-			ret = wrap(err, "%s, line %zu", path, number);
-		else
-			append(scene->objects, scene->count, object);
+			return wrap(err, "line %zu", number);
+		append(scene->objects, scene->count, object);
 	}
-	free(text);
-	return ret;
-}
-
-static const char *picture_path(const struct runner *runner, size_t sample)
-{
-	return zdpu_samples_source(runner->samples, 0, sample)->path;
-}
-
-/* A picture without a file has no object. */
-static int read_yolo(struct truth *truth, const struct runner *runner, size_t classes,
-		     struct zdpu_error *err)
-{
-	const char *folder = runner->job.options->labels;
-	size_t found = 0;
-	int ret = 0;
-
-	truth->fractions = true;
-	for (size_t i = 0; !ret && i < truth->count; i++) {
-		char *path = find_companion(picture_path(runner, i), folder, ".txt");
-
-		truth->scenes[i].order = (int64_t)i;
-		if (path)
-			ret = read_yolo_file(&truth->scenes[i], path, classes, err);
-		found += !!path;
-		free(path);
-	}
-	if (!ret && !found)
-		return fail(
-			err, -ENOENT,
-			"no picture has a .txt of its name %s%s\n  --labels takes a folder of YOLO's labels, or COCO's .json",
-			folder ? "in " : "beside it, or under labels/ in place of images/",
-			folder ?: "");
-	if (!ret && 2 * found < truth->count)
-		warning("only %zu of %zu pictures have labels; the others count as empty", found,
-			truth->count);
-	return ret;
+	return 0;
 }
 
 /* Identifiers may be numbers or strings, and tables are json-c's objects, keyed by their text. */
@@ -135,8 +74,7 @@ struct coco {
 	struct json_object *classes;	   /* by category id */
 };
 
-static int match_images(struct coco *coco, struct truth *truth, const struct runner *runner,
-			struct zdpu_error *err)
+static int match_images(struct coco *coco, struct truth *truth, struct zdpu_error *err)
 {
 	for_each_item(image, member(coco->root, "images")) {
 		const char *name = base_name(string_of(image, "file_name"));
@@ -147,7 +85,7 @@ static int match_images(struct coco *coco, struct truth *truth, const struct run
 							json_object_get(image));
 	}
 	for (size_t i = 0; i < truth->count; i++) {
-		const char *name = base_name(picture_path(runner, i));
+		const char *name = base_name(truth->scenes[i].picture);
 		struct json_object *image = member(coco->images, name);
 
 		if (!member(image, "id"))
@@ -261,42 +199,22 @@ static struct json_object *parse_json(const char *text, struct zdpu_error *err)
 	return root;
 }
 
-static int read_coco(struct truth *truth, const struct runner *runner,
-		     const struct class_names *classes, struct zdpu_error *err)
+int truth_parse_coco(struct truth *truth, const char *text, const struct class_names *classes,
+		     struct zdpu_error *err)
 {
-	const char *path = runner->job.options->labels;
-	char *text = read_text(path, err);
-	struct coco coco;
+	struct coco coco = { parse_json(text, err), need(json_object_new_object()),
+			     need(json_object_new_object()), need(json_object_new_object()) };
 	int ret;
 
-	if (!text)
-		return err->code;
-	coco = (struct coco){ parse_json(text, err), need(json_object_new_object()),
-			      need(json_object_new_object()), need(json_object_new_object()) };
-	free(text);
 	match_categories(&coco, classes);
-	ret = coco.root ? match_images(&coco, truth, runner, err) : err->code;
-	if (ret || read_annotations(&coco, truth, err))
-		ret = wrap(err, "%s", path);
+	ret = coco.root ? match_images(&coco, truth, err) : err->code;
+	if (!ret)
+		ret = read_annotations(&coco, truth, err);
 	json_object_put(coco.classes);
 	json_object_put(coco.samples);
 	json_object_put(coco.images);
 	json_object_put(coco.root);
 	return ret;
-}
-
-int truth_read(struct truth *truth, const struct runner *runner, const struct class_names *classes,
-	       struct zdpu_error *err)
-{
-	const char *path = runner->job.options->labels;
-
-	*truth = (struct truth){ xcalloc(runner->info->count, sizeof(*truth->scenes)),
-				 runner->info->count };
-	if (expect_pictures(runner, err))
-		return err->code;
-	if (path && !is_folder(path))
-		return read_coco(truth, runner, classes, err);
-	return read_yolo(truth, runner, classes->count ?: MAX_BOX_CLASSES, err);
 }
 
 void truth_fini(struct truth *truth)

@@ -16,6 +16,7 @@ struct object {
 };
 
 struct scene {
+	const char *picture;
 	struct object *objects;
 	size_t count;
 	int64_t order; /* among equal scores, those of the lower come first */
@@ -26,6 +27,12 @@ struct truth {
 	size_t count;
 	bool fractions; /* of the picture's sides, and not pixels */
 };
+
+/* Adds the objects of a text, which it cuts into lines. */
+int scene_parse_yolo(struct scene *scene, char *text, size_t classes, struct zdpu_error *err);
+/* Adds those of the scenes' pictures. */
+int truth_parse_coco(struct truth *truth, const char *text, const struct class_names *classes,
+		     struct zdpu_error *err);
 
 /* From --labels, or by YOLO's custom. Call truth_fini() even if it fails. */
 int truth_read(struct truth *truth, const struct runner *runner, const struct class_names *classes,

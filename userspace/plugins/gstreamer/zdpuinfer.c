@@ -293,6 +293,7 @@ static void drop_frames(GstZdpuInfer *self)
 
 static gboolean start_flow(GstZdpuInfer *self)
 {
+	set_flow(self, GST_FLOW_FLUSHING);
 	gst_pad_pause_task(self->source);
 	drop_frames(self);
 	set_flow(self, GST_FLOW_OK);
