@@ -92,7 +92,7 @@ static void put_ports(const struct drawing *drawing, const char *key)
 /* The layers of one box, taken together. */
 struct contents {
 	struct json_object *last;
-	struct json_object *on_cpu; /* the first that is there for a reason of its own */
+	struct json_object *on_cpu; /* the costliest there */
 	size_t cpu_layers;
 	double ms;
 };
@@ -107,7 +107,7 @@ static struct contents contents_of(const struct drawing *drawing, size_t first)
 		c.last = item_at(drawing->layers, i);
 		c.ms += number_of(c.last, "ms");
 		if (string_is(c.last, "device", "cpu")) {
-			if (!c.on_cpu || (!member(c.on_cpu, "reason") && member(c.last, "reason")))
+			if (!c.on_cpu || number_of(c.last, "ms") > number_of(c.on_cpu, "ms"))
 				c.on_cpu = c.last;
 			c.cpu_layers++;
 		}
