@@ -39,7 +39,7 @@ static bool is_dynamic_scale(const struct zdpu_node *node, int input)
 }
 
 /* Whether @node belongs to the layer before it, as a bias or a rounding does. */
-static bool finishes_layer(const struct zdpu_node *node, const struct zdpu_map *map)
+static bool finishes_layer(const struct zdpu_node *node, const struct zdpu_head_map *map)
 {
 	if ((!zdpu_op_is(node->op, ZDPU_OPF_CONVERSION) || node->op == ZDPU_OP_CONVERT) &&
 	    node->op != ZDPU_OP_AFFINE && node->op != ZDPU_OP_ADD && node->op != ZDPU_OP_MUL)
@@ -52,11 +52,11 @@ static bool finishes_layer(const struct zdpu_node *node, const struct zdpu_map *
 	       zdpu_tensor_elements(node->outputs[0]) == zdpu_tensor_elements(map->tensor);
 }
 
-static struct zdpu_map map_of(struct zdpu_tensor *x)
+static struct zdpu_head_map map_of(struct zdpu_tensor *x)
 {
-	struct zdpu_map map = { x, .rows = x->shape.dim[ZDPU_AXIS_H],
-				.columns = x->shape.dim[ZDPU_AXIS_W],
-				.channels = x->shape.dim[ZDPU_AXIS_C] };
+	struct zdpu_head_map map = { x, .rows = x->shape.dim[ZDPU_AXIS_H],
+				     .columns = x->shape.dim[ZDPU_AXIS_W],
+				     .channels = x->shape.dim[ZDPU_AXIS_C] };
 	const struct zdpu_node *user;
 	bool planar = false;
 
@@ -79,7 +79,7 @@ static struct zdpu_map map_of(struct zdpu_tensor *x)
 }
 
 /* Which operand the map is of the first concatenation that it meets. */
-static int place_in_concat(const struct zdpu_map *map)
+static int place_in_concat(const struct zdpu_head_map *map)
 {
 	const struct zdpu_tensor *x = map->tensor;
 	const struct zdpu_node *user;
@@ -89,7 +89,7 @@ static int place_in_concat(const struct zdpu_map *map)
 	return user ? x->uses->index : 0;
 }
 
-static bool comes_before(const struct zdpu_map *a, const struct zdpu_map *b)
+static bool comes_before(const struct zdpu_head_map *a, const struct zdpu_head_map *b)
 {
 	return a->rows != b->rows ? a->rows > b->rows : place_in_concat(a) < place_in_concat(b);
 }
@@ -98,7 +98,7 @@ static bool comes_before(const struct zdpu_map *a, const struct zdpu_map *b)
 static bool add_map(struct zdpu_ending *ending, struct zdpu_tensor *x)
 {
 	size_t at = ending->map_count;
-	struct zdpu_map map;
+	struct zdpu_head_map map;
 
 	if (at == ZDPU_HEAD_MAPS || x->shape.rank != 4 || x->shape.dim[ZDPU_AXIS_N] != 1 ||
 	    !zdpu_tensor_elements(x) || (x->dtype != ZDPU_FLOAT32 && x->dtype != ZDPU_FIX8))
@@ -226,7 +226,7 @@ static void move_fields(struct zdpu_head *head, const struct place *places)
 	}
 }
 
-static bool find_place(const struct zdpu_graph *graph, const struct zdpu_map *map,
+static bool find_place(const struct zdpu_graph *graph, const struct zdpu_head_map *map,
 		       struct place *place)
 {
 	const struct zdpu_tensor *x = map->tensor;
@@ -271,7 +271,7 @@ static unsigned int fields_in(const struct zdpu_head *head, size_t map)
 }
 
 static int add_output(struct zdpu_builder *b, const struct zdpu_head *head,
-		      const struct zdpu_map *map, unsigned int fields)
+		      const struct zdpu_head_map *map, unsigned int fields)
 {
 	bool logits = !(fields & 1U << ZDPU_FIELD_BOX) || head->box_coding == ZDPU_BOX_YOLOV5 ||
 		      head->box_coding == ZDPU_BOX_YOLOV3;

@@ -63,7 +63,7 @@ struct guess {
 /* Every grid must have as many maps. */
 static bool count_levels(struct search *s)
 {
-	const struct zdpu_map *maps = s->ending.maps;
+	const struct zdpu_head_map *maps = s->ending.maps;
 	size_t count = s->ending.map_count, each = 0;
 
 	while (each < count && maps[each].rows == maps[0].rows)
@@ -82,7 +82,7 @@ static bool count_levels(struct search *s)
 static struct zdpu_head_field field_in(const struct search *s, size_t index, uint32_t channel,
 				       uint32_t anchors)
 {
-	const struct zdpu_map *map = &s->ending.maps[index];
+	const struct zdpu_head_map *map = &s->ending.maps[index];
 	uint32_t step = map->planar ? map->rows * map->columns : 1;
 
 	return (struct zdpu_head_field){ index, channel * step, map->planar ? 1 : map->channels,
@@ -108,7 +108,7 @@ static int64_t lay_out_joined(struct search *s, const struct guess *g,
 static int64_t lay_out_apart(struct search *s, const struct guess *g,
 			     struct zdpu_head_field *fields, size_t first)
 {
-	const struct zdpu_map *maps = s->ending.maps;
+	const struct zdpu_head_map *maps = s->ending.maps;
 	bool gated = g->kind->flags & ZDPU_HEAD_OBJECTNESS;
 	size_t order[3] = { first, first + 1, first + 2 }, box, scores;
 
@@ -155,7 +155,7 @@ static bool lay_out(struct search *s, const struct guess *g)
 				    .size = { head->size[0], head->size[1] },
 				    .iou = g->kind->iou };
 	for (size_t i = 0; i < s->levels; i++) {
-		const struct zdpu_map *map = &s->ending.maps[i * s->maps_per_level];
+		const struct zdpu_head_map *map = &s->ending.maps[i * s->maps_per_level];
 		struct zdpu_head_level *level = &head->levels[i];
 		uint32_t bins = head->bins;
 		int64_t classes;

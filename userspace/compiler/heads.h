@@ -13,7 +13,7 @@
 #define ZDPU_HEAD_MAPS (3 * ZDPU_HEAD_LEVELS)
 
 /* The result of one of the last layers. */
-struct zdpu_map {
+struct zdpu_head_map {
 	struct zdpu_tensor *tensor;
 	bool planar;	/* NCHW */
 	bool quantized; /* by the model itself */
@@ -25,7 +25,7 @@ struct zdpu_ending {
 	/* The finest grid first. The fields of a head that is being tried count these as outputs.
 	 */
 	size_t map_count;
-	struct zdpu_map maps[ZDPU_HEAD_MAPS];
+	struct zdpu_head_map maps[ZDPU_HEAD_MAPS];
 	ZDPU_VEC(struct zdpu_node *) tail; /* in running order */
 };
 

@@ -110,8 +110,8 @@ static struct rectangle place_label(const struct canvas *c, const struct zdpu_de
 {
 	struct rectangle box = box_of(c, d), r = { 0 };
 	int64_t height = (ZDPU_GLYPH_HEIGHT + 2) * c->dot, width;
-	const int64_t tops[] = { box.y1 - height, box.y1, box.y2 - height, box.y2,
-				 box.y1 - height };
+	const int64_t tops[] = { box.y1 - height, box.y1, box.y1 + height, box.y1 + 2 * height,
+				 box.y2 - height, box.y2, box.y1 - height };
 	char label[MAX_NAME + 8];
 
 	write_label(label, sizeof(label), d);
