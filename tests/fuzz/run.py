@@ -36,7 +36,7 @@ ENVIRONMENT = {
     ":quarantine_size_mb=32",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
-LIMITS = ["-max_len=8192", "-len_control=0", "-timeout=300", "-rss_limit_mb=1024"]
+LIMITS = ["-max_len=8192", "-len_control=0", "-timeout=60", "-rss_limit_mb=1024"]
 LIMITS += ["-malloc_limit_mb=2000000000", "-print_final_stats=1"]
 
 

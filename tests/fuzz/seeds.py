@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import test_onnx_nodes  # noqa: E402
 import test_tflite  # noqa: E402
 import test_tflite_sequences as sequences  # noqa: E402
+from keras_net import KerasNet  # noqa: E402
 from keras_seeds import keras_seeds  # noqa: E402
 from support import BUILD, Net  # noqa: E402
 from tflite_net import TfliteNet  # noqa: E402
@@ -314,6 +315,8 @@ def write_other_files(folder):
     (folder / "x.npy").write_bytes(fortran)
     (folder / "x.npz").write_bytes(compressed)
     (folder / "labels.csv").write_text("id,label\n0,cat\n1,1\n2,dog\n")
+    net = KerasNet(2)
+    net.save(folder / "net.h5", net.layer("Dense", "x", weights={"k": np.eye(2), "b": [1, 2]}))
     (folder / "spec.json").write_bytes(list(specs())[-1])
     (folder / "arch.json").write_text(json.dumps({"fingerprint": hex(TARGETS["B512"])}))
 
