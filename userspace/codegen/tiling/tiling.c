@@ -11,9 +11,9 @@
 #define PATIENCE 2
 /*
  * Both timing models have DDR to themselves, but real cores share it. Charge a cycle for this many
- * bytes, about a quarter of what loading them takes.
+ * bytes, about a tenth of what loading them takes.
  */
-#define BYTES_PER_CYCLE (4 * ZDPU_BEAT_BYTES * ZDPU_RATE_UNIT / ZDPU_LOAD_BEAT_RATE)
+#define BYTES_PER_CYCLE (10 * ZDPU_BEAT_BYTES * ZDPU_RATE_UNIT / ZDPU_LOAD_BEAT_RATE)
 #define SHARE_STEP 2
 #define LEAST_BUNDLE_LINES 64
 #define MOST_BUNDLE_LINES 256

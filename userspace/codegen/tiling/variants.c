@@ -11,8 +11,8 @@ struct recipe {
 
 /* The first is for an even load on the engines, and is the one to take without a search. */
 static const double misc_prices[] = { 0.5, 1.2, 0.15, 0 };
-/* The second is for networks that leave the bus idle. */
-static const double transfer_prices[] = { 0.6, 0.15 };
+/* The lower ones are for networks that leave the bus idle. */
+static const double transfer_prices[] = { 0.6, 0.15, 0.04 };
 
 struct contest {
 	struct zdpu_reformer r;
