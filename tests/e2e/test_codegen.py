@@ -58,6 +58,12 @@ def test_frames_that_meet_stay_together(zdpu):
     check_against_reference(zdpu, write(zdpu, MIXED_FRAMES), "--require-dpu")
 
 
+def test_the_rows_of_a_long_matrix_are_not_run_one_by_one(zdpu):
+    text = "input %x: fix8@4[200000,8]\nconst %w: fix8@8[8,8] = random(1)\n"
+    model = write(zdpu, text + "%y: fix8@4 = dense(%x, %w)\noutput %y\n")
+    assert check_against_reference(zdpu, model)["parts"][0]["instructions"] < 20000
+
+
 def test_the_plan_and_the_tasks_agree_with_the_report(zdpu):
     model = write(zdpu, networks.build("decoder").text())
     verdict = zdpu.json("inspect", model)["verdict"]

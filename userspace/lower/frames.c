@@ -5,6 +5,8 @@
 /* More frames than this gain little more from sharing their weights, and take long to plan. */
 #define MOST_UNROLLED_FRAMES 4
 #define MOST_UNROLLED_NODES 1024
+/* More frames than this that all stack are the rows of one image, and never quicker apart. */
+#define MOST_STACKED_FRAMES 16
 
 /* Whether the attributes of @node leave its first axis alone. */
 static bool spares_first_axis(const struct zdpu_node *node)
@@ -48,6 +50,16 @@ static bool keeps_frames_apart(const struct zdpu_node *node)
 	return true;
 }
 
+/* Whether lowering makes a layer for each frame of some node, and not one of frames stacked. */
+static bool unrolls(const struct zdpu_graph *graph)
+{
+	zdpu_for_each_node(node, graph)
+		if (node->op == ZDPU_OP_RESIZE ||
+		    (zdpu_op_info(node->op)->keys & ZDPU_KEY_WINDOW && !zdpu_samples_stack(node)))
+			return true;
+	return false;
+}
+
 int64_t zdpu_count_frames(const struct zdpu_graph *graph)
 {
 	int64_t frames = 0;
@@ -59,27 +71,20 @@ int64_t zdpu_count_frames(const struct zdpu_graph *graph)
 		frames = keeps_frames_apart(node) ?
 				 zdpu_gcd(frames, node->outputs[0]->shape.dim[0]) :
 				 1;
-	return zdpu_max(frames, 1);
-}
-
-/* Whether lowering makes a layer of @node for each frame, and not one of frames stacked. */
-static bool unrolls(const struct zdpu_node *node)
-{
-	return node->op == ZDPU_OP_RESIZE ||
-	       (zdpu_op_info(node->op)->keys & ZDPU_KEY_WINDOW && !zdpu_samples_stack(node));
+	return frames > MOST_STACKED_FRAMES && !unrolls(graph) ? 1 : zdpu_max(frames, 1);
 }
 
 int64_t zdpu_frames_together(const struct zdpu_graph *graph, int64_t frames)
 {
 	int64_t together =
-		zdpu_clamp(MOST_UNROLLED_NODES / (graph->node_count + 1), 1, MOST_UNROLLED_FRAMES);
-	bool unrolled = false;
+		zdpu_min(MOST_UNROLLED_NODES / (graph->node_count + 1), MOST_UNROLLED_FRAMES);
 
-	zdpu_for_each_node(node, graph)
-		unrolled |= unrolls(node);
-	while (frames % together)
-		together--;
-	return unrolled ? together : frames;
+	if (!unrolls(graph))
+		return frames;
+	for (; together > 1; together--)
+		if (frames % together == 0)
+			return together;
+	return 1;
 }
 
 struct zdpu_graph *zdpu_graph_share(const struct zdpu_graph *graph, int64_t shares,

@@ -19,7 +19,7 @@ int zdpu_lower(struct zdpu_graph *graph, const struct zdpu_machine *machine,
 /* True of just the operators that dpu/capabilities.c gives the DPU. */
 bool zdpu_can_lower(enum zdpu_op op);
 
-/* Into how many equal frames the first axis of every tensor divides, with no node mixing them. */
+/* Into how many frames, that might run apart, the first axis of every tensor divides. */
 int64_t zdpu_count_frames(const struct zdpu_graph *graph);
 /* How many of those @frames are worth lowering as one graph. It divides @frames. */
 int64_t zdpu_frames_together(const struct zdpu_graph *graph, int64_t frames);
