@@ -106,12 +106,12 @@ static int plan_and_generate(const struct zdpu_repeated_graph *graph,
 	return ret;
 }
 
-struct cycles {
+struct modelled_cycles {
 	int64_t alone, contended;
 };
 
 static int time_program(const struct zdpu_target *target, const struct zdpu_program *program,
-			struct cycles *cycles, struct zdpu_error *err)
+			struct modelled_cycles *cycles, struct zdpu_error *err)
 {
 	const struct zdpu_blob *code = program->code;
 	struct zdpu_timing timing = { 0 };
@@ -126,7 +126,7 @@ static int keep_quicker(const struct zdpu_target *target, struct zdpu_program *p
 			struct zdpu_program *rival, struct zdpu_error *err)
 {
 	struct zdpu_program old = *program;
-	struct cycles before, after;
+	struct modelled_cycles before, after;
 
 	if (time_program(target, program, &before, err) || time_program(target, rival, &after, err))
 		return err->code;

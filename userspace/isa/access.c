@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: MIT
 #include "isa/access.h"
 
-struct walk {
+struct access_walk {
 	const struct zdpu_target *target;
 	zdpu_access_fn *fn;
 	void *context;
 	bool write;
 };
 
-static void report(const struct walk *walk, struct zdpu_access access)
+static void report(const struct access_walk *walk, struct zdpu_access access)
 {
 	access.write = walk->write;
 	zdpu_access_join_runs(&access);
@@ -16,20 +16,20 @@ static void report(const struct walk *walk, struct zdpu_access access)
 		walk->fn(walk->context, &access);
 }
 
-static void report_bytes(const struct walk *walk, int region, int start, int size, int stride,
-			 int count)
+static void report_bytes(const struct access_walk *walk, int region, int start, int size,
+			 int stride, int count)
 {
 	report(walk, (struct zdpu_access){ true, false, region, start, size, stride, count });
 }
 
-static void report_piece(const struct walk *walk, int bank, int start, int size, int stride,
+static void report_piece(const struct access_walk *walk, int bank, int start, int size, int stride,
 			 int count)
 {
 	report(walk, (struct zdpu_access){ false, false, bank, start, size, stride, count });
 }
 
 /* Cuts the runs wherever they pass the end of the bank. */
-static void report_lines(const struct walk *walk, int bank, int start, int size, int stride,
+static void report_lines(const struct access_walk *walk, int bank, int start, int size, int stride,
 			 int count)
 {
 	struct zdpu_access all = { .size = size, .stride = stride, .count = count };
@@ -60,7 +60,7 @@ static void report_lines(const struct walk *walk, int bank, int start, int size,
 }
 
 /* Masked pixels overlap or touch, so that what remains of them is one run. */
-static void report_masked_source(const struct walk *walk, const struct zdpu_load_insn *load)
+static void report_masked_source(const struct access_walk *walk, const struct zdpu_load_insn *load)
 {
 	int padded = zdpu_pixel_lines(walk->target, load->channel) * walk->target->cp;
 	int whole = load->length - load->pad_idx; /* pixels that pad_end leaves alone */
@@ -73,7 +73,7 @@ static void report_masked_source(const struct walk *walk, const struct zdpu_load
 		     1);
 }
 
-static void report_load(struct walk *walk, const struct zdpu_load_insn *load)
+static void report_load(struct access_walk *walk, const struct zdpu_load_insn *load)
 {
 	if (load->broadcast != ZDPU_BROADCAST_CONST) {
 		if (zdpu_load_masks(load))
@@ -87,7 +87,7 @@ static void report_load(struct walk *walk, const struct zdpu_load_insn *load)
 		     zdpu_pixel_lines(walk->target, load->channel), load->jump_write, load->length);
 }
 
-static void report_save(struct walk *walk, const struct zdpu_save_insn *save)
+static void report_save(struct access_walk *walk, const struct zdpu_save_insn *save)
 {
 	if (!save->const_en)
 		report_lines(walk, save->bank_id, save->bank_addr,
@@ -98,7 +98,7 @@ static void report_save(struct walk *walk, const struct zdpu_save_insn *save)
 		     save->jump_write, save->length);
 }
 
-static void report_window(const struct walk *walk, const struct zdpu_bank_window *in)
+static void report_window(const struct access_walk *walk, const struct zdpu_bank_window *in)
 {
 	/* A stride wider than the kernel skips columns: each kernel column is then its own comb. */
 	int step = in->stride_w > in->kernel_w ? in->stride_w : 1;
@@ -119,7 +119,7 @@ static void report_window(const struct walk *walk, const struct zdpu_bank_window
 	}
 }
 
-static void report_tile(const struct walk *walk, const struct zdpu_work *work,
+static void report_tile(const struct access_walk *walk, const struct zdpu_work *work,
 			const struct zdpu_bank_tile *tile)
 {
 	for (int y = 0; y < (tile->jump_bank ? work->rows : 1); y++) {
@@ -129,7 +129,8 @@ static void report_tile(const struct walk *walk, const struct zdpu_work *work,
 	}
 }
 
-static void report_conv_parameters(const struct walk *walk, const struct zdpu_window_work *conv)
+static void report_conv_parameters(const struct access_walk *walk,
+				   const struct zdpu_window_work *conv)
 {
 	int lines = conv->in.kernel_h * conv->in.kernel_w * conv->in.groups;
 
@@ -138,7 +139,8 @@ static void report_conv_parameters(const struct walk *walk, const struct zdpu_wi
 	report_lines(walk, walk->target->bias_bank, conv->bias, 1, 0, 1);
 }
 
-static void report_alu_parameters(const struct walk *walk, const struct zdpu_window_work *alu)
+static void report_alu_parameters(const struct access_walk *walk,
+				  const struct zdpu_window_work *alu)
 {
 	int lines = alu->in.groups * alu->in.kernel_d;
 
@@ -154,7 +156,7 @@ static void report_alu_parameters(const struct walk *walk, const struct zdpu_win
 void zdpu_work_accesses(const struct zdpu_target *target, const struct zdpu_work *work,
 			zdpu_access_fn *fn, void *context)
 {
-	struct walk walk = { .target = target, .fn = fn, .context = context };
+	struct access_walk walk = { .target = target, .fn = fn, .context = context };
 
 	switch (work->opcode) {
 	case ZDPU_INSN_LOAD:

@@ -31,14 +31,14 @@ int zdpu_violation(struct zdpu_checker *checker, enum zdpu_rule rule, const char
 }
 
 /* An engine with an unlimited queue. */
-struct runner {
+struct token_runner {
 	struct zdpu_reader reader;
 	bool pending; /* the reader is at an instruction of this engine that has not run */
 	size_t tokens[ZDPU_ENGINES]; /* from each engine */
 };
 
 /* The engine whose token the runner's instruction lacks, or its own. */
-static enum zdpu_engine awaited(const struct runner *runner, enum zdpu_engine own)
+static enum zdpu_engine awaited(const struct token_runner *runner, enum zdpu_engine own)
 {
 	for (enum zdpu_engine from = 0; from < ZDPU_ENGINES; from++)
 		if (from != own && runner->reader.insn.dpdon & 1 << from && !runner->tokens[from])
@@ -46,9 +46,9 @@ static enum zdpu_engine awaited(const struct runner *runner, enum zdpu_engine ow
 	return own;
 }
 
-static bool run_one(struct runner *runners, enum zdpu_engine own, struct zdpu_error *err)
+static bool run_one(struct token_runner *runners, enum zdpu_engine own, struct zdpu_error *err)
 {
-	struct runner *runner = &runners[own];
+	struct token_runner *runner = &runners[own];
 	const struct zdpu_insn *insn = &runner->reader.insn;
 
 	while (!runner->pending && zdpu_reader_next(&runner->reader, err) > 0)
@@ -67,8 +67,8 @@ static bool run_one(struct runner *runners, enum zdpu_engine own, struct zdpu_er
 /* A taker stands before its sender. Runs the engines to see whether that is the worst of it. */
 static int blame_early_wait(struct zdpu_checker *checker, enum zdpu_engine from)
 {
-	struct runner runners[ZDPU_ENGINES] = { 0 };
-	const struct runner *stuck = NULL;
+	struct token_runner runners[ZDPU_ENGINES] = { 0 };
+	const struct token_runner *stuck = NULL;
 	bool progress = true;
 
 	for (enum zdpu_engine engine = 0; engine < ZDPU_ENGINES; engine++)
@@ -79,7 +79,7 @@ static int blame_early_wait(struct zdpu_checker *checker, enum zdpu_engine from)
 			progress |= run_one(runners, engine, checker->err);
 	}
 
-	for (const struct runner *runner = runners; runner < runners + ZDPU_ENGINES; runner++)
+	for (const struct token_runner *runner = runners; runner < runners + ZDPU_ENGINES; runner++)
 		if (runner->pending && (!stuck || runner->reader.index < stuck->reader.index))
 			stuck = runner;
 	if (!stuck)

@@ -8,7 +8,7 @@
 #define NOBODY UINT32_MAX
 
 /* Some of the lines or bytes of a chunk, and a task that touched them. Node 0 ends a list. */
-struct node {
+struct use_node {
 	uint64_t mask;
 	uint32_t task, next;
 };
@@ -23,10 +23,10 @@ struct task_notes {
 	uint32_t first_reader;
 };
 
-struct finder {
+struct dependency_finder {
 	struct zdpu_tasks *tasks;
 	ZDPU_VEC(struct chunk) spaces[ZDPU_SPACES];
-	ZDPU_VEC(struct node) nodes;
+	ZDPU_VEC(struct use_node) nodes;
 	uint32_t unused; /* a list of nodes */
 	struct task_notes *notes;
 	unsigned int written_regions;
@@ -35,7 +35,7 @@ struct finder {
 	struct zdpu_error *err;
 };
 
-static void add_edge(struct finder *f, uint32_t from)
+static void add_edge(struct dependency_finder *f, uint32_t from)
 {
 	if (from == f->current || f->notes[from].last_follower == f->current)
 		return;
@@ -47,7 +47,7 @@ static void add_edge(struct finder *f, uint32_t from)
  * LOADs may overlap each other, and a token from LOAD to SAVE is unproven. So a transfer that must
  * follow a LOAD follows the operation that read it.
  */
-static void add_overwrite_edge(struct finder *f, uint32_t from)
+static void add_overwrite_edge(struct dependency_finder *f, uint32_t from)
 {
 	const struct zdpu_task *list = f->tasks->list.items;
 	uint32_t reader = f->notes[from].first_reader;
@@ -58,9 +58,9 @@ static void add_overwrite_edge(struct finder *f, uint32_t from)
 }
 
 /* There must be room for a node. */
-static void push(struct finder *f, uint32_t *list, uint64_t mask)
+static void push(struct dependency_finder *f, uint32_t *list, uint64_t mask)
 {
-	struct node *nodes = f->nodes.items;
+	struct use_node *nodes = f->nodes.items;
 	uint32_t n = f->unused;
 
 	if (*list && nodes[*list].task == f->current) {
@@ -71,13 +71,13 @@ static void push(struct finder *f, uint32_t *list, uint64_t mask)
 		f->unused = nodes[n].next;
 	else
 		n = f->nodes.count++;
-	nodes[n] = (struct node){ mask, f->current, *list };
+	nodes[n] = (struct use_node){ mask, f->current, *list };
 	*list = n;
 }
 
-static void read_chunk(struct finder *f, struct chunk *chunk, uint64_t mask)
+static void read_chunk(struct dependency_finder *f, struct chunk *chunk, uint64_t mask)
 {
-	const struct node *nodes = f->nodes.items;
+	const struct use_node *nodes = f->nodes.items;
 
 	for (uint32_t n = chunk->writers; n; n = nodes[n].next) {
 		struct task_notes *writer = &f->notes[nodes[n].task];
@@ -91,11 +91,11 @@ static void read_chunk(struct finder *f, struct chunk *chunk, uint64_t mask)
 	push(f, &chunk->readers, mask);
 }
 
-static void overwrite(struct finder *f, uint32_t *link, uint64_t mask)
+static void overwrite(struct dependency_finder *f, uint32_t *link, uint64_t mask)
 {
 	while (*link) {
 		uint32_t n = *link;
-		struct node *node = &f->nodes.items[n];
+		struct use_node *node = &f->nodes.items[n];
 
 		if (node->mask & mask)
 			add_overwrite_edge(f, node->task);
@@ -110,7 +110,7 @@ static void overwrite(struct finder *f, uint32_t *link, uint64_t mask)
 	}
 }
 
-static struct chunk *find_chunks(struct finder *f, const struct zdpu_access *access)
+static struct chunk *find_chunks(struct dependency_finder *f, const struct zdpu_access *access)
 {
 	__typeof__(&f->spaces[0]) space = &f->spaces[zdpu_access_space(access)];
 	size_t needed = zdpu_ceil_div(zdpu_access_end(access), ZDPU_CHUNK);
@@ -128,7 +128,7 @@ static struct chunk *find_chunks(struct finder *f, const struct zdpu_access *acc
 static void note_access(void *context, const struct zdpu_access *access)
 {
 	struct zdpu_chunk_cursor cursor = zdpu_chunks_of(access);
-	struct finder *f = context;
+	struct dependency_finder *f = context;
 	struct chunk *chunks;
 
 	if (f->ret || (access->ddr && !(f->written_regions & 1U << access->id)))
@@ -149,7 +149,7 @@ static void note_access(void *context, const struct zdpu_access *access)
 	}
 }
 
-static void note_task(struct finder *f, uint32_t task)
+static void note_task(struct dependency_finder *f, uint32_t task)
 {
 	struct zdpu_insn insns[ZDPU_TASK_INSNS];
 	int count = zdpu_task_decode(&f->tasks->list.items[task], insns);
@@ -177,13 +177,13 @@ static unsigned int written_regions(const struct zdpu_tasks *tasks)
 
 static int find_edges(struct zdpu_tasks *tasks, struct task_notes *notes, struct zdpu_error *err)
 {
-	struct finder f = { .tasks = tasks,
-			    .notes = notes,
-			    .written_regions = written_regions(tasks),
-			    .err = err };
+	struct dependency_finder f = { .tasks = tasks,
+				       .notes = notes,
+				       .written_regions = written_regions(tasks),
+				       .err = err };
 
 	tasks->before.tasks.count = 0;
-	f.ret = zdpu_vec_push(&f.nodes, (struct node){ 0 }, err);
+	f.ret = zdpu_vec_push(&f.nodes, (struct use_node){ 0 }, err);
 	for (size_t task = 0; !f.ret && task < tasks->list.count; task++)
 		note_task(&f, task);
 	for (int i = 0; i < ZDPU_SPACES; i++)

@@ -10,7 +10,7 @@
 #include "isa/check.h"
 #include "isa/encode.h"
 
-struct slot {
+struct stream_slot {
 	uint32_t needs[ZDPU_ENGINES]; /* the last task of each engine that must be done first */
 	uint32_t knows[ZDPU_ENGINES]; /* the last that is certain to be */
 	uint8_t engine, waits, sends;
@@ -23,7 +23,7 @@ struct token {
 struct linker {
 	struct zdpu_tasks *tasks;
 	bool reordered; /* since the slots were filled */
-	struct slot *slots;
+	struct stream_slot *slots;
 	uint32_t count;
 	ZDPU_VEC(struct token) counters[ZDPU_ENGINES][ZDPU_ENGINES];
 	struct zdpu_error *err;
@@ -47,7 +47,7 @@ static int find_needs(struct linker *l)
 		uint32_t task = tasks->order[at - 1];
 
 		places[task] = at;
-		l->slots[at] = (struct slot){ .engine = tasks->list.items[task].engine };
+		l->slots[at] = (struct stream_slot){ .engine = tasks->list.items[task].engine };
 		zdpu_for_each_edge(other, &tasks->before, task)
 			require(l, places[*other], at);
 	}
@@ -58,7 +58,7 @@ static int find_needs(struct linker *l)
 
 /* The latest task that @slot needs and does not know to be done. Waiting for it may imply others.
  */
-static uint32_t latest_unknown(const struct slot *slot)
+static uint32_t latest_unknown(const struct stream_slot *slot)
 {
 	uint32_t latest = 0;
 
@@ -75,7 +75,7 @@ static int place_tokens(struct linker *l)
 	for (int e = 0; e < ZDPU_ENGINES * ZDPU_ENGINES; e++)
 		l->counters[e / ZDPU_ENGINES][e % ZDPU_ENGINES].count = 0;
 	for (uint32_t at = 1; at <= l->count; at++) {
-		struct slot *slot = &l->slots[at];
+		struct stream_slot *slot = &l->slots[at];
 
 		memcpy(slot->knows, l->slots[previous[slot->engine]].knows, sizeof(slot->knows));
 		previous[slot->engine] = at;
@@ -83,7 +83,7 @@ static int place_tokens(struct linker *l)
 		slot->waits = 0;
 		slot->sends = 0;
 		while ((from = latest_unknown(slot))) {
-			struct slot *sender = &l->slots[from];
+			struct stream_slot *sender = &l->slots[from];
 
 			sender->sends |= 1 << slot->engine;
 			slot->waits |= 1 << sender->engine;
@@ -189,7 +189,7 @@ static int put(struct stream *stream, const struct zdpu_insn *insn, int32_t laye
 static int put_task(const struct linker *l, struct stream *stream, uint32_t at)
 {
 	const struct zdpu_task *task = &l->tasks->list.items[l->tasks->order[at - 1]];
-	const struct slot *slot = &l->slots[at];
+	const struct stream_slot *slot = &l->slots[at];
 	struct zdpu_insn insns[ZDPU_TASK_INSNS];
 	int count = zdpu_task_decode(task, insns), first = 0, ret = 0;
 	struct zdpu_insn *last = &insns[count - 1];

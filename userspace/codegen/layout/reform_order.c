@@ -7,14 +7,14 @@
 #include "codegen/layout/reform.h"
 #include "codegen/machine/views.h"
 
-struct place {
+struct node_order {
 	int missing; /* operands that are not made yet */
 	int length;  /* of the chain that starts here and ends where branches join */
 	size_t rank; /* in the old order */
 };
 
 struct orderer {
-	struct place *places; /* by node */
+	struct node_order *places; /* by node */
 	struct zdpu_node **stack;
 	size_t count;
 };
@@ -24,7 +24,7 @@ static void measure(struct orderer *o, const struct zdpu_graph *graph)
 	size_t rank = graph->node_count;
 
 	zdpu_for_each_node_reverse(node, graph) {
-		struct place *place = &o->places[node->id];
+		struct node_order *place = &o->places[node->id];
 
 		place->rank = --rank;
 		for (int i = 0; i < node->input_count; i++)
@@ -40,9 +40,9 @@ static void measure(struct orderer *o, const struct zdpu_graph *graph)
 /* The one to be taken first goes last. */
 static int compare(const void *a, const void *b, void *context)
 {
-	const struct place *places = context;
-	const struct place *left = &places[(*(struct zdpu_node *const *)a)->id];
-	const struct place *right = &places[(*(struct zdpu_node *const *)b)->id];
+	const struct node_order *places = context;
+	const struct node_order *left = &places[(*(struct zdpu_node *const *)a)->id];
+	const struct node_order *right = &places[(*(struct zdpu_node *const *)b)->id];
 
 	if (left->length != right->length)
 		return right->length - left->length;

@@ -165,7 +165,7 @@ static double conv_cost(const struct chooser *c, const struct zdpu_node *node, s
 	int cp = c->r->target->cp, groups = (int)zdpu_ceil_div(filters, cp), phases;
 	double cost = (double)zdpu_min(filters, cp) * ZDPU_INSN_FETCH_CYCLES;
 	struct zdpu_window *window = &f->window;
-	struct zdpu_trim trim;
+	struct zdpu_trim trim = { 0 };
 
 	if (is_augmented(c, node, window, channels, f->out.dim[ZDPU_AXIS_W])) {
 		channels *= window->kernel[1];

@@ -6,7 +6,7 @@
  */
 #include "codegen/machine/views.h"
 
-struct placer {
+struct tensor_placer {
 	struct zdpu_machine_graph *mg;
 	struct zdpu_placed_tensor *placed;
 	struct zdpu_error *err;
@@ -37,7 +37,7 @@ static bool is_dense(const struct zdpu_map *map, const struct zdpu_view *view)
 }
 
 /* Any shape can be moved as an image whose last two axes are its own. */
-static struct zdpu_map *new_map(struct placer *p, const struct zdpu_shape *shape)
+static struct zdpu_map *new_map(struct tensor_placer *p, const struct zdpu_shape *shape)
 {
 	int64_t channels = shape->rank > 0 ? shape->dim[shape->rank - 1] : 1;
 	int64_t width = shape->rank > 1 ? shape->dim[shape->rank - 2] : 1;
@@ -51,7 +51,7 @@ static struct zdpu_map *new_map(struct placer *p, const struct zdpu_shape *shape
 	return zdpu_machine_graph_map(p->mg, elements / width / channels, width, channels, p->err);
 }
 
-static int add_map(struct placer *p, const struct zdpu_tensor *tensor)
+static int add_map(struct tensor_placer *p, const struct zdpu_tensor *tensor)
 {
 	struct zdpu_placed_tensor *placed = &p->placed[tensor->id];
 	const struct zdpu_node *producer = tensor->producer;
@@ -72,12 +72,13 @@ static int add_map(struct placer *p, const struct zdpu_tensor *tensor)
 	return placed->dense.store ? 0 : -ENOMEM;
 }
 
-static int want_at(struct placer *p, struct zdpu_map *map, struct zdpu_view view)
+static int want_at(struct tensor_placer *p, struct zdpu_map *map, struct zdpu_view view)
 {
 	return zdpu_vec_push(&map->destinations, view, p->err);
 }
 
-static int add_port(struct placer *p, const struct zdpu_tensor *tensor, struct zdpu_store *store)
+static int add_port(struct tensor_placer *p, const struct zdpu_tensor *tensor,
+		    struct zdpu_store *store)
 {
 	struct zdpu_placed_tensor *placed = &p->placed[tensor->id];
 	int ret = add_map(p, tensor);
@@ -91,7 +92,7 @@ static int add_port(struct placer *p, const struct zdpu_tensor *tensor, struct z
 	return 0;
 }
 
-static int add_maps(struct placer *p, const struct zdpu_graph *graph)
+static int add_maps(struct tensor_placer *p, const struct zdpu_graph *graph)
 {
 	size_t ports = graph->inputs.count + graph->outputs.count;
 	int ret = 0;
@@ -120,8 +121,8 @@ static int add_maps(struct placer *p, const struct zdpu_graph *graph)
 }
 
 /* Gives @map a home, if it needs one, among the places where it is written anyway if possible. */
-static int find_home(struct placer *p, struct zdpu_placed_tensor *placed, struct zdpu_map *map,
-		     bool may_spill)
+static int find_home(struct tensor_placer *p, struct zdpu_placed_tensor *placed,
+		     struct zdpu_map *map, bool may_spill)
 {
 	int64_t size = (int64_t)map->height * map->width * map->channels;
 	struct zdpu_store *store;
@@ -150,7 +151,7 @@ static int find_home(struct placer *p, struct zdpu_placed_tensor *placed, struct
 }
 
 /* Moves the tensor's destinations to a copy of it. */
-static int add_copy(struct placer *p, struct zdpu_placed_tensor *placed)
+static int add_copy(struct tensor_placer *p, struct zdpu_placed_tensor *placed)
 {
 	struct zdpu_map *map = placed->map;
 
@@ -182,7 +183,7 @@ static struct zdpu_view share_of(const struct zdpu_node *node, struct zdpu_view 
 	return view;
 }
 
-static int place_join(struct placer *p, const struct zdpu_node *node)
+static int place_join(struct tensor_placer *p, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
 	int ret = find_home(p, result, result->map, false);
@@ -198,7 +199,7 @@ static int place_join(struct placer *p, const struct zdpu_node *node)
 	return ret;
 }
 
-static int place_reshape(struct placer *p, const struct zdpu_node *node)
+static int place_reshape(struct tensor_placer *p, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
 	struct zdpu_placed_tensor *input = &p->placed[node->inputs[0]->id];
@@ -235,7 +236,7 @@ static struct zdpu_view slice_of(const struct zdpu_attrs *attrs, struct zdpu_vie
 	return view;
 }
 
-static int place_slice(struct placer *p, const struct zdpu_node *node)
+static int place_slice(struct tensor_placer *p, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
 	struct zdpu_placed_tensor *input = &p->placed[node->inputs[0]->id];
@@ -251,7 +252,7 @@ static int place_slice(struct placer *p, const struct zdpu_node *node)
 	return 0;
 }
 
-static int place_node(struct placer *p, const struct zdpu_node *node)
+static int place_node(struct tensor_placer *p, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
 
@@ -269,7 +270,7 @@ static int place_node(struct placer *p, const struct zdpu_node *node)
 	return find_home(p, result, result->map, true);
 }
 
-static void find_inside_input(struct placer *p, const struct zdpu_node *node)
+static void find_inside_input(struct tensor_placer *p, const struct zdpu_node *node)
 {
 	const struct zdpu_placed_tensor *input = &p->placed[node->inputs[0]->id];
 	struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
@@ -286,7 +287,7 @@ static void find_inside_input(struct placer *p, const struct zdpu_node *node)
 }
 
 /* Inputs and constants are in DDR already, so it takes a copy to have them anywhere else. */
-static int copy_if_wanted(struct placer *p, const struct zdpu_tensor *tensor)
+static int copy_if_wanted(struct tensor_placer *p, const struct zdpu_tensor *tensor)
 {
 	struct zdpu_placed_tensor *placed = &p->placed[tensor->id];
 
@@ -297,7 +298,7 @@ struct zdpu_placed_tensor *zdpu_place_tensors(struct zdpu_machine_graph *mg,
 					      const struct zdpu_graph *graph,
 					      struct zdpu_error *err)
 {
-	struct placer p = { mg, NULL, err };
+	struct tensor_placer p = { mg, NULL, err };
 	int ret;
 
 	p.placed = zdpu_arena_alloc(&mg->arena, graph->tensor_ids, sizeof(*p.placed), err);

@@ -12,14 +12,14 @@
 #define BEAM 6
 
 /* The best way found to run the layers before some point, by its last segment. */
-struct path {
+struct partial_plan {
 	struct zdpu_planned_segment last;
 	int64_t cost;
 };
 
 static int compare_paths(const void *a, const void *b)
 {
-	const struct path *left = a, *right = b;
+	const struct partial_plan *left = a, *right = b;
 
 	if (left->cost != right->cost)
 		return left->cost < right->cost ? -1 : 1;
@@ -37,7 +37,7 @@ static int does_not_fit(const struct zdpu_layer *layer, struct zdpu_error *err)
 /* Grows each of the @count open segments by one layer, and returns how many are left, best first.
  */
 static int grow(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
-		const struct path *best, struct path *open, int count)
+		const struct partial_plan *best, struct partial_plan *open, int count)
 {
 	int left = 0;
 
@@ -46,24 +46,24 @@ static int grow(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
 
 		if (++segment.count <= ZDPU_MAX_STAGES &&
 		    zdpu_find_tiling(walk, mg, &segment, false))
-			open[left++] =
-				(struct path){ segment, best[segment.first].cost + segment.cost };
+			open[left++] = (struct partial_plan){ segment, best[segment.first].cost +
+									       segment.cost };
 	}
 	qsort(open, left, sizeof(*open), compare_paths);
 	return left;
 }
 
 static int find_paths(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
-		      struct path *best, struct zdpu_error *err)
+		      struct partial_plan *best, struct zdpu_error *err)
 {
-	struct path open[BEAM + 1];
+	struct partial_plan open[BEAM + 1];
 	int count = 0;
 
 	for (size_t i = 0; i < mg->layers.count; i++) {
 		int beam = zdpu_is_worth_searching(mg, i) ? BEAM : 1;
 
 		count = zdpu_optimises(mg->options, ZDPU_OPT_FUSE) ? zdpu_min(count, beam) : 0;
-		open[count++] = (struct path){ .last.first = i };
+		open[count++] = (struct partial_plan){ .last.first = i };
 		count = grow(walk, mg, best, open, count);
 		if (!count)
 			return does_not_fit(mg->layers.items[i], err);
@@ -72,7 +72,7 @@ static int find_paths(struct zdpu_walk *walk, const struct zdpu_machine_graph *m
 	return 0;
 }
 
-static int follow_path(const struct path *best, size_t end, struct zdpu_plan *plan,
+static int follow_path(const struct partial_plan *best, size_t end, struct zdpu_plan *plan,
 		       struct zdpu_error *err)
 {
 	size_t count = 0;
@@ -91,7 +91,7 @@ static int follow_path(const struct path *best, size_t end, struct zdpu_plan *pl
 int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_memo *memo,
 		    struct zdpu_plan *plan, struct zdpu_error *err)
 {
-	struct path *best = zdpu_calloc(mg->layers.count + 1, sizeof(*best), err);
+	struct partial_plan *best = zdpu_calloc(mg->layers.count + 1, sizeof(*best), err);
 	struct zdpu_walk *walk = zdpu_calloc(1, sizeof(*walk), err);
 	int ret = -ENOMEM;
 
@@ -105,7 +105,7 @@ int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_memo *memo,
 	return ret;
 }
 
-struct recorder {
+struct step_recorder {
 	struct zdpu_walk walk;
 	struct zdpu_timeline timeline; /* as the segments so far leave it */
 	const struct zdpu_machine_graph *mg;
@@ -113,7 +113,8 @@ struct recorder {
 	struct zdpu_plan recorded;
 };
 
-static int note_recorded(struct recorder *r, struct zdpu_planned_segment planned, int64_t start)
+static int note_recorded(struct step_recorder *r, struct zdpu_planned_segment planned,
+			 int64_t start)
 {
 	planned.end_step = r->steps->list.count;
 	planned.estimated_cycles = r->walk.timeline.tally.cycles - start;
@@ -122,7 +123,7 @@ static int note_recorded(struct recorder *r, struct zdpu_planned_segment planned
 	return zdpu_vec_push(&r->recorded.segments, planned, r->walk.err);
 }
 
-static int record_from(struct recorder *r, const struct zdpu_planned_segment *planned,
+static int record_from(struct step_recorder *r, const struct zdpu_planned_segment *planned,
 		       const struct zdpu_timeline *start)
 {
 	struct zdpu_walk *walk = &r->walk;
@@ -147,7 +148,7 @@ static int record_from(struct recorder *r, const struct zdpu_planned_segment *pl
  * Carrying the timeline over lets a segment start in the lines that the last one left first. The
  * search ran on an empty machine and a few tiles, though, so what it chose may now not fit.
  */
-static int record(struct recorder *r, struct zdpu_planned_segment planned)
+static int record(struct step_recorder *r, struct zdpu_planned_segment planned)
 {
 	int ret = record_from(r, &planned, &r->timeline);
 
@@ -169,7 +170,7 @@ static int record(struct recorder *r, struct zdpu_planned_segment planned)
 int zdpu_plan_steps(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		    struct zdpu_steps *steps, struct zdpu_error *err)
 {
-	struct recorder *r = zdpu_calloc(1, sizeof(*r), err);
+	struct step_recorder *r = zdpu_calloc(1, sizeof(*r), err);
 	int ret = 0;
 
 	if (!r)

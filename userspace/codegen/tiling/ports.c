@@ -12,7 +12,7 @@
 #define MOST_ROUNDS 4
 
 /* A meeting delays the end only as far as one of the two engines has no time to spare. */
-static double meetings(const struct zdpu_ports *ports, const struct zdpu_tally *tally)
+static double meetings(const struct zdpu_port_cycles *ports, const struct zdpu_tally *tally)
 {
 	double cycles = (double)zdpu_max(tally->cycles, 1), sum = 0;
 
@@ -94,7 +94,7 @@ void zdpu_choose_groups(struct zdpu_tiling *tiling, const struct zdpu_part_use *
 	struct assignment a = { 0 };
 
 	for (int part = 0; part < count; part++) {
-		const struct zdpu_ports *ports = &uses[part].ports;
+		const struct zdpu_port_cycles *ports = &uses[part].ports;
 
 		add_use(&a.groups[0], &uses[part], 1);
 		if (ports->reads[ZDPU_ENGINE_MISC] + ports->writes[ZDPU_ENGINE_CONV] >

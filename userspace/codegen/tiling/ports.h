@@ -8,7 +8,7 @@
 
 /* What one part of a plane asks of the group of banks that it is in. */
 struct zdpu_part_use {
-	struct zdpu_ports ports;
+	struct zdpu_port_cycles ports;
 	int lines; /* of a block */
 };
 

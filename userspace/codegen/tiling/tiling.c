@@ -20,7 +20,7 @@
 /* Every try walks all the rows. Far beyond the height of any picture, that takes minutes. */
 #define MOST_SEARCHED_ROWS 8192
 
-struct search {
+struct tiling_search {
 	struct zdpu_walk *walk;
 	struct zdpu_planned_segment *best;
 	struct zdpu_tally tally, walked; /* of the best: for all its tiles, and for those tried */
@@ -43,7 +43,7 @@ static int64_t cost_of(const struct zdpu_tally *tally)
 	return (alone + contended) / 2 + tally->bytes / BYTES_PER_CYCLE;
 }
 
-static int64_t try_once(struct search *search, const struct zdpu_tiling *tiling)
+static int64_t try_once(struct tiling_search *search, const struct zdpu_tiling *tiling)
 {
 	struct zdpu_walk *walk = search->walk;
 	struct zdpu_tally estimate, *tally = search->certain ? &walk->timeline.tally : &estimate;
@@ -66,7 +66,7 @@ static int64_t try_once(struct search *search, const struct zdpu_tiling *tiling)
 	return cost;
 }
 
-static int64_t try_tiling(struct search *search, struct zdpu_tiling tiling)
+static int64_t try_tiling(struct tiling_search *search, struct zdpu_tiling tiling)
 {
 	int64_t cost = try_once(search, &tiling);
 
@@ -87,7 +87,7 @@ struct descent {
 	int worse;
 };
 
-static bool descend(const struct search *search, struct descent *descent, int64_t cost)
+static bool descend(const struct tiling_search *search, struct descent *descent, int64_t cost)
 {
 	if (cost < descent->least)
 		*descent = (struct descent){ cost, 0 };
@@ -96,7 +96,7 @@ static bool descend(const struct search *search, struct descent *descent, int64_
 	return descent->least == NO_FIT || (search->thorough && descent->worse < PATIENCE);
 }
 
-static int64_t try_strips(struct search *search, struct zdpu_tiling tiling)
+static int64_t try_strips(struct tiling_search *search, struct zdpu_tiling tiling)
 {
 	const struct zdpu_segment *segment = &search->walk->segment;
 	struct descent descent = { NO_FIT };
@@ -114,7 +114,7 @@ static int64_t try_strips(struct search *search, struct zdpu_tiling tiling)
 	return descent.least;
 }
 
-static int64_t try_weight_plans(struct search *search, struct zdpu_tiling tiling)
+static int64_t try_weight_plans(struct tiling_search *search, struct zdpu_tiling tiling)
 {
 	int64_t least = NO_FIT;
 
@@ -133,7 +133,7 @@ static int64_t try_weight_plans(struct search *search, struct zdpu_tiling tiling
 }
 
 /* Slices pay only if they let strips be wider, or let weights stay that are needed again. */
-static void try_slices(struct search *search, struct zdpu_tiling tiling)
+static void try_slices(struct tiling_search *search, struct zdpu_tiling tiling)
 {
 	int most = search->walk->segment.max_slices;
 	struct descent descent = { NO_FIT };
@@ -155,7 +155,7 @@ static void try_slices(struct search *search, struct zdpu_tiling tiling)
 }
 
 /* Shorter LOADs let a layer start sooner, and fewer help where fetching is what takes the time. */
-static void try_weight_loads(struct search *search)
+static void try_weight_loads(struct tiling_search *search)
 {
 	struct zdpu_tiling tiling = search->best->tiling;
 	bool fetch_bound = search->tally.words * ZDPU_FETCH_CYCLES * 4 > search->best->cost;
@@ -168,7 +168,7 @@ static void try_weight_loads(struct search *search)
 		try_once(search, &tiling);
 }
 
-static bool improves(struct search *search, struct zdpu_tiling tiling)
+static bool improves(struct tiling_search *search, struct zdpu_tiling tiling)
 {
 	int64_t before = search->best->cost;
 
@@ -176,7 +176,7 @@ static bool improves(struct search *search, struct zdpu_tiling tiling)
 }
 
 /* Starts from the share that would keep both engines busy for the same time. */
-static void try_shares(struct search *search)
+static void try_shares(struct tiling_search *search)
 {
 	struct zdpu_segment *segment = &search->walk->segment;
 	struct zdpu_tiling tiling = search->best->tiling;
@@ -204,7 +204,7 @@ static void try_shares(struct search *search)
 	while (tiling.share > 0 && improves(search, tiling));
 }
 
-static void try_groups(struct search *search)
+static void try_groups(struct tiling_search *search)
 {
 	struct zdpu_tiling tiling = search->best->tiling;
 
@@ -224,7 +224,7 @@ bool zdpu_is_worth_searching(const struct zdpu_machine_graph *mg, size_t layer)
 	       (map->height <= MOST_SEARCHED_ROWS || map->width == 1);
 }
 
-static void search_all(struct search *search)
+static void search_all(struct tiling_search *search)
 {
 	struct zdpu_planned_segment *best = search->best;
 
@@ -241,7 +241,7 @@ static void search_all(struct search *search)
 	try_weight_loads(search);
 }
 
-static void search_or_recall(struct search *search, struct zdpu_memo *memo)
+static void search_or_recall(struct tiling_search *search, struct zdpu_memo *memo)
 {
 	uint64_t key = zdpu_segment_key(&search->walk->segment);
 	struct zdpu_memo_entry *entry = zdpu_memo_find(memo, key);
@@ -258,7 +258,7 @@ static void search_or_recall(struct search *search, struct zdpu_memo *memo)
 bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
 		      struct zdpu_planned_segment *planned, bool certain)
 {
-	struct search search = {
+	struct tiling_search search = {
 		.walk = walk,
 		.best = planned,
 		.least_strips = zdpu_max(planned->tiling.strips * 3 / 4, 1),

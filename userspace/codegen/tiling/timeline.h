@@ -26,14 +26,14 @@ struct zdpu_span {
 };
 
 /* Cycles for which each engine uses the read and the write port of a group of banks. */
-struct zdpu_ports {
+struct zdpu_port_cycles {
 	int64_t reads[ZDPU_ENGINES], writes[ZDPU_ENGINES];
 };
 
 /* Sums that grow with every step. */
 struct zdpu_tally {
 	int64_t cycles, busy[ZDPU_ENGINES], words, bytes, bus;
-	struct zdpu_ports ports[ZDPU_MAX_BANK_GROUPS];
+	struct zdpu_port_cycles ports[ZDPU_MAX_BANK_GROUPS];
 };
 
 struct zdpu_timeline {

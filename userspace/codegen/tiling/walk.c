@@ -31,9 +31,9 @@ static void tally_ports(struct zdpu_walk *walk, const struct zdpu_plane *plane,
 			const struct zdpu_placement *place, enum zdpu_engine engine, int64_t reads,
 			int64_t writes)
 {
-	struct zdpu_ports *part =
+	struct zdpu_port_cycles *part =
 		&walk->uses[zdpu_part_index(&walk->segment, plane, place->planar)].ports;
-	struct zdpu_ports *group = &walk->timeline.tally.ports[place->bank_group];
+	struct zdpu_port_cycles *group = &walk->timeline.tally.ports[place->bank_group];
 
 	part->reads[engine] += reads;
 	part->writes[engine] += writes;
@@ -190,7 +190,7 @@ static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu
 }
 
 /* One use of some weights: groups of a stage's results, and what they need in the banks. */
-struct pass {
+struct weight_pass {
 	struct zdpu_stage *stage;
 	struct zdpu_range groups;
 	struct zdpu_block *weights, *diagonals, *bias;
@@ -201,7 +201,7 @@ static int first_shared_group(const struct zdpu_stage *stage)
 	return stage->output->box.groups.end - stage->shared;
 }
 
-static int load_bundle(struct zdpu_walk *walk, const struct pass *pass)
+static int load_bundle(struct zdpu_walk *walk, const struct weight_pass *pass)
 {
 	const struct zdpu_stage *owner = pass->stage->owner;
 	struct zdpu_step step = { ZDPU_STEP_BUNDLE, owner->layer, owner->layer->output };
@@ -214,7 +214,7 @@ static int load_bundle(struct zdpu_walk *walk, const struct pass *pass)
 	return ret ?: load_into(walk, &step, NULL, pass->weights);
 }
 
-static int load_diagonals(struct zdpu_walk *walk, const struct pass *pass)
+static int load_diagonals(struct zdpu_walk *walk, const struct weight_pass *pass)
 {
 	const struct zdpu_target *target = walk->segment.mg->target;
 	const struct zdpu_stage *stage = pass->stage;
@@ -232,7 +232,7 @@ static int load_diagonals(struct zdpu_walk *walk, const struct pass *pass)
 	return ret ?: load_into(walk, &step, NULL, pass->diagonals);
 }
 
-static int load_parameters(struct zdpu_walk *walk, const struct pass *pass)
+static int load_parameters(struct zdpu_walk *walk, const struct weight_pass *pass)
 {
 	const struct zdpu_layer *layer = pass->stage->layer;
 	struct zdpu_step step = { ZDPU_STEP_BIAS, layer, layer->output };
@@ -306,7 +306,7 @@ static void find_operands(struct zdpu_walk *walk, const struct zdpu_stage *stage
 }
 
 /* Points @step at its weights and bias, and returns the block of the weights. */
-static struct zdpu_block *find_parameters(const struct pass *pass, struct zdpu_step *step)
+static struct zdpu_block *find_parameters(const struct weight_pass *pass, struct zdpu_step *step)
 {
 	const struct zdpu_stage *stage = pass->stage;
 	int group = step->box.groups.begin;
@@ -325,8 +325,8 @@ static struct zdpu_block *find_parameters(const struct pass *pass, struct zdpu_s
 }
 
 /* @groups lie in one part of each plane, and are one engine's. */
-static int compute_groups(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows,
-			  struct zdpu_range groups)
+static int compute_groups(struct zdpu_walk *walk, const struct weight_pass *pass,
+			  struct zdpu_range rows, struct zdpu_range groups)
 {
 	const struct zdpu_stage *stage = pass->stage;
 	const struct zdpu_plane *out = stage->output;
@@ -362,8 +362,8 @@ static int compute_groups(struct zdpu_walk *walk, const struct pass *pass, struc
 	return ret;
 }
 
-static int compute_parts(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows,
-			 struct zdpu_range left)
+static int compute_parts(struct zdpu_walk *walk, const struct weight_pass *pass,
+			 struct zdpu_range rows, struct zdpu_range left)
 {
 	const struct zdpu_stage *stage = pass->stage;
 	int ret = 0;
@@ -409,7 +409,7 @@ static int count_pieces(const struct zdpu_walk *walk, const struct zdpu_stage *s
 			  1, groups);
 }
 
-static int compute(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows)
+static int compute(struct zdpu_walk *walk, const struct weight_pass *pass, struct zdpu_range rows)
 {
 	struct zdpu_range own = { pass->groups.begin, pass->groups.end - pass->stage->shared };
 	int pieces = own.begin < own.end ?
@@ -450,7 +450,7 @@ static int demand_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage,
 	return ret;
 }
 
-static int run_pass(struct zdpu_walk *walk, const struct pass *pass, struct zdpu_range rows)
+static int run_pass(struct zdpu_walk *walk, const struct weight_pass *pass, struct zdpu_range rows)
 {
 	bool last = pass->groups.end == pass->stage->output->box.groups.end;
 	int ret = load_parameters(walk, pass);
@@ -497,9 +497,9 @@ static int advance(struct zdpu_walk *walk, struct zdpu_stage *stage)
 		release = true;
 
 	for (int i = 0; !ret && i < passes; i++) {
-		struct pass pass = { stage, zdpu_range_part(box->groups, i, passes),
-				     &state->weights[i % ZDPU_LIVE_CHUNKS], &state->diagonals,
-				     &state->bias };
+		struct weight_pass pass = { stage, zdpu_range_part(box->groups, i, passes),
+					    &state->weights[i % ZDPU_LIVE_CHUNKS],
+					    &state->diagonals, &state->bias };
 
 		ret = run_pass(walk, &pass, rows);
 		if (!ret && release)
