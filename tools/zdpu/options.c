@@ -360,7 +360,7 @@ static const struct option_spec {
 	[OPTION_REQUIRE_DPU] = { "require-dpu", "fail if any node is left to the CPU" },
 	[OPTION_DISABLE] = { "disable", "do without these optimisations",
 			     VALUE("NAME,...", parse_names, disabled) },
-	[OPTION_DUMP] = { "dump", "print the IR after this stage, or all, on standard error",
+	[OPTION_DUMP] = { "dump", "print the result of this stage, or all, on standard error",
 			  VALUE("STAGE", parse_string, dump) },
 	[OPTION_HELP] = { "help", "print this help", .letter = 'h' },
 };
