@@ -6,6 +6,7 @@
 #define INPUTS 256
 #define MAX_SHIFT 16
 #define MAX_ROUNDS 200
+#define MAX_CHORDS 16
 
 /* The function in steps of the output, for inputs from -128 up. */
 struct table {
@@ -135,7 +136,7 @@ static bool chord_holds(const struct table *t, int first, int last, double toler
 /* One ramp for each of the longest chords that stay within @tolerance. Flats need none. */
 static void fit_chords(struct zdpu_curve *c, const struct table *t, double tolerance)
 {
-	double rises[ZDPU_MAX_RAMPS], level, largest = 0;
+	double rises[MAX_CHORDS], level, largest = 0;
 	int first = 0, end = INPUTS - 1, last;
 
 	while (first < end - 1 && fabs(t->y[first + 1] - t->y[0]) <= tolerance / 2)
@@ -144,7 +145,7 @@ static void fit_chords(struct zdpu_curve *c, const struct table *t, double toler
 		end--;
 	level = t->y[first];
 	c->gated = false;
-	for (c->count = 0; first < end && c->count < ZDPU_MAX_RAMPS; first = last) {
+	for (c->count = 0; first < end && c->count < MAX_CHORDS; first = last) {
 		double slope;
 
 		for (last = end; !chord_holds(t, first, last, tolerance);)

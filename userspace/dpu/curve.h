@@ -8,7 +8,7 @@
 
 #include "ir/graph.h"
 
-#define ZDPU_MAX_RAMPS 16
+#define ZDPU_MAX_RAMPS 40
 /* In steps of the output, over all 256 inputs. */
 #define ZDPU_CURVE_TOLERANCE 2.0
 #define ZDPU_RAMP_POSITION 7
@@ -17,6 +17,7 @@
 struct zdpu_ramp {
 	int factor, bias;
 	int bias_shift, shift;
+	bool rectified; /* it stops at 0 */
 };
 
 struct zdpu_curve {
@@ -37,5 +38,11 @@ struct zdpu_curve {
 
 /* Fills in a curve from its operator and positions, with as few ramps as meet the tolerance. */
 void zdpu_fit_curve(struct zdpu_curve *curve);
+
+/*
+ * Likewise, but so that it gives the 256 results in @table exactly. The count is 0 if that takes
+ * too many ramps.
+ */
+int zdpu_fit_exact_curve(struct zdpu_curve *curve, const int8_t *table, struct zdpu_error *err);
 
 #endif

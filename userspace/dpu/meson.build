@@ -4,6 +4,7 @@ compiler_sources += files(
   'cost.c',
   'curve.c',
   'emit.c',
+  'exact_curve.c',
   'geometry.c',
   'positions.c',
   'repair.c',

@@ -408,7 +408,7 @@ static bool resize_is_exact(const struct zdpu_node *node, const struct zdpu_mach
 /* Each may rely on those above it. */
 static const struct zdpu_rule_info rules[] = {
 	{ "custom", "A custom operator", "express it with standard operators", not_custom },
-	{ "curve", "SiLU, sigmoid or tanh",
+	{ "curve", "SiLU, sigmoid or tanh at fixed positions, unless its exact form is quicker",
 	  "compile with {approximate}, or train with ReLU, hard-swish or hard-sigmoid",
 	  not_a_curve },
 	{ "operator", "Any other operator that is not in the table above",

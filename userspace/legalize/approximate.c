@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* SiLU, sigmoid and tanh as the nodes that compute their fitted curves. */
+/* Curves whose positions are fixed, as the nodes that compute them: nearly, or exactly. */
+#include <string.h>
+
+#include "cpu/cpu.h"
 #include "dpu/capabilities.h"
+#include "dpu/cost.h"
 #include "dpu/curve.h"
 #include "dpu/emit.h"
+#include "dpu/rules.h"
 #include "legalize/legalize.h"
 
 /* Beyond this, a curve's own positions might leave the IR's range. */
@@ -41,7 +46,8 @@ static struct zdpu_tensor *emit_sum(struct zdpu_builder *b, struct zdpu_tensor *
 	int sum = curve->output_position + curve->shift;
 
 	for (int i = 0; i < curve->count; i++)
-		ramps[i] = emit_ramp(b, x, &curve->ramps[i], ZDPU_ACT_NONE);
+		ramps[i] = emit_ramp(b, x, &curve->ramps[i],
+				     curve->ramps[i].rectified ? ZDPU_ACT_RELU : ZDPU_ACT_NONE);
 	weights = zdpu_emit_filled(b, ZDPU_SHAPE(channels, curve->count, 1, 1),
 				   sum - ZDPU_RAMP_POSITION, 0);
 	bias = zdpu_emit_filled(b, ZDPU_SHAPE(channels), sum - curve->bias_shift, curve->bias);
@@ -128,4 +134,99 @@ int zdpu_approximate(struct zdpu_graph *graph, struct zdpu_error *err)
 		graph, err, "approximated",
 		"%d activation%s approximated on the DPU. The largest error over the calibrated range is %.2f output steps, in '%s'.",
 		a.count, a.count == 1 ? " is" : "s are", a.error, a.worst);
+}
+
+#define LEVELS 256
+
+struct exact_form {
+	int8_t table[LEVELS];
+	struct zdpu_curve curve;
+};
+
+typedef ZDPU_VEC(struct exact_form) exact_forms;
+
+static int tabulate(const struct zdpu_node *node, int8_t *table, struct zdpu_error *err)
+{
+	struct zdpu_tensor x = *node->inputs[0], y = *node->outputs[0];
+	struct zdpu_node all = *node;
+	int8_t inputs[LEVELS];
+
+	x.shape = y.shape = ZDPU_SHAPE(LEVELS);
+	all.inputs = (struct zdpu_tensor *[]){ &x };
+	all.outputs = (struct zdpu_tensor *[]){ &y };
+	for (int i = 0; i < LEVELS; i++)
+		inputs[i] = (int8_t)(i + INT8_MIN);
+	return zdpu_reference_run(&all, (const void *[]){ inputs }, (void *[]){ table }, err);
+}
+
+static int find_exact_form(exact_forms *known, const struct zdpu_node *node,
+			   struct zdpu_curve *curve, struct zdpu_error *err)
+{
+	struct exact_form form = { 0 };
+
+	if (tabulate(node, form.table, err))
+		return err->code;
+	zdpu_vec_for_each(other, known) {
+		if (!memcmp(other->table, form.table, LEVELS)) {
+			*curve = other->curve;
+			return 0;
+		}
+	}
+	if (zdpu_fit_exact_curve(&form.curve, form.table, err))
+		return err->code;
+	*curve = form.curve;
+	return zdpu_vec_push(known, form, err);
+}
+
+static bool is_for_dpu(const struct zdpu_node *node, const struct zdpu_machine *machine)
+{
+	struct zdpu_refusal why;
+
+	return node && !zdpu_needs_cpu(node) && zdpu_runs_on_dpu(node, machine, &why);
+}
+
+/* Whether @node is a table that stands between two nodes of the DPU. */
+static bool cuts_the_model(const struct zdpu_node *node, const struct zdpu_machine *machine)
+{
+	bool read = false;
+
+	if (zdpu_capability(node->op)->role != ZDPU_ROLE_CURVE || zdpu_needs_cpu(node) ||
+	    node->inputs[0]->dtype != ZDPU_FIX8 || !zdpu_tensor_elements(node->inputs[0]) ||
+	    abs(node->inputs[0]->position) > MAX_CURVE_POSITION ||
+	    abs(node->outputs[0]->position) > MAX_CURVE_POSITION)
+		return false;
+	zdpu_for_each_use(use, node->outputs[0])
+		read |= is_for_dpu(use->node, machine) &&
+			!zdpu_op_is(use->node->op, ZDPU_OPF_CONVERSION);
+	return read && is_for_dpu(node->inputs[0]->producer, machine);
+}
+
+/* Each ramp is a pass over the tensor, and so is reading it again for the sum. */
+static bool beats_the_cut(const struct zdpu_node *node, int ramps,
+			  const struct zdpu_machine *machine)
+{
+	return 2 * ramps * zdpu_light_node_ns(node, &machine->target) <
+	       zdpu_cpu_node_ns(node) + 2 * zdpu_transfer_ns(node->inputs[0]) + ZDPU_LAUNCH_NS;
+}
+
+int zdpu_lower_tables(struct zdpu_graph *graph, const struct zdpu_machine *machine,
+		      struct zdpu_error *err)
+{
+	exact_forms known = { 0 };
+	int ret = 0;
+
+	zdpu_for_each_node_safe(node, graph) {
+		struct zdpu_builder b = zdpu_builder_at(graph, node, err);
+		struct zdpu_curve curve = { 0 };
+
+		if (ret || !cuts_the_model(node, machine))
+			continue;
+		ret = find_exact_form(&known, node, &curve, err);
+		curve.input_position = node->inputs[0]->position;
+		curve.output_position = node->outputs[0]->position;
+		if (!ret && curve.count && beats_the_cut(node, curve.count, machine))
+			ret = replace_by_curve(&b, node, &curve);
+	}
+	zdpu_vec_fini(&known);
+	return ret;
 }

@@ -20,6 +20,11 @@ int zdpu_round_resize(struct zdpu_builder *b, struct zdpu_node *node);
 /* Places all of those on the CPU instead. */
 void zdpu_keep_resizes_exact(struct zdpu_graph *graph);
 
+/* Gives each other curve an exact form for the DPU, where that is quicker than a trip to the CPU.
+ */
+int zdpu_lower_tables(struct zdpu_graph *graph, const struct zdpu_machine *machine,
+		      struct zdpu_error *err);
+
 /* Before placement: rewrites the nodes that the DPU can run in another form only. */
 int zdpu_legalize(struct zdpu_graph *graph, const struct zdpu_machine *machine,
 		  struct zdpu_error *err);
