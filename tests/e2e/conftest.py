@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-import resnet as resnet_export  # noqa: E402
+import classifiers  # noqa: E402
 from photos import write_crops  # noqa: E402
 from support import DEMO_MODEL, ROOT, Command, shared, unavailable  # noqa: E402
 
@@ -30,7 +30,7 @@ def resnet():
 
     def path(name):
         try:
-            return resnet_export.export(name)
+            return classifiers.export(name)
         except OSError as error:
             unavailable(f"cannot download {name}: {error}")
 

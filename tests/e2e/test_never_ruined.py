@@ -15,7 +15,6 @@ RIGHT_DB = 24
 RUINED_DB = 12
 SEED = int(os.environ.get("ZDPU_SEED", 0))
 f32 = np.float32
-NEEDS_REPAIRS = pytest.mark.xfail(reason="the compiler does not repair layers")
 
 
 def expected(model, samples):
@@ -43,9 +42,7 @@ def devices(zdpu, model, *options):
 
 
 @pytest.mark.parametrize("model", sorted(FAULTS.glob("*.onnx")), ids=lambda path: path.stem)
-def test_known_cases(zdpu, model, request):
-    if model.stem in ("log_output", "reciprocal_output"):
-        request.applymarker(NEEDS_REPAIRS)
+def test_known_cases(zdpu, model):
     samples = model.with_suffix(".npy")
     actual = result(zdpu, model, samples, "--calib", samples)
     assert varying_snr(actual, expected(model, np.load(samples))) >= RIGHT_DB
@@ -196,9 +193,7 @@ def statically_quantized_model(path, rng):
     return samples, None
 
 
-@pytest.mark.parametrize(
-    "make", [pytest.param(awkward_model, marks=NEEDS_REPAIRS), statically_quantized_model]
-)
+@pytest.mark.parametrize("make", [awkward_model, statically_quantized_model])
 def test_no_random_model_is_both_accepted_and_ruined(zdpu, tmp_path, make):
     model, trials, accepted = tmp_path / "net.onnx", 40, 0
     for trial in range(trials):

@@ -232,7 +232,7 @@ def test_a_float_model_needs_data(zdpu):
 
 @pytest.mark.parametrize("spoil", ["second", "third"])
 def test_diff_points_at_the_spoilt_layer(zdpu, spoil):
-    plain = "--no-equalise", "--no-bias-correction"
+    plain = "--no-equalise", "--min-fidelity", 0
     options = (chain(zdpu, spoil), "--calib", "x.npy", *plain, "--device", "emu")
     report = zdpu.json("diff", *options)
     worst = report["layers"][0]
@@ -264,15 +264,15 @@ def test_diff_counts_saturation(zdpu):
     assert layers[0]["saturation"] == pytest.approx(outside, abs=1e-5)
 
 
-@pytest.mark.parametrize(("spoil", "in_float"), [("second", ["second"]), (None, [])])
-def test_max_drop_leaves_the_fewest_layers_in_float(zdpu, spoil, in_float):
+@pytest.mark.parametrize(("spoil", "repaired"), [("second", {"second"}), (None, set())])
+def test_max_drop_repairs_only_the_spoilt_layer(zdpu, spoil, repaired):
     model = chain(zdpu, spoil)
     (scores,) = zdpu.run(model, "-i", "x.npy", "--device", "float").values()
     labels = ("--labels", zdpu.save("labels.npy", scores.argmax(axis=1)))
     common = (model, "--calib", "x.npy", "--no-equalise")
     zdpu("quantize", *common, "--max-drop", 12, *labels, "-o", "q.onnx")
     entries = json.loads((zdpu.folder / "q.spec.json").read_text())["entries"]
-    assert entries == [{"name": name, "quantize": False} for name in in_float]
+    assert {entry["name"] for entry in entries} == repaired
     assert zdpu.json("eval", "q.onnx", "-i", "x.npy", *labels)["top1"] >= 0.88
     zdpu("quantize", *common, "--spec", "q.spec.json", "-o", "again.onnx")
     assert (zdpu.folder / "again.onnx").read_bytes() == (zdpu.folder / "q.onnx").read_bytes()

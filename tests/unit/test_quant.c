@@ -193,18 +193,18 @@ static const char unequal_channels[] =
 
 static void test_equalisation_keeps_the_function_and_helps(void **state)
 {
-	struct zdpu_graph *source = parse(unequal_channels), *graph = parse(unequal_channels),
-			  *exact;
+	struct zdpu_graph *source = parse(unequal_channels), *graph = parse(unequal_channels);
+	struct zdpu_float_forms forms = { 0 };
 	struct noise noise;
 	struct zdpu_quant_options options = { noise_init(&noise, 1) };
 
-	assert_ok(zdpu_fake_quantize(graph, &options, &exact, &err), &err);
-	assert_true(agreement(source, exact, &noise) > 120);
+	assert_ok(zdpu_fake_quantize(graph, &options, &forms, &err), &err);
+	assert_true(agreement(source, forms.exact, &noise) > 120);
 	assert_true(quantized_agreement(source, ZDPU_QUANTIZE_NO_EQUALISE) < 15);
 	assert_true(quantized_agreement(source, 0) > 30);
 	zdpu_graph_del(source);
 	zdpu_graph_del(graph);
-	zdpu_graph_del(exact);
+	zdpu_float_forms_fini(&forms);
 }
 
 static void test_equalisation_leaves_the_ceiling_of_relu6(void **state)
@@ -215,18 +215,19 @@ static void test_equalisation_leaves_the_ceiling_of_relu6(void **state)
 				   "%a = conv(%x, %w) groups=4 act=relu6\n"
 				   "%y = conv(%a, %v)\n"
 				   "output %y\n";
-	struct zdpu_graph *source = parse(text), *graph = parse(text), *exact;
+	struct zdpu_graph *source = parse(text), *graph = parse(text);
+	struct zdpu_float_forms forms = { 0 };
 	struct noise noise;
 	struct zdpu_quant_options options = { noise_init(&noise, 1) };
 	const float *weights;
 
-	assert_ok(zdpu_fake_quantize(graph, &options, &exact, &err), &err);
-	assert_true(agreement(source, exact, &noise) > 120);
-	weights = zdpu_floats(find(exact, "a")->inputs[1]);
+	assert_ok(zdpu_fake_quantize(graph, &options, &forms, &err), &err);
+	assert_true(agreement(source, forms.exact, &noise) > 120);
+	weights = zdpu_floats(find(forms.exact, "a")->inputs[1]);
 	assert_true(weights[0] == 20 && weights[1] == 7 && weights[3] > 0.02f);
 	zdpu_graph_del(source);
 	zdpu_graph_del(graph);
-	zdpu_graph_del(exact);
+	zdpu_float_forms_fini(&forms);
 }
 
 /* The DPU averages 3x3 by 57/512, and a hard sigmoid's slope is 1/6. */
@@ -240,18 +241,19 @@ static void test_factors_move_into_weights(void **state)
 				   "%mean = avg_pool(%gate) kernel=[3,3]\n"
 				   "%y = conv(%mean, %v)\n"
 				   "output %y\n";
-	struct zdpu_graph *source = parse(text), *graph = parse(text), *exact;
+	struct zdpu_graph *source = parse(text), *graph = parse(text);
+	struct zdpu_float_forms forms = { 0 };
 	struct noise noise;
 	struct zdpu_quant_options options = { noise_init(&noise, 1) };
 
-	assert_ok(zdpu_fake_quantize(graph, &options, &exact, &err), &err);
-	zdpu_for_each_node(node, exact)
+	assert_ok(zdpu_fake_quantize(graph, &options, &forms, &err), &err);
+	zdpu_for_each_node(node, forms.exact)
 		assert_true(node->op != ZDPU_OP_HARD_SIGMOID || node->attrs.alpha == 1.0f / 6);
-	assert_int_equal(find(exact, "mean")->attrs.factor, 57);
-	assert_true(agreement(source, exact, &noise) > 120);
+	assert_int_equal(find(forms.exact, "mean")->attrs.factor, 57);
+	assert_true(agreement(source, forms.exact, &noise) > 120);
 	zdpu_graph_del(source);
 	zdpu_graph_del(graph);
-	zdpu_graph_del(exact);
+	zdpu_float_forms_fini(&forms);
 }
 
 static void test_only_inexpressible_positions_are_repaired(void **state)

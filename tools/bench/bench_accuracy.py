@@ -13,6 +13,7 @@ from typing import Any
 
 import classifiers
 import numpy as np
+import sentences
 import tasks
 from frame import Figure, shared, zdpu
 from tasks import Array
@@ -28,8 +29,8 @@ CLASSIFIERS: dict[str, tuple[float, float | None]] = {
     "densenet121.ra_in1k": (2, None),
     "convnext_atto.d2_in1k": (2, None),
 }
-DETECTORS = ("yolov8n", "yolo11n")
-YOLO_SIDE = 640
+# The side of the pictures that each takes.
+DETECTORS = {"yolov8n": 640, "yolo11n": 320}
 
 
 def pictures(folder: str) -> list[Path]:
@@ -65,16 +66,16 @@ def measure_classifiers(scratch: Path) -> Iterator[Figure]:
         yield Figure(f"{short}: modelled latency", verdict["latency_ms"], "ms", at_most=most_ms)
 
 
-def coco(folder: str, letterbox: bool) -> tuple[Array, list[Array]]:
-    pairs = [tasks.coco_picture(file, YOLO_SIDE, letterbox) for file in pictures(folder)]
+def coco(folder: str, side: int, letterbox: bool) -> tuple[Array, list[Array]]:
+    pairs = [tasks.coco_picture(file, side, letterbox) for file in pictures(folder)]
     return np.stack([pixels for pixels, _ in pairs]) / np.float32(255), [o for _, o in pairs]
 
 
 def measure_detector(name: str, letterbox: bool, scratch: Path) -> Iterator[Figure]:
     model = shared(f"detectors/{name}_float.onnx")
-    test, objects = coco("coco/images/test", letterbox)
+    test, objects = coco("coco/images/test", DETECTORS[name], letterbox)
     outputs, verdict = compile_and_run(
-        model, coco("coco/images/calib", letterbox)[0], test, scratch
+        model, coco("coco/images/calib", DETECTORS[name], letterbox)[0], test, scratch
     )
     expected = list(map(tasks.detections, tasks.run_float(model, {"images": test})))
     found = list(map(tasks.detections, outputs))
@@ -87,6 +88,28 @@ def measure_detector(name: str, letterbox: bool, scratch: Path) -> Iterator[Figu
     yield Figure(f"{title}: modelled latency", verdict["latency_ms"], "ms")
 
 
+def measure_encoder(scratch: Path) -> Iterator[Figure]:
+    model, compiled, feeds = sentences.encoder(), scratch / "model.zdpu", sentences.inputs(150)
+    test = {name: x[50:] for name, x in feeds.items()}
+    calibration, given = [], []
+    for name, x in feeds.items():
+        np.save(scratch / f"{name}.calib.npy", x[:50])
+        np.save(scratch / f"{name}.npy", test[name])
+        calibration += ["--shape", f"{name}=1x{sentences.LENGTH}"]
+        calibration += ["--calib", f"{name}={scratch / name}.calib.npy"]
+        given += ["-i", f"{name}={scratch / name}.npy"]
+    zdpu("compile", model, *calibration, "-o", compiled)
+    zdpu("run", compiled, *given, "--device", "emu", "-o", scratch / "out.npz")
+    with np.load(scratch / "out.npz") as outputs:
+        ours = outputs[outputs.files[0]]
+    cosine = sentences.mean_cosine(ours, tasks.run_float(model, test), test["attention_mask"])
+    yield Figure("MiniLM: cosine to the float embedding", 100 * cosine, "%", at_least=97)
+    verdict = json.loads(zdpu("inspect", compiled, "--json").output)["verdict"]
+    yield Figure("MiniLM: DPU parts", verdict["dpu_parts"], "")
+    yield Figure("MiniLM: work on the DPU", 100 * verdict["dpu_mac_share"], "%")
+    yield Figure("MiniLM: modelled latency", verdict["latency_ms"], "ms")
+
+
 def measure_compiling(scratch: Path) -> Iterator[Figure]:
     files, costs = pictures("coco/images/test")[:50], []
     for copies in (1, 10):
@@ -94,7 +117,7 @@ def measure_compiling(scratch: Path) -> Iterator[Figure]:
         folder.mkdir()
         for index, file in enumerate(files * copies):
             shutil.copyfile(file, folder / f"{index:03}.jpg")
-        options = ("--shape", f"1x3x{YOLO_SIDE}x{YOLO_SIDE}", "--scale", 1 / 255, "--calib", folder)
+        options = ("--shape", "1x3x640x640", "--scale", 1 / 255, "--calib", folder)
         model = shared("detectors/yolov8n_float.onnx")
         costs.append(zdpu("compile", model, *options, "-o", scratch / "model.zdpu"))
     few, many = costs
@@ -108,4 +131,5 @@ def measure(scratch: Path) -> Iterator[Figure]:
     for name in DETECTORS:
         for letterbox in (True, False):
             yield from measure_detector(name, letterbox, scratch)
+    yield from measure_encoder(scratch)
     yield from measure_compiling(scratch)

@@ -20,7 +20,7 @@ NEEDS = {
     "runtime": "container cpu emu formats ir isa probes",
     "dpu": "cpu ir isa",
     "simplify": "cpu ir",
-    "quant": "cpu dpu ir simplify",
+    "quant": "cpu dpu ir",
     "legalize": "container cpu dpu ir isa",
     "partition": "container dpu ir isa",
     "lower": "cpu dpu ir",

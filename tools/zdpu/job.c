@@ -119,7 +119,7 @@ static int compile_and_load(struct job *job, struct zdpu_error *err)
 	ret = job_build(job, flags, err);
 	if (ret)
 		return ret;
-	print_build_notes(job->build);
+	print_build_notes(job->build, true);
 	return job_load_build(job, err);
 }
 

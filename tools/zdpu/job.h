@@ -60,7 +60,7 @@ int job_load_build(struct job *job, struct zdpu_error *err);
 int job_explain(const struct job *job, struct zdpu_error *err);
 /* On standard error. */
 void print_note(enum zdpu_severity severity, const char *sentence);
-void print_build_notes(const struct zdpu_build *build);
+void print_build_notes(const struct zdpu_build *build, bool with_accuracy);
 void job_fini_compiler(struct job *job);
 
 #endif

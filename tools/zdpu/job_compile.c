@@ -55,6 +55,7 @@ static int read_compile_options(struct job *job, struct zdpu_error *err)
 				  flag_for(options, OPT(NO_EQUALISE), ZDPU_QUANTIZE_NO_EQUALISE) |
 				  flag_for(options, OPT(NO_BIAS_CORRECTION),
 					   ZDPU_QUANTIZE_NO_BIAS_CORRECTION),
+		.min_fidelity = options->min_fidelity,
 		.progress = progress,
 		.dump = options->dump ? dump : NULL,
 		.context = job,
@@ -223,12 +224,14 @@ void print_note(enum zdpu_severity severity, const char *sentence)
 		note("note: %s", sentence);
 }
 
-void print_build_notes(const struct zdpu_build *build)
+void print_build_notes(const struct zdpu_build *build, bool with_accuracy)
 {
 	const struct zdpu_note *info;
 
 	for (unsigned int i = 0; (info = zdpu_build_note_info(build, i)); i++)
-		print_note(info->severity, info->text);
+		if (with_accuracy || (strcmp(info->code, ZDPU_NOTE_CHECKED) &&
+				      strcmp(info->code, ZDPU_NOTE_UNCHECKED)))
+			print_note(info->severity, info->text);
 }
 
 void job_fini_compiler(struct job *job)

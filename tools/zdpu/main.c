@@ -125,7 +125,8 @@ static const struct zdpu_option_spelling spelling = {
 	.size = sizeof(spelling),
 	.prefix = "--",
 	.renames = (const char *const[]){ "calibration", "calib", "shapes", "shape", "plugins",
-					  "plugin", "max_drop", "max-drop", NULL },
+					  "plugin", "max_drop", "max-drop", "min_fidelity",
+					  "min-fidelity", NULL },
 };
 
 int main(int argc, char **argv)

@@ -110,6 +110,17 @@ static const char *parse_points(struct options *options, void *field, const char
 	return "percentage points from 0 to 100, such as 0.5";
 }
 
+/* The library takes 0 for its default, and a negative number for no floor. */
+static const char *parse_floor(struct options *options, void *field, const char *text)
+{
+	double *decibels = field;
+
+	if (!read_only_real(text, decibels) || *decibels < 0 || *decibels > 90)
+		return "decibels up to 90, such as 9, or 0 for no floor";
+	*decibels = *decibels ?: -1;
+	return NULL;
+}
+
 static const char *parse_channels(struct options *options, void *field, const char *text)
 {
 	struct channel_values *list = field;
@@ -308,7 +319,7 @@ static const struct option_spec {
 	[OPTION_ALL] = { "all", "list every row, however long the table" },
 	[OPTION_CLOCK] = { "clock", "the DPU clock for modelled times; by default 300",
 			   VALUE("MHZ", parse_clock, clock) },
-	[OPTION_MAX_DROP] = { "max-drop", "leave layers in float to keep top-1 within X points",
+	[OPTION_MAX_DROP] = { "max-drop", "repair layers until top-1 is within X points",
 			      VALUE("X", parse_points, max_drop) },
 	[OPTION_TARGET] = { "target", "B512 to B4096, AMD's name, a fingerprint or an arch.json",
 			    VALUE("TARGET", parse_string, target) },
@@ -335,7 +346,10 @@ static const struct option_spec {
 	[OPTION_CALIB] = { "calib", "typical inputs, in any form that run takes",
 			   VALUE("[NAME=]DATA", parse_repeated, calib), .heading = "Quantizing" },
 	[OPTION_SPEC] = { "spec", "which layers to quantize", VALUE("FILE", parse_string, spec) },
-	[OPTION_FINETUNE] = { "finetune", "choose the rounding of weights; slower, more accurate" },
+	[OPTION_MIN_FIDELITY] = { "min-fidelity",
+				  "repair or refuse a result below this; by default 12",
+				  VALUE("DB", parse_floor, min_fidelity) },
+	[OPTION_FINETUNE] = { "finetune", "refit the weights more thoroughly; slower" },
 	[OPTION_NO_EQUALISE] = { "no-equalise", "leave the ranges of channels as they are" },
 	[OPTION_NO_BIAS_CORRECTION] = { "no-bias-correction", "leave the biases as they are" },
 	[OPTION_PREPROCESS] = { "preprocess", "imagenet, unit (0 to 1), signed (-1 to 1) or raw",
@@ -351,7 +365,7 @@ static const struct option_spec {
 			    VALUE("MODE", parse_resize, resize) },
 	[OPTION_LAYOUT] = { "layout", "nchw or nhwc, if the input's shape leaves it open",
 			    VALUE("LAYOUT", parse_layout, layout) },
-	[OPTION_APPROXIMATE] = { "approximate", "run SiLU, sigmoid and tanh on the DPU, inexactly",
+	[OPTION_APPROXIMATE] = { "approximate", "take the cheapest curves that are accurate enough",
 				 .heading = "Compiling" },
 	[OPTION_CONSERVATIVE] = { "conservative",
 				  "use only instruction forms that AMD's compiler uses" },

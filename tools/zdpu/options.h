@@ -43,6 +43,7 @@ enum option_id {
 	OPTION_PLUGIN,
 	OPTION_CALIB,
 	OPTION_SPEC,
+	OPTION_MIN_FIDELITY,
 	OPTION_FINETUNE,
 	OPTION_NO_EQUALISE,
 	OPTION_NO_BIAS_CORRECTION,
@@ -73,8 +74,9 @@ enum option_id {
 	 OPT(THREADS))
 #define OPTS_NORMALISE (OPT(PREPROCESS) | OPT(SCALE) | OPT(MEAN) | OPT(STD))
 #define OPTS_PIXELS (OPTS_NORMALISE | OPT(BGR) | OPT(RESIZE) | OPT(LAYOUT))
-#define OPTS_QUANTIZE \
-	(OPT(CALIB) | OPT(SPEC) | OPT(FINETUNE) | OPT(NO_EQUALISE) | OPT(NO_BIAS_CORRECTION))
+#define OPTS_QUANTIZE                                                                    \
+	(OPT(CALIB) | OPT(SPEC) | OPT(MIN_FIDELITY) | OPT(FINETUNE) | OPT(NO_EQUALISE) | \
+	 OPT(NO_BIAS_CORRECTION))
 #define OPTS_COMPILE                                                                  \
 	(OPT(APPROXIMATE) | OPT(CONSERVATIVE) | OPT(REPARTITION) | OPT(REQUIRE_DPU) | \
 	 OPT(DISABLE) | OPT(DUMP))
@@ -123,6 +125,7 @@ struct options {
 	const char *svg, *html, *trace, *raw_dir, *report, *root;
 	unsigned int top, part, threads;
 	double clock, max_drop;
+	double min_fidelity;
 	struct shape_option *shapes;
 	size_t shape_count;
 

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: MIT
 /*
- * Each sample goes through the quantized graph, and then through the float one: as it is, for the
- * total error; fed the quantized results layer by layer, for what each layer adds; and once for
- * each layer with only that addition, for what it does to the outputs.
+ * Each sample goes through the quantized graph, and then through the float one, for the total
+ * error. The tuned one is fed the quantized results layer by layer, for what each layer adds, and
+ * then runs once for each layer with only that addition, for what it does to the outputs.
  */
 #include "analysis/errors.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "cpu/element.h"
-#include "quant/rules.h"
+#include "quant/rounding.h"
 
 /* The last step takes a run for each layer, so it gets about this many, in 2 to 32 samples. */
 #define HARM_RUNS 512
@@ -18,12 +19,12 @@
 struct probe {
 	struct zdpu_layer_error error;
 	float *values; /* of the quantized graph, and then the error that this layer adds */
-	double *harm;  /* for each output */
+	double *harm;  /* for each output, or for each group of the judge */
 };
 
 struct meter {
-	const struct zdpu_graph *source, *exact, *quantized;
-	struct zdpu_interpreter *on_source, *on_exact, *on_quantized;
+	const struct zdpu_graph *source, *exact, *tuned, *quantized;
+	struct zdpu_interpreter *on_source, *on_exact, *on_tuned, *on_quantized;
 	struct zdpu_errors *errors;
 	struct zdpu_error *err;
 	struct zdpu_arena arena;
@@ -32,7 +33,7 @@ struct meter {
 	struct probe **of_exact, **of_quantized; /* by tensor */
 	const struct probe *injected;
 	const void **inputs;
-	void **outputs; /* of the source, and then of the float graph, undisturbed */
+	void **outputs; /* of the source, and then of the tuned graph, undisturbed */
 	double *harm_signal;
 };
 
@@ -47,6 +48,11 @@ static int add_probe(struct meter *m, const struct zdpu_tensor *tensor)
 	if (tensor->dtype != ZDPU_FLOAT32)
 		return 0;
 	return zdpu_vec_push(&m->probes, (struct probe){ .error.exact = tensor }, m->err);
+}
+
+static size_t harm_count(const struct meter *m)
+{
+	return m->errors->judge ? m->errors->judge->groups.count : m->exact->outputs.count;
 }
 
 static int match(struct meter *m, const struct zdpu_node *node)
@@ -65,7 +71,7 @@ static int match(struct meter *m, const struct zdpu_node *node)
 	probe->error.quantized = result;
 	probe->values =
 		zdpu_arena_alloc(&m->arena, zdpu_tensor_elements(result), sizeof(float), m->err);
-	probe->harm = zdpu_arena_alloc(&m->arena, m->exact->outputs.count, sizeof(double), m->err);
+	probe->harm = zdpu_arena_alloc(&m->arena, harm_count(m), sizeof(double), m->err);
 	m->of_exact[probe->error.exact->id] = m->of_quantized[result->id] = probe;
 	return probe->values && probe->harm ? 0 : m->err->code;
 }
@@ -86,6 +92,16 @@ static int find_probes(struct meter *m)
 		if (node->output_count && node->outputs[0]->dtype == ZDPU_FIX8 && match(m, node))
 			return m->err->code;
 	return 0;
+}
+
+/* One graph may play several parts, and its kernels are then made once. */
+static struct zdpu_interpreter *interpreter_of(const struct meter *m,
+					       const struct zdpu_graph *graph,
+					       const struct zdpu_quant_options *options)
+{
+	if (graph == m->tuned)
+		return zdpu_interpreter_fork(m->on_tuned, options->custom_context, m->err);
+	return zdpu_quant_interpreter(graph, options, m->err);
 }
 
 static int prepare(struct meter *m, const struct zdpu_quant_options *options)
@@ -109,8 +125,9 @@ static int prepare(struct meter *m, const struct zdpu_quant_options *options)
 		if (!m->outputs[i])
 			return err->code;
 	}
-	m->on_source = zdpu_quant_interpreter(m->source, options, err);
-	m->on_exact = m->on_source ? zdpu_quant_interpreter(m->exact, options, err) : NULL;
+	m->on_tuned = zdpu_quant_interpreter(m->tuned, options, err);
+	m->on_source = m->on_tuned ? interpreter_of(m, m->source, options) : NULL;
+	m->on_exact = m->on_source ? interpreter_of(m, m->exact, options) : NULL;
 	m->on_quantized = m->on_exact ? zdpu_quant_interpreter(m->quantized, options, err) : NULL;
 	return m->on_quantized ? find_probes(m) : err->code;
 }
@@ -165,8 +182,12 @@ static void measure_added(struct probe *probe, const float *exact)
 	float scale = ldexpf(1, probe->error.quantized->position);
 
 	add_energy(&probe->error.added, exact, probe->values, count);
-	for (int64_t i = 0; i < count; i++)
-		outside += exact[i] * scale > INT8_MAX + 0.5f || exact[i] * scale < INT8_MIN - 0.5f;
+	for (int64_t i = 0; i < count; i++) {
+		float steps = exact[i] * scale, miss = (steps - zdpu_nearest_level(steps)) / scale;
+
+		outside += steps > INT8_MAX + 0.5f || steps < INT8_MIN - 0.5f;
+		probe->error.rounding += (double)miss * miss;
+	}
 	probe->error.saturated += (double)outside / (double)zdpu_max(count, 1);
 }
 
@@ -205,7 +226,7 @@ static int inject(void *context, const struct zdpu_tensor *tensor, void *data,
 {
 	const struct probe *probe = ((struct meter *)context)->injected;
 
-	if (tensor == probe->error.exact && tensor->producer)
+	if (tensor->id == probe->error.exact->id && tensor->producer)
 		for (int64_t i = 0, count = zdpu_tensor_elements(tensor); i < count; i++)
 			((float *)data)[i] += probe->values[i];
 	return 0;
@@ -221,18 +242,24 @@ static int run_disturbed(struct meter *m, void *const *inputs, const struct prob
 		m->inputs[i] = probe && (!only || probe == only) ? probe->values : inputs[i];
 	}
 	m->injected = only;
-	return zdpu_interpreter_run(m->on_exact, m->inputs, NULL, observer, m, m->err);
+	return zdpu_interpreter_run(m->on_tuned, m->inputs, NULL, observer, m, m->err);
 }
 
 static int measure_harm(struct meter *m, void *const *inputs)
 {
+	if (zdpu_interpreter_run(m->on_tuned, (const void *const *)inputs, m->outputs, NULL, NULL,
+				 m->err))
+		return m->err->code;
 	zdpu_vec_for_each(probe, &m->probes) {
 		if (!probe->error.added.noise)
 			continue;
 		if (run_disturbed(m, inputs, probe, inject))
 			return m->err->code;
-		for (size_t i = 0; i < m->exact->outputs.count; i++)
-			probe->harm[i] += output_energy(m, m->on_exact, i).noise;
+		if (m->errors->judge)
+			zdpu_judge_add_errors(m->errors->judge, m->outputs, m->on_tuned,
+					      probe->harm);
+		for (size_t i = 0; !m->errors->judge && i < m->exact->outputs.count; i++)
+			probe->harm[i] += output_energy(m, m->on_tuned, i).noise;
 	}
 	return 0;
 }
@@ -251,7 +278,7 @@ static int measure_sample(struct meter *m, void *const *inputs, bool with_harm)
 		m->errors->outputs[i].noise += energy.noise;
 		m->harm_signal[i] += with_harm ? energy.signal : 0;
 	}
-	if (zdpu_interpreter_run(m->on_exact, given, m->outputs, measure_total, m, m->err) ||
+	if (zdpu_interpreter_run(m->on_exact, given, NULL, measure_total, m, m->err) ||
 	    run_disturbed(m, inputs, NULL, follow_quantized))
 		return m->err->code;
 	return with_harm ? measure_harm(m, inputs) : 0;
@@ -269,14 +296,29 @@ static int compare_harm(const void *a, const void *b)
 	return (x->exact->id > y->exact->id) - (x->exact->id < y->exact->id);
 }
 
+/* Layers that make the result infinite share the blame between them. */
+static void share_loss(struct meter *m, size_t group)
+{
+	double total = 0;
+
+	zdpu_vec_for_each(probe, &m->probes)
+		if (probe->harm)
+			total += probe->harm[group] = fmin(probe->harm[group], FLT_MAX);
+	zdpu_vec_for_each(probe, &m->probes)
+		if (probe->harm && total > 0)
+			probe->error.harm += m->errors->losses[group] * probe->harm[group] / total;
+}
+
 static int rank(struct meter *m, size_t samples)
 {
 	struct zdpu_errors *errors = m->errors;
 
+	for (size_t i = 0; errors->judge && i < harm_count(m); i++)
+		share_loss(m, i);
 	zdpu_vec_for_each(probe, &m->probes) {
 		if (!(probe->error.added.noise > 0))
 			continue;
-		for (size_t i = 0; i < m->exact->outputs.count; i++)
+		for (size_t i = 0; !errors->judge && i < m->exact->outputs.count; i++)
 			if (isfinite(probe->harm[i] / m->harm_signal[i]))
 				probe->error.harm += probe->harm[i] / m->harm_signal[i];
 		probe->error.saturated /= (double)samples;
@@ -290,16 +332,17 @@ static int rank(struct meter *m, size_t samples)
 }
 
 int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *source,
-			const struct zdpu_graph *exact, const struct zdpu_graph *quantized,
+			const struct zdpu_float_forms *floats, const struct zdpu_graph *quantized,
 			struct zdpu_sampler *samples, const struct zdpu_quant_options *options,
 			struct zdpu_error *err)
 {
 	struct meter m = { .source = source,
-			   .exact = exact,
+			   .exact = floats->exact,
+			   .tuned = floats->tuned,
 			   .quantized = quantized,
 			   .errors = errors,
 			   .err = err };
-	int64_t harm_samples = zdpu_clamp(HARM_RUNS / (int64_t)(exact->node_count + 1), 2, 32);
+	int64_t harm_samples = zdpu_clamp(HARM_RUNS / (int64_t)(m.exact->node_count + 1), 2, 32);
 	size_t stride = zdpu_ceil_div((int64_t)samples->count, harm_samples);
 	int ret = prepare(&m, options);
 
@@ -313,6 +356,7 @@ int zdpu_measure_errors(struct zdpu_errors *errors, const struct zdpu_graph *sou
 		ret = rank(&m, samples->count);
 	zdpu_interpreter_del(m.on_source);
 	zdpu_interpreter_del(m.on_exact);
+	zdpu_interpreter_del(m.on_tuned);
 	zdpu_interpreter_del(m.on_quantized);
 	zdpu_vec_fini(&m.probes);
 	zdpu_arena_fini(&m.arena);

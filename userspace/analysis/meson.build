@@ -2,6 +2,8 @@
 compiler_sources += files(
   'attribute.c',
   'errors.c',
+  'groups.c',
+  'judge.c',
   'listing.c',
   'nodes.c',
   'notes.c',

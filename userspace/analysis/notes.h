@@ -7,5 +7,7 @@
 
 /* Writes the keys "notes" and "note_kinds" of Documentation/report.md. */
 void zdpu_put_notes(struct zdpu_json *json, const struct zdpu_graph *graph);
+/* The one note that the above leaves out: how accurate the graph is, or null. */
+void zdpu_put_accuracy(struct zdpu_json *json, const struct zdpu_graph *graph);
 
 #endif

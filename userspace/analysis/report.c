@@ -220,6 +220,7 @@ static void put_verdict(struct reporter *r)
 	put_video(r, dpu_ms);
 	zdpu_json_real(json, "efficiency", efficiency(r, dpu_macs, r->profile.cycles));
 	put_memory(r);
+	zdpu_put_accuracy(json, r->graph);
 	zdpu_json_close(json, '}');
 }
 

@@ -6,6 +6,7 @@
 #include "quant/spec.h"
 #include "compiler/context.h"
 #include "compiler/fit.h"
+#include "compiler/options.h"
 #include "formats/onnx/write.h"
 #include "quant/rules.h"
 
@@ -14,30 +15,32 @@ struct zdpu_qdq {
 	struct zdpu_graph *graph; /* for its notes */
 };
 
-/* The simplified graph of a network that the quantizer still has a say in. */
-static struct zdpu_graph *open_graph(const struct zdpu_context *ctx)
+static int require_source(const struct zdpu_context *ctx)
 {
 	if (!ctx->network->quantized && ctx->network->format != ZDPU_FORMAT_XMODEL)
-		return zdpu_context_simplified(ctx);
-	zdpu_error_set(ctx->err, -EINVAL,
-		       "it is in the DPU's own form already; give the model that it was made from");
-	return NULL;
+		return 0;
+	return zdpu_fail(
+		ctx->err, -EINVAL,
+		"it is in the DPU's own form already; give the model that it was made from");
 }
 
 static int write_qdq(struct zdpu_qdq *qdq, const struct zdpu_context *ctx)
 {
 	struct zdpu_metadata metadata = ctx->network->metadata;
+	char word[] = ZDPU_OPTION_FINAL, *final = word;
+	struct zdpu_quantized forms;
 
-	qdq->graph = open_graph(ctx);
-	if (!qdq->graph || zdpu_fake_quantize(qdq->graph, &ctx->quant, NULL, ctx->err) ||
-	    zdpu_context_finish_stage(ctx, "quantize", qdq->graph))
+	if (require_source(ctx) || zdpu_context_quantize(ctx, &forms))
 		return ctx->err->code;
+	qdq->graph = zdpu_quantized_keep(&forms, &forms.fake);
 	zdpu_for_each_node(node, qdq->graph) {
 		qdq->info.layers += zdpu_role_of(node) == ZDPU_ROLE_LAYER;
 		qdq->info.quantized_layers += zdpu_is_quantized_layer(node);
 	}
 	/* The file has no code for options to shape. */
 	metadata.options.count = 0;
+	if (qdq->info.layers && !qdq->info.quantized_layers && ctx->options.calibration)
+		metadata.options = (zdpu_strings){ .items = &final, .count = 1 };
 	qdq->info.data = zdpu_qdq_write(qdq->graph, &metadata, &qdq->info.bytes, ctx->err);
 	return qdq->info.data ? 0 : ctx->err->code;
 }
@@ -96,21 +99,18 @@ struct zdpu_spec *zdpu_network_fit_spec(const struct zdpu_network *network,
 {
 	struct zdpu_accuracy_goal own;
 	struct zdpu_spec *spec = NULL;
-	struct zdpu_graph *graph;
 	struct zdpu_context ctx;
 
 	err = zdpu_error_or_local(err);
 	if (zdpu_sized_copy(&own, sizeof(own), goal, "zdpu_accuracy_goal", err) ||
 	    zdpu_context_init(&ctx, network, options, err))
 		return NULL;
-	graph = open_graph(&ctx);
-	if (graph)
-		spec = zdpu_fit_spec(graph, &ctx.quant, &own, accuracy, err);
+	if (!require_source(&ctx))
+		spec = zdpu_fit_spec(&ctx, &own, accuracy);
 	if (spec)
 		spec->fitted = true;
 	else
 		zdpu_network_blame(network, err);
-	zdpu_graph_del(graph);
 	zdpu_context_fini(&ctx);
 	return spec;
 }

@@ -15,7 +15,7 @@
 
 struct diff {
 	struct zdpu_context ctx;
-	struct zdpu_graph *exact; /* NULL for a network that has no float form */
+	struct zdpu_float_forms floats; /* empty for a network that has no float form */
 	struct zdpu_build *build;
 	struct zdpu_sampler samples;
 	struct zdpu_errors errors;
@@ -27,19 +27,19 @@ static int compile(struct diff *d)
 {
 	const struct zdpu_context *ctx = &d->ctx;
 	struct zdpu_network *quantized;
-	struct zdpu_graph *graph;
+	struct zdpu_quantized forms;
 
 	if (ctx->network->quantized || ctx->network->format == ZDPU_FORMAT_XMODEL) {
 		d->build = zdpu_compile(ctx->network, &ctx->options, ctx->err);
 		return d->build ? 0 : ctx->err->code;
 	}
-	graph = zdpu_context_simplified(ctx);
-	if (!graph || zdpu_fake_quantize(graph, &ctx->quant, &d->exact, ctx->err) ||
-	    zdpu_materialize(graph, ctx->err)) {
-		zdpu_graph_del(graph);
+	d->ctx.lenient = true;
+	if (zdpu_context_quantize(ctx, &forms))
 		return zdpu_network_blame(ctx->network, ctx->err);
-	}
-	quantized = zdpu_network_from_graph(ctx->network, graph, ctx->err);
+	d->floats = forms.floats;
+	forms.floats = (struct zdpu_float_forms){ 0 };
+	quantized = zdpu_network_from_graph(ctx->network, zdpu_quantized_keep(&forms, &forms.fixed),
+					    ctx->err);
 	d->build = quantized ? zdpu_compile(quantized, &ctx->options, ctx->err) : NULL;
 	zdpu_network_del(quantized);
 	return d->build ? 0 : ctx->err->code;
@@ -74,14 +74,14 @@ static void put_layers(struct diff *d)
 		const struct zdpu_node *node;
 
 		/* A change of layout is none of the user's nodes. */
-		while (tensor->producer && d->exact->sources.count &&
+		while (tensor->producer && d->floats.exact->sources.count &&
 		       !tensor->producer->source_count &&
 		       zdpu_op_is(tensor->producer->op, ZDPU_OPF_MOVEMENT))
 			tensor = tensor->producer->inputs[0];
 		node = tensor->producer;
 		zdpu_json_open(json, NULL, '{');
 		zdpu_json_string(json, "name", node ? node->name : tensor->name);
-		zdpu_json_string(json, "op", node ? op_of(d->exact, node) : "input");
+		zdpu_json_string(json, "op", node ? op_of(d->floats.exact, node) : "input");
 		zdpu_json_string(json, "tensor", tensor->name);
 		zdpu_json_integer(json, "position", layer->quantized->position);
 		zdpu_json_real(json, "error_share", harm > 0 ? layer->harm / harm : 0);
@@ -96,9 +96,9 @@ static void put_layers(struct diff *d)
 static void put_outputs(struct diff *d)
 {
 	zdpu_json_open(&d->json, "outputs", '[');
-	for (size_t i = 0; d->exact && i < d->exact->outputs.count; i++) {
+	for (size_t i = 0; d->floats.exact && i < d->floats.exact->outputs.count; i++) {
 		zdpu_json_open(&d->json, NULL, '{');
-		zdpu_json_string(&d->json, "name", d->exact->outputs.items[i].name);
+		zdpu_json_string(&d->json, "name", d->floats.exact->outputs.items[i].name);
 		put_decibels(&d->json, "snr_db", d->errors.outputs[i]);
 		zdpu_json_close(&d->json, '}');
 	}
@@ -129,6 +129,7 @@ static int report(struct diff *d, const struct zdpu_device *device)
 
 	zdpu_json_open(json, NULL, '{');
 	zdpu_json_integer(json, "samples", (int64_t)d->samples.count);
+	zdpu_put_accuracy(json, d->build->exe->graph);
 	put_outputs(d);
 	put_layers(d);
 	zdpu_json_string(json, "device", device ? zdpu_device_info(device)->name : NULL);
@@ -146,8 +147,8 @@ static int diff(struct diff *d, const struct zdpu_calibration *samples, struct z
 			      ctx->err) ||
 	    compile(d) || !d->build)
 		return ctx->err->code;
-	if (d->exact &&
-	    zdpu_measure_errors(&d->errors, ctx->network->graph, d->exact, d->build->exe->graph,
+	if (d->floats.exact &&
+	    zdpu_measure_errors(&d->errors, ctx->network->graph, &d->floats, d->build->exe->graph,
 				&d->samples, &ctx->quant, ctx->err))
 		return ctx->err->code;
 	if (device && zdpu_find_mismatch(&d->mismatch, ctx, d->build, device, &d->samples))
@@ -171,7 +172,7 @@ char *zdpu_network_diff(const struct zdpu_network *network,
 	zdpu_errors_fini(&d.errors);
 	zdpu_sampler_close(&d.samples);
 	zdpu_build_del(d.build);
-	zdpu_graph_del(d.exact);
+	zdpu_float_forms_fini(&d.floats);
 	zdpu_context_fini(&d.ctx);
 	return d.json.text.data;
 }

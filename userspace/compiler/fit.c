@@ -1,26 +1,11 @@
 // SPDX-License-Identifier: MIT
-/*
- * Nodes are ranked by the harm that they do. The shortest run from the top that meets the goal is
- * found by doubling and halving, and each of its nodes is then quantized again if it can be.
- */
+/* A classifier's top-1 accuracy as a demand on the search for repairs. */
 #include "compiler/fit.h"
 
-#include <math.h>
-#include <string.h>
-
-#include "analysis/errors.h"
 #include "cpu/element.h"
 #include "ir/infer.h"
-#include "quant/rules.h"
+#include "quant/samples.h"
 #include "quant/spec.h"
-
-/* So many nodes from the top of the ranking are also tried alone. */
-#define SINGLES 8
-
-struct candidate {
-	const struct zdpu_node *node;
-	bool in_float;
-};
 
 struct search {
 	const struct zdpu_graph *graph;
@@ -31,10 +16,8 @@ struct search {
 	int64_t rows, classes; /* of the first output */
 	size_t count;	       /* rows that have a label */
 	double needed;	       /* right answers */
-	int right;	       /* of the latest choice that met the goal */
-
-	struct zdpu_graph *exact;
-	ZDPU_VEC(struct candidate) candidates;
+	int before;	       /* those of the first trial, or -1 until then */
+	int right;	       /* those of the latest trial that met the goal */
 };
 
 static size_t predicted_class(const struct search *s, const void *output, int64_t row)
@@ -71,179 +54,6 @@ static int count_right(struct search *s, const struct zdpu_graph *graph)
 	return ret ?: right;
 }
 
-/* The name of a node of the user's that @node stands for, or NULL. */
-static const char *users_name(const struct zdpu_graph *graph, const struct zdpu_node *node)
-{
-	for (int i = 0; i < node->source_count; i++)
-		if (!strcmp(graph->sources.items[node->sources[i]].name, node->name))
-			return node->name;
-	if (node->source_count)
-		return graph->sources.items[node->sources[0]].name;
-	return graph->sources.count || !*node->name ? NULL : node->name;
-}
-
-static struct zdpu_spec *make_spec(const struct search *s)
-{
-	struct zdpu_spec *spec = zdpu_spec_clone(s->options->spec, s->err);
-
-	zdpu_vec_for_each(candidate, &s->candidates) {
-		const struct zdpu_spec_entry entry = {
-			.size = sizeof(entry),
-			.flags = ZDPU_SPEC_FLOAT,
-			.pattern = users_name(s->exact, candidate->node),
-		};
-
-		if (spec && candidate->in_float && zdpu_spec_add(spec, &entry, s->err)) {
-			zdpu_spec_del(spec);
-			return NULL;
-		}
-	}
-	return spec;
-}
-
-static struct zdpu_graph *quantize(struct search *s, struct zdpu_graph **exact)
-{
-	struct zdpu_quant_options options = *s->options;
-	struct zdpu_spec *spec = make_spec(s);
-	struct zdpu_graph *graph = spec ? zdpu_graph_clone(s->graph, s->err) : NULL;
-
-	options.spec = spec;
-	if (graph && (zdpu_fake_quantize(graph, &options, exact, s->err) ||
-		      zdpu_materialize(graph, s->err))) {
-		zdpu_graph_del(graph);
-		graph = NULL;
-	}
-	zdpu_spec_del(spec);
-	return graph;
-}
-
-/* Returns whether the candidates now in float meet the goal, or a negative errno. */
-static int meets_goal(struct search *s)
-{
-	struct zdpu_graph *graph = quantize(s, NULL);
-	int right = graph ? count_right(s, graph) : s->err->code;
-
-	zdpu_graph_del(graph);
-	if (right < s->needed)
-		return right < 0 ? right : 0;
-	s->right = right;
-	return 1;
-}
-
-static int add_candidate(struct search *s, bool *seen, const struct zdpu_node *node)
-{
-	if (!node || seen[node->id] || zdpu_role_of(node) == ZDPU_ROLE_FLOAT ||
-	    zdpu_needs_cpu(node))
-		return 0;
-	seen[node->id] = true;
-	return zdpu_vec_push(&s->candidates, (struct candidate){ node }, s->err);
-}
-
-/* A tensor is in float only if its readers are too, and theirs if they merely pass it on. */
-static int add_around(struct search *s, bool *seen, const struct zdpu_tensor *tensor)
-{
-	size_t next;
-
-	if (add_candidate(s, seen, tensor->producer))
-		return s->err->code;
-	for (next = s->candidates.count; tensor;) {
-		zdpu_for_each_use(use, tensor)
-			if (add_candidate(s, seen, use->node))
-				return s->err->code;
-		while (next < s->candidates.count &&
-		       !zdpu_copies_values(s->candidates.items[next].node))
-			next++;
-		tensor = next < s->candidates.count ? s->candidates.items[next++].node->outputs[0] :
-						      NULL;
-	}
-	return 0;
-}
-
-static int list_candidates(struct search *s, const struct zdpu_graph *quantized)
-{
-	bool *seen = zdpu_calloc(s->exact->node_ids, sizeof(*seen), s->err);
-	struct zdpu_errors errors = { 0 };
-	size_t kept = 0;
-	int ret;
-
-	if (!seen)
-		return s->err->code;
-	ret = zdpu_measure_errors(&errors, s->exact, s->exact, quantized, &s->samples, s->options,
-				  s->err);
-	zdpu_vec_for_each(layer, &errors.layers)
-		ret = ret ?: add_around(s, seen, layer->exact);
-	zdpu_vec_for_each(candidate, &s->candidates)
-		if (users_name(s->exact, candidate->node))
-			s->candidates.items[kept++] = *candidate;
-	s->candidates.count = kept;
-	zdpu_errors_fini(&errors);
-	free(seen);
-	return ret;
-}
-
-static void choose_run(struct search *s, size_t first, size_t end)
-{
-	for (size_t i = 0; i < s->candidates.count; i++)
-		s->candidates.items[i].in_float = i >= first && i < end;
-}
-
-static int find_shortest_run(struct search *s)
-{
-	size_t too_few = 0, enough = 0, total = s->candidates.count;
-
-	while (!enough || enough > too_few + 1) {
-		size_t count = enough ? (too_few + enough) / 2 :
-					(size_t)zdpu_min(zdpu_max(2 * (int64_t)too_few, 1),
-							 (int64_t)total);
-		int met;
-
-		if (too_few == total)
-			return zdpu_fail(
-				s->err, -ERANGE,
-				"top-1 drops by more than %g points even with every layer in float; allow more",
-				s->goal->max_drop);
-		choose_run(s, 0, count);
-		met = meets_goal(s);
-		if (met < 0)
-			return met;
-		*(met ? &enough : &too_few) = count;
-	}
-	choose_run(s, 0, enough);
-	return 0;
-}
-
-/* Returns whether one candidate is enough, which is then the choice, or a negative errno. */
-static int try_singles(struct search *s)
-{
-	int met = 0;
-
-	for (size_t i = 0; !met && i < SINGLES && i < s->candidates.count; i++) {
-		choose_run(s, i, i + 1);
-		met = meets_goal(s);
-	}
-	return met;
-}
-
-static int prune(struct search *s)
-{
-	for (bool pruned = true; pruned;) {
-		pruned = false;
-		for (size_t i = s->candidates.count; i--;) {
-			int met;
-
-			if (!s->candidates.items[i].in_float)
-				continue;
-			s->candidates.items[i].in_float = false;
-			met = meets_goal(s);
-			if (met < 0)
-				return met;
-			s->candidates.items[i].in_float = !met;
-			pruned |= met;
-		}
-	}
-	return 0;
-}
-
 static int check_goal(struct search *s)
 {
 	const struct zdpu_port *port = s->graph->outputs.items;
@@ -266,39 +76,52 @@ static int check_goal(struct search *s)
 	return 0;
 }
 
-static int search(struct search *s, struct zdpu_accuracy *accuracy)
+static int meets_goal(void *context, const struct zdpu_graph *fixed)
 {
-	int source = check_goal(s) ?: count_right(s, s->graph), before, ret;
-	struct zdpu_graph *quantized = source < 0 ? NULL : quantize(s, &s->exact);
+	struct search *s = context;
+	int right = count_right(s, fixed);
 
-	if (!quantized)
-		return s->err->code;
-	s->needed = source - s->goal->max_drop * (double)s->count / 100 - 1e-9;
-	s->right = before = count_right(s, quantized);
-	ret = before < 0 ? before : before < s->needed ? list_candidates(s, quantized) : 0;
-	zdpu_graph_del(quantized);
-	if (!ret && before < s->needed)
-		ret = try_singles(s) ?: find_shortest_run(s) ?: prune(s);
-	*accuracy = (struct zdpu_accuracy){ source / (double)s->count, before / (double)s->count,
-					    s->right / (double)s->count };
-	zdpu_vec_for_each(candidate, &s->candidates)
-		accuracy->float_nodes += candidate->in_float;
-	return ret < 0 ? ret : 0;
+	if (s->before < 0)
+		s->before = right;
+	if (right < s->needed)
+		return right < 0 ? right : 0;
+	s->right = right;
+	return 1;
 }
 
-struct zdpu_spec *zdpu_fit_spec(const struct zdpu_graph *graph,
-				const struct zdpu_quant_options *options,
-				const struct zdpu_accuracy_goal *goal,
-				struct zdpu_accuracy *accuracy, struct zdpu_error *err)
+static struct zdpu_spec *search(struct search *s, const struct zdpu_context *ctx,
+				struct zdpu_accuracy *accuracy)
 {
-	struct search s = { .graph = graph, .options = options, .goal = goal, .err = err };
+	const struct zdpu_demand demand = { meets_goal, s };
+	const struct zdpu_spec *given = ctx->options.spec;
+	int source = check_goal(s) ?: count_right(s, s->graph);
+	struct zdpu_context demanding = *ctx;
+	struct zdpu_quantized result;
+	struct zdpu_spec *spec;
+
+	s->needed = source - s->goal->max_drop * (double)s->count / 100 - 1e-9;
+	demanding.demand = &demand;
+	if (source < 0 || zdpu_context_quantize(&demanding, &result))
+		return NULL;
+	spec = zdpu_spec_clone(result.spec ?: given, s->err);
+	zdpu_quantized_fini(&result);
+	*accuracy = (struct zdpu_accuracy){ source / (double)s->count, s->before / (double)s->count,
+					    s->right / (double)s->count };
+	for (size_t i = given ? given->entries.count : 0; spec && i < spec->entries.count; i++)
+		accuracy->float_nodes += spec->entries.items[i].flags == ZDPU_SPEC_FLOAT;
+	return spec;
+}
+
+struct zdpu_spec *zdpu_fit_spec(const struct zdpu_context *ctx,
+				const struct zdpu_accuracy_goal *goal,
+				struct zdpu_accuracy *accuracy)
+{
+	struct search s = { ctx->network->graph, &ctx->quant, goal, ctx->err, .before = -1 };
 	struct zdpu_spec *spec = NULL;
 
-	if (!zdpu_sampler_open(&s.samples, goal->samples ?: options->calibration, graph, err) &&
-	    !search(&s, accuracy))
-		spec = make_spec(&s);
+	if (!zdpu_sampler_open(&s.samples, goal->samples ?: ctx->options.calibration, s.graph,
+			       s.err))
+		spec = search(&s, ctx, accuracy);
 	zdpu_sampler_close(&s.samples);
-	zdpu_vec_fini(&s.candidates);
-	zdpu_graph_del(s.exact);
 	return spec;
 }

@@ -2,6 +2,7 @@
 compiler_sources += files(
   'accuracy.c',
   'build.c',
+  'check.c',
   'context.c',
   'diff.c',
   'export.c',
@@ -12,8 +13,10 @@ compiler_sources += files(
   'mismatch.c',
   'network.c',
   'options.c',
+  'parts.c',
   'pipeline.c',
   'recompile.c',
+  'repair.c',
   'samples.c',
   'training.c',
 )

@@ -43,6 +43,11 @@ static bool has_word(const zdpu_strings *words, const char *prefix, const char *
 	return false;
 }
 
+bool zdpu_options_are_final(const zdpu_strings *words)
+{
+	return has_word(words, "", ZDPU_OPTION_FINAL);
+}
+
 bool zdpu_options_restore(struct zdpu_compile_options *options, const zdpu_strings *words)
 {
 	bool same = true;

@@ -13,4 +13,8 @@ int zdpu_options_record(const struct zdpu_compile_options *options, zdpu_strings
 /* Adds what @words stand for to @options. Returns whether that is all that @options asks for. */
 bool zdpu_options_restore(struct zdpu_compile_options *options, const zdpu_strings *words);
 
+/* Marks a QDQ file whose repairs left nothing quantized, so that it is not taken for its source. */
+#define ZDPU_OPTION_FINAL "final"
+bool zdpu_options_are_final(const zdpu_strings *words);
+
 #endif

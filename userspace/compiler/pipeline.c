@@ -1,213 +1,153 @@
 // SPDX-License-Identifier: MIT
 /* The passes, in their order. */
-#include <string.h>
-
 #include "compiler/context.h"
 #include "compiler/heads.h"
+#include "compiler/options.h"
 #include "compiler/recompile.h"
 #include "dpu/positions.h"
 #include "legalize/legalize.h"
-#include "lower/lower.h"
 #include "partition/partition.h"
 #include "quant/prepare.h"
 #include "quant/spec.h"
 #include "simplify/simplify.h"
 
-/* True on failure. The graph is checked after each pass. */
-#define PASS(ctx, stage, graph, call) ((call) || zdpu_context_finish_stage(ctx, stage, graph))
+/* What the passes make on their way to an executable. */
+struct work {
+	struct zdpu_graph *source;    /* simplified, and what the check compares with */
+	struct zdpu_graph *converted; /* the same without another tool's quantization */
+	struct zdpu_quantized quantized;
+};
 
-static struct zdpu_graph *unless_failed(struct zdpu_graph *graph, bool failed)
+static struct zdpu_graph *take(struct zdpu_graph **graph)
 {
-	if (!failed)
-		return graph;
-	zdpu_graph_del(graph);
-	return NULL;
+	struct zdpu_graph *taken = *graph;
+
+	*graph = NULL;
+	return taken;
 }
 
-struct zdpu_graph *zdpu_context_simplified(const struct zdpu_context *ctx)
+static int copy(struct zdpu_graph **to, const struct zdpu_graph *from, struct zdpu_error *err)
 {
-	const struct zdpu_simplify_options options = { zdpu_spec_keeps, (void *)ctx->options.spec };
-	struct zdpu_graph *graph = zdpu_graph_clone(ctx->network->graph, ctx->err);
+	*to = zdpu_graph_clone(from, err);
+	return *to ? 0 : err->code;
+}
 
-	if (!graph || ctx->network->quantized)
-		return graph;
-	return unless_failed(graph, zdpu_context_finish_stage(ctx, "import", graph) ||
-					    (!zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT) &&
-					     zdpu_undo_dynamic_quantization(graph, ctx->err)) ||
-					    PASS(ctx, "simplify", graph,
-						 zdpu_simplify(graph, &options, ctx->err)));
+static int check(const struct zdpu_context *ctx, struct work *w,
+		 const struct zdpu_quant_options *options)
+{
+	const struct zdpu_check request = {
+		.source = w->source,
+		.graph = w->converted,
+		.options = options,
+		.min_fidelity = ctx->options.min_fidelity,
+		.demand = ctx->demand,
+		.lenient = ctx->lenient,
+	};
+
+	return zdpu_quantize_and_check(&w->quantized, &request, ctx->err);
+}
+
+/* What the network's kind and the options decide about where nodes may run. */
+static void apply_choices(const struct zdpu_context *ctx, struct zdpu_graph *graph)
+{
+	if (ctx->network->metadata.head.score_coding != ZDPU_SCORE_PLAIN && !ctx->network->compiled)
+		zdpu_head_keep_integers(graph);
+	if (zdpu_context_has(ctx, ZDPU_COMPILE_REPARTITION))
+		zdpu_undo_cuts(graph);
+	if (ctx->network->format == ZDPU_FORMAT_XMODEL && !ctx->machine.approximate)
+		zdpu_keep_resizes_exact(graph);
+}
+
+/* Without @exe it stops once the graph is quantized. */
+static int run_passes(const struct zdpu_context *ctx, struct work *w, struct zdpu_executable *exe)
+{
+	const struct zdpu_simplify_options keep = { zdpu_spec_keeps, (void *)ctx->options.spec };
+	bool in_float = exe && zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT);
+	const struct zdpu_machine *machine = &ctx->machine;
+	struct zdpu_quant_options quant = ctx->quant;
+	struct zdpu_error *err = ctx->err;
+
+	if (ctx->network->quantized) {
+		if (copy(&w->quantized.fixed, ctx->network->graph, err))
+			return err->code;
+	} else {
+		if (ZDPU_PASS(ctx, "import", w->source,
+			      copy(&w->source, ctx->network->graph, err)) ||
+		    (!in_float && zdpu_undo_dynamic_quantization(w->source, err)) ||
+		    ZDPU_PASS(ctx, "simplify", w->source, zdpu_simplify(w->source, &keep, err)))
+			return err->code;
+		if (in_float) {
+			exe->graph = take(&w->source);
+			return zdpu_partition(exe, NULL, err) ?: zdpu_name_ports(exe, err);
+		}
+		quant.origin.quantized = zdpu_options_are_final(&ctx->network->metadata.options);
+		if (copy(&w->converted, w->source, err) ||
+		    zdpu_convert_quantization(w->converted, &quant, err) ||
+		    (quant.origin.converted && zdpu_simplify(w->converted, &keep, err)) ||
+		    ZDPU_PASS(ctx, "quantize", w->quantized.fixed, check(ctx, w, &quant)))
+			return err->code;
+	}
+	if (!exe)
+		return 0;
+
+	/* The source is the same for every target, and is what a file is compiled from again. */
+	exe->fingerprint = machine->target.fingerprint;
+	exe->source = zdpu_quantized_keep(&w->quantized, &w->quantized.fixed);
+	apply_choices(ctx, exe->source);
+	if (machine->approximate &&
+	    ZDPU_PASS(ctx, "approximate", exe->source, zdpu_approximate(exe->source, err)))
+		return err->code;
+
+	if (copy(&exe->graph, exe->source, err) || zdpu_lower_tables(exe->graph, machine, err) ||
+	    zdpu_legalize(exe->graph, machine, err) ||
+	    ZDPU_PASS(ctx, "legalize", exe->graph, zdpu_repair_positions(exe->graph, err)))
+		return err->code;
+	if (zdpu_partition(exe, machine, err) || zdpu_split_sums(exe, machine, err) ||
+	    ZDPU_PASS(ctx, "partition", exe->graph, zdpu_name_ports(exe, err)))
+		return err->code;
+	return zdpu_generate_parts(ctx, exe);
+}
+
+/* @quantized receives what is left of that stage. It is empty after a failure. */
+static int run(const struct zdpu_context *ctx, struct zdpu_quantized *quantized,
+	       struct zdpu_executable *exe)
+{
+	struct work w = { 0 };
+	int ret = run_passes(ctx, &w, exe);
+
+	zdpu_graph_del(w.source);
+	zdpu_graph_del(w.converted);
+	if (ret || !quantized)
+		zdpu_quantized_fini(&w.quantized);
+	if (quantized)
+		*quantized = w.quantized;
+	return ret;
+}
+
+int zdpu_context_quantize(const struct zdpu_context *ctx, struct zdpu_quantized *result)
+{
+	return run(ctx, result, NULL);
 }
 
 struct zdpu_graph *zdpu_context_quantized(const struct zdpu_context *ctx)
 {
-	struct zdpu_graph *graph = zdpu_context_simplified(ctx);
+	struct zdpu_quantized forms;
 
-	if (!graph || ctx->network->quantized)
-		return graph;
-	return unless_failed(graph, PASS(ctx, "quantize", graph,
-					 zdpu_quantize_graph(graph, &ctx->quant, ctx->err)));
-}
-
-static int compare_bindings(const void *a, const void *b)
-{
-	return strcmp(((const struct zdpu_binding *)a)->tensor->name,
-		      ((const struct zdpu_binding *)b)->tensor->name);
-}
-
-/* Moves bindings from a part's own graph to the whole one, in the order of AMD's runtime. */
-static void rebind(struct zdpu_binding *bindings, size_t count, struct zdpu_tensor *const *tensors)
-{
-	for (size_t i = 0; i < count; i++)
-		bindings[i].tensor = tensors[i];
-	if (count)
-		qsort(bindings, count, sizeof(*bindings), compare_bindings);
-}
-
-/* A batch may be quickest frame by frame, or with several frames sharing each layer's weights. */
-static int lower_and_generate(const struct zdpu_context *ctx, const struct zdpu_graph *piece,
-			      struct zdpu_program *program)
-{
-	int64_t frames = ctx->codegen.disabled & ZDPU_OPT_FRAMES ? 1 : zdpu_count_frames(piece);
-	struct zdpu_repeated_graph ways[] = {
-		{ .repeats = frames },
-		{ .repeats = frames / zdpu_frames_together(piece, frames) },
-	};
-	int count = ways[1].repeats < frames ? 2 : 1;
-	bool failed = false;
-
-	for (int i = 0; !failed && i < count; i++) {
-		struct zdpu_graph *graph = zdpu_graph_share(piece, ways[i].repeats, ctx->err);
-
-		ways[i].primitives = graph;
-		failed = !graph ||
-			 PASS(ctx, "lower", graph, zdpu_lower(graph, &ctx->machine, ctx->err));
-	}
-	failed = failed || zdpu_codegen_quickest(ways, count, &ctx->machine.target, &ctx->codegen,
-						 program, ctx->err);
-	zdpu_graph_del(ways[0].primitives);
-	zdpu_graph_del(ways[1].primitives);
-	return failed ? ctx->err->code : 0;
-}
-
-/* @originals maps the tensors of @piece to the executable's. */
-static int generate_part(const struct zdpu_context *ctx, struct zdpu_graph *piece,
-			 struct zdpu_tensor *const *originals, struct zdpu_program *program)
-{
-	size_t inputs = piece->inputs.count, outputs = piece->outputs.count;
-	struct zdpu_tensor **ports =
-		zdpu_arena_alloc(&piece->arena, inputs + outputs, sizeof(void *), ctx->err);
-
-	if (!ports)
-		return -ENOMEM;
-	for (size_t i = 0; i < inputs; i++)
-		ports[i] = originals[piece->inputs.items[i].tensor->id];
-	for (size_t i = 0; i < outputs; i++)
-		ports[inputs + i] = originals[piece->outputs.items[i].tensor->id];
-	if (lower_and_generate(ctx, piece, program))
-		return ctx->err->code;
-	rebind(program->inputs.items, inputs, ports);
-	rebind(program->outputs.items, outputs, ports + inputs);
-	return 0;
-}
-
-/* @nodes are those of one part, the first of which has this @place in the graph. */
-static int extract_and_generate(const struct zdpu_context *ctx, struct zdpu_executable *exe,
-				struct zdpu_node *const *nodes, size_t count, int place)
-{
-	struct zdpu_tensor **originals = NULL;
-	struct zdpu_graph *piece;
-	int ret, part = nodes[0]->part;
-
-	piece = zdpu_graph_extract(exe->graph, nodes, count, &originals, ctx->err);
-	if (!piece)
-		return ctx->err->code;
-	zdpu_for_each_node(node, piece)
-		node->layer = place++;
-	ret = generate_part(ctx, piece, originals, &exe->parts.items[part].program);
-	zdpu_graph_del(piece);
-	free(originals);
-	return ret ? zdpu_wrap(ctx->err, "part %d", part) : 0;
-}
-
-static int generate(const struct zdpu_context *ctx, struct zdpu_executable *exe)
-{
-	size_t total = exe->graph->node_count, first = 0, end = 0;
-	struct zdpu_node **nodes = zdpu_calloc(total, sizeof(void *), ctx->err);
-	int ret = nodes ? 0 : -ENOMEM;
-
-	for (struct zdpu_node *node = exe->graph->first; node && !ret; node = node->next) {
-		nodes[end++] = node;
-		if (node->next && node->next->part == node->part)
-			continue;
-		if (zdpu_is_on_dpu(exe, node))
-			ret = extract_and_generate(ctx, exe, nodes + first, end - first,
-						   (int)first);
-		if (ctx->options.progress)
-			ctx->options.progress(ctx->options.context, "generating code", end, total);
-		first = end;
-	}
-	free(nodes);
-	return ret;
-}
-
-static int compile_for_dpu(const struct zdpu_context *ctx, struct zdpu_executable *exe)
-{
-	const struct zdpu_machine *machine = &ctx->machine;
-	struct zdpu_error *err = ctx->err;
-	struct zdpu_graph *graph;
-
-	exe->fingerprint = machine->target.fingerprint;
-	exe->source = zdpu_context_quantized(ctx);
-	if (!exe->source)
-		return err->code;
-	if (ctx->network->metadata.head.score_coding != ZDPU_SCORE_PLAIN && !ctx->network->compiled)
-		zdpu_head_keep_integers(exe->source);
-	if (zdpu_context_has(ctx, ZDPU_COMPILE_REPARTITION))
-		zdpu_undo_cuts(exe->source);
-	if (ctx->network->format == ZDPU_FORMAT_XMODEL &&
-	    !zdpu_context_has(ctx, ZDPU_COMPILE_APPROXIMATE))
-		zdpu_keep_resizes_exact(exe->source);
-	/* It is the same for every target, so it belongs to what is compiled again. */
-	if (machine->approximate &&
-	    PASS(ctx, "approximate", exe->source, zdpu_approximate(exe->source, err)))
-		return err->code;
-	graph = exe->graph = zdpu_graph_clone(exe->source, err);
-	if (!graph)
-		return err->code;
-	if (PASS(ctx, "legalize", graph,
-		 zdpu_legalize(graph, machine, err) ?: zdpu_repair_positions(graph, err)) ||
-	    PASS(ctx, "partition", graph,
-		 zdpu_partition(exe, machine, err)	    ?:
-			 zdpu_split_sums(exe, machine, err) ?:
-							      zdpu_name_ports(exe, err)))
-		return err->code;
-	return generate(ctx, exe);
-}
-
-static int compile_for_cpu(const struct zdpu_context *ctx, struct zdpu_executable *exe)
-{
-	if (ctx->network->quantized)
-		return zdpu_fail(
-			ctx->err, -EINVAL,
-			"it is compiled, and no longer holds the float model; give the model that it was made from");
-	exe->graph = zdpu_context_simplified(ctx);
-	if (!exe->graph)
-		return ctx->err->code;
-	return zdpu_partition(exe, NULL, ctx->err) ?: zdpu_name_ports(exe, ctx->err);
+	return run(ctx, &forms, NULL) ? NULL : zdpu_quantized_keep(&forms, &forms.fixed);
 }
 
 struct zdpu_executable *zdpu_context_compile(const struct zdpu_context *ctx)
 {
-	struct zdpu_executable *exe = zdpu_executable_new(ctx->err);
-	int ret;
+	struct zdpu_executable *exe;
 
-	if (!exe)
+	if (ctx->network->quantized && zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT)) {
+		zdpu_error_set(
+			ctx->err, -EINVAL,
+			"it is compiled, and no longer holds the float model; give the model that it was made from");
 		return NULL;
-	if (zdpu_context_has(ctx, ZDPU_COMPILE_FLOAT))
-		ret = compile_for_cpu(ctx, exe);
-	else
-		ret = compile_for_dpu(ctx, exe);
-	if (!ret && !zdpu_executable_verify(exe, ctx->err))
+	}
+	exe = zdpu_executable_new(ctx->err);
+	if (exe && !run(ctx, NULL, exe) && !zdpu_executable_verify(exe, ctx->err))
 		return exe;
 	zdpu_executable_del(exe);
 	return NULL;

@@ -19,12 +19,12 @@ static const struct {
 	[ZDPU_CPU_FLOAT_NEIGHBOURS] = {
 		"float-neighbours",
 		"its neighbours run in float, so int8 would only add error",
-		"name it in a quantization spec to quantize it anyway",
+		"none of its own; it follows its neighbours",
 	},
 	[ZDPU_CPU_FLOAT_INPUTS] = {
 		"float-inputs",
 		"it reads values that are in float",
-		"name it in a quantization spec",
+		"none of its own; it follows the nodes before it",
 	},
 	[ZDPU_CPU_FLOAT_LAYER] = {
 		"float-layer",

@@ -10,7 +10,6 @@
 #include "quant/lanes.h"
 #include "quant/prepare.h"
 #include "quant/quantizer.h"
-#include "simplify/simplify.h"
 
 static bool is_bias(const struct zdpu_node *node)
 {
@@ -105,10 +104,8 @@ static int note_conversion(struct zdpu_quantizer *q)
 		how);
 }
 
-int zdpu_adopt_prepare(struct zdpu_quantizer *q)
+static int convert(struct zdpu_quantizer *q)
 {
-	const struct zdpu_simplify_options simplify = { zdpu_spec_keeps, (void *)q->options->spec };
-
 	zdpu_for_each_node_safe(node, q->graph) {
 		if (!zdpu_is_foreign_quant(node))
 			continue;
@@ -124,7 +121,31 @@ int zdpu_adopt_prepare(struct zdpu_quantizer *q)
 		if ((zdpu_is_foreign_quant(node) ? splits_layer(node) : quantizes_zeroes(node)) &&
 		    bypass(q, node, node->inputs[0]))
 			return q->err->code;
-	return zdpu_simplify(q->graph, &simplify, q->err) ?: note_conversion(q);
+	return note_conversion(q);
+}
+
+/* Whether the model has been through a quantizer that did more than compress its weights. */
+static bool came_quantized(const struct zdpu_graph *graph)
+{
+	zdpu_for_each_node(node, graph) {
+		if (node->op == ZDPU_OP_FAKE_QUANT &&
+		    (!node->inputs[0]->data || zdpu_is_fix8_quant(node, NULL)))
+			return true;
+		if (node->output_count && node->outputs[0]->dtype == ZDPU_FIX8)
+			return true;
+	}
+	return false;
+}
+
+int zdpu_convert_quantization(struct zdpu_graph *graph, struct zdpu_quant_options *options,
+			      struct zdpu_error *err)
+{
+	struct zdpu_quantizer q = { .graph = graph, .options = options, .err = err };
+	bool quantized = options->origin.quantized || came_quantized(graph);
+	int ret = convert(&q);
+
+	options->origin = (struct zdpu_history){ quantized, q.converted, q.learned };
+	return ret;
 }
 
 static void record(struct zdpu_quantizer *q, const struct zdpu_node *node,

@@ -7,6 +7,10 @@
 
 /* Rows are summed in float this many at a time, and those sums in double. */
 #define ROWS_PER_SUM 256
+/* A channel's chance to exceed the tensor's peak goes with this power of its own. */
+#define CROWD_ORDER 8
+/* When it does, so does a patch of the map: about one pixel in so many, and at most so many. */
+#define CLUSTER 32
 #define LANES 8
 /* A tail of scores is long if it reaches this many times as far as nine tenths of them do. */
 #define LONG_TAIL 4
@@ -257,6 +261,7 @@ static bool is_unbounded(const struct zdpu_quantizer *q, const struct zdpu_tenso
 static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *tensor)
 {
 	struct zdpu_quant_tensor *state = zdpu_state(q, tensor);
+	double cluster;
 	float peak = 0;
 
 	find_heeded(q, tensor);
@@ -276,6 +281,11 @@ static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *t
 		zdpu_histogram_init(state->histogram, peak);
 	else
 		zdpu_histogram_of_range(state->histogram, peak);
+	cluster = (double)zdpu_clamp(zdpu_tensor_elements(tensor) / zdpu_channels(tensor) / CLUSTER,
+				     1, CLUSTER);
+	for (int64_t c = 0; peak > 0 && c < zdpu_channels(tensor); c++)
+		state->histogram->crowd +=
+			cluster * pow(fminf(state->channels[c].peak / peak, 1), CROWD_ORDER);
 	state->histogram->open = is_counted(q, state) && is_unbounded(q, tensor, peak);
 	return 0;
 }

@@ -2,9 +2,11 @@
 /* Least-squares positions, lowered until the instruction fields can express them. */
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 #include "dpu/positions.h"
 #include "quant/curves.h"
+#include "quant/remedies.h"
 #include "quant/rounding.h"
 
 /* For an activation without data, or that was always zero: values up to 8. */
@@ -157,6 +159,10 @@ static int round_constant(struct zdpu_quantizer *q, const struct zdpu_tensor *co
 	state->rounded = zdpu_blob_new(constant->data->size, q->err);
 	if (!state->rounded)
 		return q->err->code;
+	if (use->index && zdpu_has_second_term(q, use->node, ZDPU_SPEC_TWO_TERM_WEIGHTS)) {
+		memcpy(state->rounded->data, constant->data->data, constant->data->size);
+		return 0;
+	}
 	if (use->index == 1 && zdpu_role_of(use->node) == ZDPU_ROLE_LAYER && !state->related)
 		return zdpu_round_kernels(state->rounded->data, use->node, state->position, q->err);
 	zdpu_round_constant(state->rounded->data, zdpu_floats(constant),

@@ -40,9 +40,10 @@ bool zdpu_is_gate(const struct zdpu_quantizer *q, const struct zdpu_tensor *tens
 	return zdpu_ramps_of(q, node) && zdpu_is_step(node);
 }
 
-static bool is_one_ramp(const struct zdpu_node *node)
+bool zdpu_is_smooth(const struct zdpu_node *node)
 {
-	return node->op == ZDPU_OP_HARD_SWISH || node->op == ZDPU_OP_HARD_SIGMOID;
+	return (zdpu_is_gated(node) || zdpu_is_step(node)) && node->op != ZDPU_OP_HARD_SWISH &&
+	       node->op != ZDPU_OP_HARD_SIGMOID;
 }
 
 static int count_ramps(const struct zdpu_quantizer *q, const struct zdpu_node *node)
@@ -50,13 +51,17 @@ static int count_ramps(const struct zdpu_quantizer *q, const struct zdpu_node *n
 	const struct zdpu_tensor *x = node->inputs[0];
 	int count = zdpu_is_gated(node) ? 2 : 4;
 
-	if (is_one_ramp(node))
+	if (!zdpu_is_smooth(node))
 		return 1;
 	if (q->options->approximate)
 		count /= 2;
 	if (zdpu_tensor_elements(x) / zdpu_channels(x) <= FEW_PIXELS)
 		count = 4;
-	return count;
+	if (q->nodes[node->id].repairs & ZDPU_SPEC_FINEST_CURVE)
+		count *= 4;
+	else if (q->nodes[node->id].repairs & ZDPU_SPEC_FINER_CURVE)
+		count *= 2;
+	return (int)zdpu_min(count, ZDPU_MOST_RAMPS);
 }
 
 int zdpu_plan_curves(struct zdpu_quantizer *q)

@@ -18,6 +18,8 @@
 
 bool zdpu_is_gated(const struct zdpu_node *node);
 bool zdpu_is_step(const struct zdpu_node *node);
+/* Whether @node is one of those, and not a single ramp by its nature. */
+bool zdpu_is_smooth(const struct zdpu_node *node);
 
 /* NULL unless @node is to run as ramps. */
 static inline struct zdpu_ramps *zdpu_ramps_of(const struct zdpu_quantizer *q,

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "quant/remedies.h"
 #include "quant/rounding.h"
 
 /* The most weights of a row that are fitted together: by default, and when fine-tuning. */
@@ -18,6 +19,8 @@
 #define LEAST_PER_WEIGHT 8
 #define MOST_PER_WEIGHT 64
 #define USUAL_PATCHES 4000
+/* A layer that sees fewer pixels for each weight of a filter would only learn the samples. */
+#define PIXELS_PER_WEIGHT 2
 /* Patches are transposed this many at a time, which is a cache line. */
 #define TILE 16
 /* Added to the diagonal, as shares of its mean: always, and for each weight per patch seen. */
@@ -151,24 +154,33 @@ static bool damp(const struct block *b)
 	return isnormal((float)mean) && mean > 0;
 }
 
+static void put_row(const struct block *b, float *weights, float scale)
+{
+	for (int64_t tap = 0, i = 0; tap < b->w.taps; tap++)
+		for (int64_t c = 0; c < b->columns; c++, i++)
+			weights[tap * b->w.columns + c] = b->steps[i] / scale;
+}
+
 static void round_row(const struct block *b, int64_t row)
 {
 	const struct zdpu_quant_tensor *state = zdpu_state(b->q, b->layer->inputs[1]);
 	int64_t first = (b->first_row + row) * b->w.taps * b->w.columns + b->first_column;
 	const float *weights = zdpu_floats(b->layer->inputs[1]) + first;
-	float *rounded = (float *)state->rounded->data + first;
 	float *change = b->moments + (b->size + row) * b->size;
+	float boost = b->data->boosts ? b->data->boosts[b->first_row + row] : 1;
 	float scale = ldexpf(1, state->position);
 
-	zdpu_solve_covariance(change, b->moments, b->size);
+	if (b->trust > 0)
+		zdpu_solve_covariance(change, b->moments, b->size);
 	for (int64_t tap = 0, i = 0; tap < b->w.taps; tap++)
 		for (int64_t c = 0; c < b->columns; c++, i++)
 			b->steps[i] =
-				(weights[tap * b->w.columns + c] + b->trust * change[i]) * scale;
-	zdpu_round_together(b->steps, b->moments, b->size, b->carried);
-	for (int64_t tap = 0, i = 0; tap < b->w.taps; tap++)
-		for (int64_t c = 0; c < b->columns; c++, i++)
-			rounded[tap * b->w.columns + c] = b->steps[i] / scale;
+				(weights[tap * b->w.columns + c] * boost + b->trust * change[i]) *
+				scale;
+	put_row(b, (float *)state->tuned->data + first, scale);
+	if (!zdpu_has_second_term(b->q, b->layer, ZDPU_SPEC_TWO_TERM_WEIGHTS))
+		zdpu_round_together(b->steps, b->moments, b->size, b->carried);
+	put_row(b, (float *)state->rounded->data + first, scale);
 }
 
 static int tune_block(struct block *b)
@@ -222,12 +234,16 @@ int zdpu_finetune(struct zdpu_quantizer *q, const struct zdpu_node *layer,
 		  const struct zdpu_layer_data *data)
 {
 	struct block b = { .q = q, .layer = layer, .data = data, .w = zdpu_weight_layout(layer) };
+	struct zdpu_blob **tuned = &zdpu_state(q, layer->inputs[1])->tuned;
+	const struct zdpu_blob *weights = layer->inputs[1]->data;
 	struct zdpu_arena arena = { 0 };
 	int ret;
 
-	if (b.w.taps > largest_block(q) || pixel_count(&b) < 2)
+	if (b.w.taps > largest_block(q) ||
+	    pixel_count(&b) < PIXELS_PER_WEIGHT * b.w.taps * b.w.columns)
 		return 0;
-	ret = tune_blocks(&b, &arena);
+	*tuned = zdpu_blob_copy(weights->data, weights->size, q->err);
+	ret = *tuned ? tune_blocks(&b, &arena) : q->err->code;
 	zdpu_arena_fini(&arena);
 	return ret;
 }

@@ -10,6 +10,7 @@ struct zdpu_layer_data {
 	const float *inputs; /* in the quantized model */
 	/* The float model's sums, less what the float weights make of those inputs. */
 	const float *shortfall;
+	const float *boosts; /* for each output channel, or NULL: a factor for its weights */
 	bool representative; /* the samples are enough for the weights to make up for it */
 	bool centred;	     /* the bias will take care of the mean */
 };

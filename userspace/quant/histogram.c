@@ -135,8 +135,8 @@ int zdpu_covering_position(double peak)
 }
 
 /*
- * As many values again would hold about one beyond the peak, which is at @steps. Its expected
- * squared error matters for small tensors, such as a classifier's scores.
+ * The expected squared error of a value beyond the peak, which is at @steps. It
+ * matters for small tensors, such as a classifier's scores.
  */
 static double unseen_error(double steps)
 {
@@ -151,7 +151,10 @@ double zdpu_histogram_error(const struct zdpu_histogram *histogram, double gain,
 			    double caution)
 {
 	double step = ldexp(1, -position) / gain;
-	double error = histogram->open ? unseen_error(histogram->peak * histogram->gain / step) : 0;
+	double error =
+		histogram->open ?
+			histogram->crowd * unseen_error(histogram->peak * histogram->gain / step) :
+			0;
 
 	for (int bin = 0; bin < ZDPU_HISTOGRAM_BINS - 1; bin++) {
 		double steps, excess, squared;

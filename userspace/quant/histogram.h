@@ -9,12 +9,13 @@
 #define ZDPU_HISTOGRAM_BINS 512
 
 /* By how much, on average, a value that exceeds the peak does so, as a share of it. */
-#define ZDPU_TAIL 0.08
+#define ZDPU_TAIL 0.1
 
 struct zdpu_histogram {
 	float peak;
-	double gain; /* by which the values were multiplied after they were counted */
-	bool open;   /* other data may exceed the peak */
+	double gain;  /* by which the values were multiplied after they were counted */
+	bool open;    /* other data may exceed the peak */
+	double crowd; /* how many values of as much other data are expected to */
 	uint64_t total, counts[ZDPU_HISTOGRAM_BINS];
 };
 

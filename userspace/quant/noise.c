@@ -6,6 +6,7 @@
  */
 #include <math.h>
 
+#include "quant/remedies.h"
 #include "quant/scales.h"
 
 /* No channel is taken to be open less often than this: calibration does not see all. */
@@ -63,8 +64,11 @@ static void seed(struct modeller *m, const struct zdpu_tensor *tensor)
 	const struct zdpu_channel *channels = zdpu_state(m->q, tensor)->channels;
 	int64_t count = zdpu_channels(tensor);
 	double *own = m->sensitivity[tensor->id], power = 0;
+	bool leaves = tensor->output_count || !(mean_of(own, count) > 0);
 
-	if (!channels || (!tensor->output_count && mean_of(own, count) > 0))
+	zdpu_for_each_use(use, tensor)
+		leaves |= zdpu_is_host_scale(m->q, use->node);
+	if (!channels || !leaves)
 		return;
 	for (int64_t c = 0; c < count; c++)
 		power += channels[c].power;
@@ -276,8 +280,9 @@ int zdpu_model_noise(zdpu_noise_model *model, const struct zdpu_scales *scales)
 	zdpu_for_each_node(node, q->graph) {
 		if (zdpu_can_rescale(q, node) && add_parameters(&m, node))
 			return q->err->code;
-		if (q->nodes[node->id].fixed && zdpu_state(q, node->outputs[0])->channels &&
-		    !zdpu_keeps_position(node) && add_activation(&m, node->outputs[0]))
+		if ((q->nodes[node->id].fixed || zdpu_is_host_scale(q, node)) &&
+		    zdpu_state(q, node->outputs[0])->channels && !zdpu_keeps_position(node) &&
+		    add_activation(&m, node->outputs[0]))
 			return q->err->code;
 	}
 	return 0;

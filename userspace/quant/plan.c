@@ -59,6 +59,8 @@ static void look_ahead(struct planner *p)
 		here->only_moved = here->only_finished = true;
 		p->q->nodes[node->id].entry =
 			zdpu_spec_find(p->q->options->spec, p->q->graph, node);
+		p->q->nodes[node->id].repairs =
+			zdpu_spec_repairs(p->q->options->spec, p->q->graph, node);
 		p->has_layers |= here->before_layer;
 		for (int i = 0; i < node->output_count; i++) {
 			zdpu_for_each_use(use, node->outputs[i]) {
@@ -389,7 +391,7 @@ int zdpu_plan(struct zdpu_quantizer *q)
 	struct planner p = { .q = q };
 
 	p.around = zdpu_arena_alloc(&q->arena, q->graph->node_ids, sizeof(*p.around), q->err);
-	if (!p.around || zdpu_spec_check(q->options->spec, q->graph, q->err))
+	if (!p.around)
 		return q->err->code;
 	look_ahead(&p);
 	zdpu_for_each_node(node, q->graph)

@@ -3,6 +3,7 @@
 #include "ir/names.h"
 #include "quant/prepare.h"
 #include "quant/curves.h"
+#include "quant/remedies.h"
 #include "quant/synthetic.h"
 
 #define KNOWN_FLAGS \
@@ -44,19 +45,25 @@ static int separate_biases(struct zdpu_quantizer *q)
 	return 0;
 }
 
+/* A second call keeps what is known of the model's own quantization, and forgets the plan. */
 static int make_tables(struct zdpu_quantizer *q)
 {
-	zdpu_graph_prune(q->graph);
-	zdpu_hoist_fake_quants(q->graph);
-	q->tensor_count = q->graph->tensor_ids;
-	q->tensors = zdpu_arena_alloc(&q->arena, q->tensor_count, sizeof(*q->tensors), q->err);
+	struct zdpu_quant_tensor *tensors;
+
+	tensors = zdpu_arena_alloc(&q->arena, q->graph->tensor_ids, sizeof(*tensors), q->err);
 	q->nodes = zdpu_arena_alloc(&q->arena, q->graph->node_ids, sizeof(*q->nodes), q->err);
-	if (!q->tensors || !q->nodes) {
-		q->tensor_count = 0;
+	if (!tensors || !q->nodes)
 		return q->err->code;
+	for (size_t id = 0; id < q->graph->tensor_ids; id++) {
+		if (id < q->tensor_count)
+			tensors[id] = q->tensors[id];
+		tensors[id].wanted = tensors[id].related = false;
+		tensors[id].leader = id;
 	}
-	for (size_t id = 0; id < q->tensor_count; id++)
-		q->tensors[id].leader = id;
+	q->tensors = tensors;
+	q->tensor_count = q->graph->tensor_ids;
+	q->node_count = q->graph->node_ids;
+	q->wanted.count = 0;
 	return 0;
 }
 
@@ -91,19 +98,6 @@ static int check_constants(const struct zdpu_quantizer *q)
 		}
 	}
 	return 0;
-}
-
-/* Whether the model has been through a quantizer that did more than compress its weights. */
-static bool came_quantized(const struct zdpu_graph *graph)
-{
-	zdpu_for_each_node(node, graph) {
-		if (node->op == ZDPU_OP_FAKE_QUANT &&
-		    (!node->inputs[0]->data || zdpu_is_fix8_quant(node, NULL)))
-			return true;
-		if (node->output_count && node->outputs[0]->dtype == ZDPU_FIX8)
-			return true;
-	}
-	return false;
 }
 
 /* Without data, what has no range stays as it is. So do the weights of a layer that reads it. */
@@ -183,19 +177,41 @@ static int gather_statistics(struct zdpu_quantizer *q, bool quantized)
 	return 0;
 }
 
+/* The rewrites that need no plan. */
+static int prepare(struct zdpu_quantizer *q)
+{
+	if (!q->final &&
+	    (zdpu_place_masks(q->graph, q->options, q->err) ||
+	     zdpu_place_ends(q->graph, q->options, q->err) ||
+	     zdpu_split_into_groups(q->graph, q->options->spec, q->err) || separate_biases(q)))
+		return q->err->code;
+	zdpu_graph_prune(q->graph);
+	zdpu_hoist_fake_quants(q->graph);
+	return 0;
+}
+
+static int plan(struct zdpu_quantizer *q)
+{
+	if (make_tables(q) || zdpu_adopt_ranges(q) || zdpu_name_tensors(q->graph, q->err) ||
+	    zdpu_spec_check(q->options->spec, q->graph, q->err) || zdpu_plan(q) ||
+	    (!q->final && zdpu_add_host_scales(q)))
+		return q->err->code;
+	if (q->graph->node_ids > q->node_count &&
+	    (make_tables(q) || zdpu_name_tensors(q->graph, q->err) || zdpu_plan(q)))
+		return q->err->code;
+	zdpu_plan_terms(q);
+	return 0;
+}
+
 static int decide(struct zdpu_quantizer *q)
 {
 	unsigned int flags = q->options->flags;
-	bool quantized = came_quantized(q->graph);
+	bool quantized = q->options->origin.quantized;
 
-	if (zdpu_adopt_prepare(q))
-		return q->err->code;
+	q->converted = q->options->origin.converted;
+	q->learned = q->options->origin.learned;
 	q->final = quantized && !q->converted && !q->options->calibration;
-	if (!q->final && (zdpu_place_masks(q->graph, q->options, q->err) ||
-			  zdpu_place_ends(q->graph, q->options, q->err)))
-		return q->err->code;
-	if ((!q->final && separate_biases(q)) || make_tables(q) || zdpu_adopt_ranges(q) ||
-	    zdpu_name_tensors(q->graph, q->err) || zdpu_plan(q))
+	if (prepare(q) || plan(q))
 		return q->err->code;
 	if (q->final || !q->wanted.count)
 		return 0;
@@ -224,8 +240,32 @@ static struct zdpu_graph *copy_without_fake_quants(const struct zdpu_quantizer *
 	return copy;
 }
 
+static int make_float_forms(struct zdpu_quantizer *q, struct zdpu_float_forms *forms)
+{
+	forms->exact = copy_without_fake_quants(q);
+	if (!forms->exact)
+		return q->err->code;
+	zdpu_vec_for_each(constant, &q->wanted) {
+		struct zdpu_blob *tuned = zdpu_state(q, *constant)->tuned;
+
+		if (tuned) {
+			zdpu_blob_put((*constant)->data);
+			(*constant)->data = zdpu_blob_get(tuned);
+		}
+	}
+	forms->tuned = copy_without_fake_quants(q);
+	return forms->tuned ? 0 : q->err->code;
+}
+
+void zdpu_float_forms_fini(struct zdpu_float_forms *forms)
+{
+	zdpu_graph_del(forms->exact);
+	zdpu_graph_del(forms->tuned);
+	*forms = (struct zdpu_float_forms){ 0 };
+}
+
 int zdpu_fake_quantize(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
-		       struct zdpu_graph **exact, struct zdpu_error *err)
+		       struct zdpu_float_forms *forms, struct zdpu_error *err)
 {
 	struct zdpu_quantizer q = { .graph = graph, .options = options, .err = err };
 	int ret;
@@ -234,14 +274,16 @@ int zdpu_fake_quantize(struct zdpu_graph *graph, const struct zdpu_quant_options
 		return zdpu_fail(err, -EINVAL, "unknown quantizer flags %#x",
 				 options->flags & ~KNOWN_FLAGS);
 	ret = decide(&q);
-	if (!ret && exact) {
-		*exact = copy_without_fake_quants(&q);
-		ret = *exact ? 0 : err->code;
-	}
+	if (!ret && forms)
+		ret = make_float_forms(&q, forms);
 	if (!ret)
-		ret = zdpu_insert_fake_quants(&q) ?: zdpu_expand_curves(&q);
-	for (size_t id = 0; id < q.tensor_count; id++)
+		ret = zdpu_insert_fake_quants(&q)    ?:
+			      zdpu_expand_curves(&q) ?:
+						       zdpu_expand_terms(&q);
+	for (size_t id = 0; id < q.tensor_count; id++) {
+		zdpu_blob_put(q.tensors[id].tuned);
 		zdpu_blob_put(q.tensors[id].rounded);
+	}
 	zdpu_graph_del(q.unscaled);
 	zdpu_sampler_close(&q.samples);
 	zdpu_vec_fini(&q.wanted);

@@ -7,6 +7,13 @@
 
 #include "cpu/cpu.h"
 
+/* How a model came, as zdpu_convert_quantization() finds it. */
+struct zdpu_history {
+	bool quantized; /* by a tool that did more than compress its weights */
+	bool converted; /* it had scales that the DPU lacks */
+	bool learned;	/* its ranges come from training, and must stay */
+};
+
 /* A zeroed one quantizes by the default rules, from the ranges that the graph records. */
 struct zdpu_quant_options {
 	const struct zdpu_calibration *calibration; /* or NULL */
@@ -17,8 +24,9 @@ struct zdpu_quant_options {
 	 * failing. The nodes come out as they would with data; only the numbers are meaningless.
 	 */
 	bool placeholders;
-	bool approximate; /* the DPU will have sigmoid and tanh */
-	bool plain_ends;  /* the runtime will convert only the scale and layout of the ports */
+	bool approximate; /* curves start with half as many ramps */
+	struct zdpu_history origin;
+	bool plain_ends; /* the runtime will convert only the scale and layout of the ports */
 
 	zdpu_custom_node_fn *custom; /* for running the graph; or NULL */
 	void *custom_context;
@@ -26,6 +34,13 @@ struct zdpu_quant_options {
 	zdpu_progress_fn *progress; /* or NULL */
 	void *progress_context;
 };
+
+/*
+ * Comes first, for a model that another tool has quantized: makes its weights floats again, and its
+ * clamps nodes, and sets @options->origin. A converted graph is worth simplifying once more.
+ */
+int zdpu_convert_quantization(struct zdpu_graph *graph, struct zdpu_quant_options *options,
+			      struct zdpu_error *err);
 
 /*
  * Rewrites a simplified graph so that each node is fix8 or float, with CONVERT between the two,
@@ -38,13 +53,20 @@ struct zdpu_quant_options {
 int zdpu_quantize_graph(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 			struct zdpu_error *err);
 
+/* Two graphs of one form, with the channels' new scales, and the quantized one's tensor names. */
+struct zdpu_float_forms {
+	struct zdpu_graph *exact; /* it computes what the source does */
+	struct zdpu_graph *tuned; /* its layers make up for earlier errors, but are not rounded */
+};
+
+void zdpu_float_forms_fini(struct zdpu_float_forms *forms);
+
 /*
  * The first half of the above. The graph stays in float, and each choice becomes a FAKE_QUANT,
- * which is what a QDQ file holds. If @exact is not NULL it receives, for deleting, the float graph
- * that was calibrated: it has the channels' new scales, and the same unique names for its tensors.
+ * which is what a QDQ file holds. @forms is NULL, or zeroed and to be finished whatever the result.
  */
 int zdpu_fake_quantize(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
-		       struct zdpu_graph **exact, struct zdpu_error *err);
+		       struct zdpu_float_forms *forms, struct zdpu_error *err);
 
 /*
  * The second half, which needs no data, so that a QDQ file compiles as its float model does.

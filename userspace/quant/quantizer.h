@@ -43,12 +43,14 @@ struct zdpu_quant_tensor {
 	bool related;			   /* another one has the same values in another order */
 	bool rescalable;		   /* weights that equalisation may change */
 	const struct zdpu_tensor *partner; /* of a bias: the only weights that it goes with */
+	struct zdpu_blob *tuned;	   /* those that tuning aimed at, if it changed them */
 	struct zdpu_blob *rounded;	   /* the float values that it will have */
 };
 
 struct zdpu_quant_node {
 	const struct zdpu_spec_entry *entry; /* or NULL */
 	bool fixed;			     /* it is to run in fix8 */
+	unsigned int repairs;		     /* the flags of its spec entries */
 	struct zdpu_ramps *ramps;	     /* see curves.h */
 };
 
@@ -63,7 +65,7 @@ struct zdpu_quantizer {
 	bool learned; /* the recorded ranges come from training, and must stay */
 
 	/* By id, for what existed when the tables were made. Constants may be added later. */
-	size_t tensor_count;
+	size_t tensor_count, node_count;
 	struct zdpu_quant_tensor *tensors;
 	struct zdpu_quant_node *nodes;
 	ZDPU_VEC(struct zdpu_tensor *) activations; /* inputs and results, in running order */
@@ -97,8 +99,7 @@ void zdpu_scale_channels(const struct zdpu_quantizer *q, const struct zdpu_tenso
 /* How many times an error of saturation counts, when the position of @tensor is chosen. */
 double zdpu_caution(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor);
 
-/* adopt.c: other people's quantization. The first runs before the tables exist. */
-int zdpu_adopt_prepare(struct zdpu_quantizer *q);
+/* adopt.c: other people's quantization. */
 int zdpu_adopt_ranges(struct zdpu_quantizer *q);
 /* Does to the values of @tensor what its recorded range did. */
 void zdpu_clamp_to_range(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,

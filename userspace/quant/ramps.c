@@ -179,7 +179,7 @@ static void choose_shifts(struct zdpu_ramps *ramps, const struct line *lines, in
 	/* A gate rises about zero, so only a stray line has an offset beyond the range of an int8.
 	 */
 	if (ramps->gate)
-		peak = fminf(peak, INT8_MAX);
+		peak = fminf(peak, ramps->count > 1 ? INT8_MAX : INT8_MAX / 2.0f);
 	while (ramp->bias_shift < 16 && ldexpf(peak, ramp->shift - ramp->bias_shift) > INT8_MAX)
 		ramp->bias_shift++;
 }

@@ -57,6 +57,57 @@ int zdpu_sampler_blame(const struct zdpu_sampler *samples, size_t index, struct 
 	return *name ? zdpu_wrap(err, "%s", name) : zdpu_wrap(err, "sample %zu", index);
 }
 
+static size_t picked_sample(const struct zdpu_subset *subset, size_t index)
+{
+	return (2 * index + 1) * subset->total / (2 * subset->picked);
+}
+
+static size_t whole_index(const struct zdpu_subset *subset, size_t index)
+{
+	if (subset->of_picked)
+		return picked_sample(subset, index);
+	for (size_t i = 0; i < subset->picked; i++)
+		index += picked_sample(subset, i) <= index;
+	return index;
+}
+
+static int open_subset(void *context, const struct zdpu_calibration_input *inputs,
+		       size_t input_count, size_t *samples, struct zdpu_error *err)
+{
+	const struct zdpu_subset *subset = context;
+	int ret = subset->whole->open(subset->whole->context, inputs, input_count, samples, err);
+
+	*samples = subset->of_picked ? subset->picked : subset->total - subset->picked;
+	return ret;
+}
+
+static int read_subset(void *context, size_t index, void *const *data, struct zdpu_error *err)
+{
+	const struct zdpu_subset *subset = context;
+
+	return subset->whole->read(subset->whole->context, whole_index(subset, index), data, err);
+}
+
+static void name_in_subset(void *context, size_t index, char *name, size_t size)
+{
+	const struct zdpu_subset *subset = context;
+
+	index = whole_index(subset, index);
+	if (subset->whole->name)
+		subset->whole->name(subset->whole->context, index, name, size);
+	if (!*name)
+		snprintf(name, size, "sample %zu", index);
+}
+
+void zdpu_subset_init(struct zdpu_subset *subset, const struct zdpu_calibration *whole,
+		      size_t total, size_t picked, bool of_picked)
+{
+	const struct zdpu_calibration source = { sizeof(source), subset, open_subset, read_subset,
+						 name_in_subset };
+
+	*subset = (struct zdpu_subset){ source, whole, total, picked, of_picked };
+}
+
 const char *zdpu_find_non_finite(const float *values, int64_t count)
 {
 	for (int64_t i = 0; i < count; i++)

@@ -22,6 +22,17 @@ int zdpu_sampler_read(struct zdpu_sampler *samples, size_t index, struct zdpu_er
 /* Puts the name of a sample before the error's message, and returns its code. */
 int zdpu_sampler_blame(const struct zdpu_sampler *samples, size_t index, struct zdpu_error *err);
 
+/* Samples that are spread evenly over some calibration data, or all the others. */
+struct zdpu_subset {
+	struct zdpu_calibration source;
+	const struct zdpu_calibration *whole;
+	size_t total, picked;
+	bool of_picked;
+};
+
+void zdpu_subset_init(struct zdpu_subset *subset, const struct zdpu_calibration *whole,
+		      size_t total, size_t picked, bool of_picked);
+
 /* "NaN" or "infinity" if @values have one, else NULL. */
 const char *zdpu_find_non_finite(const float *values, int64_t count);
 

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "quant/remedies.h"
+
 /* Gains stay within this factor of 1, so that no weight leaves the range of a float. */
 #define MAX_GAIN 65536.0
 /* Scales travel through data movement as floats, which count exactly up to here. */
@@ -201,6 +203,8 @@ static int connect_node(struct zdpu_scales *s, const struct zdpu_node *node)
 			freeze(s, node->outputs[0]);
 		return 0;
 	}
+	if (zdpu_is_host_scale(s->q, node))
+		return 0;
 	if (zdpu_can_rescale(s->q, node)) {
 		const struct zdpu_node *first = node->inputs[1]->uses->node;
 
@@ -318,7 +322,7 @@ static void rescale_statistics(const struct zdpu_scales *s, const struct zdpu_te
 int zdpu_apply_gains(const struct zdpu_scales *s)
 {
 	zdpu_for_each_node(node, s->q->graph) {
-		if (!zdpu_can_rescale(s->q, node))
+		if (!zdpu_can_rescale(s->q, node) && !zdpu_is_host_scale(s->q, node))
 			continue;
 		/* What several nodes share is done for the first of its users. */
 		if (node->inputs[1]->uses->node == node && rescale_weights(s, node))

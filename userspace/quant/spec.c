@@ -72,11 +72,15 @@ static int check_entry(const struct zdpu_spec_entry *entry, struct zdpu_error *e
 	for (size_t i = sizeof(*entry); i < entry->size; i++)
 		if (((const char *)entry)[i])
 			return zdpu_fail(err, -E2BIG, "this zdpu_spec_entry needs a newer library");
-	if ((unsigned int)entry->selector > ZDPU_SELECT_CLASS || entry->flags & ~ZDPU_SPEC_FLOAT)
+	if ((unsigned int)entry->selector > ZDPU_SELECT_CLASS ||
+	    entry->flags & ~(ZDPU_SPEC_FLOAT | ZDPU_SPEC_REPAIRS))
 		return zdpu_fail(err, -EINVAL, "unknown selector %d or flags %#x", entry->selector,
 				 entry->flags);
 	if (!entry->pattern || !*entry->pattern)
 		return zdpu_fail(err, -EINVAL, "the name, glob or class is empty");
+	if (entry->flags & ZDPU_SPEC_REPAIRS && (entry->flags & ZDPU_SPEC_FLOAT || entry->inputs))
+		return zdpu_fail(err, -EINVAL, "the repairs of '%s' need an entry of their own",
+				 entry->pattern);
 	if (entry->inputs && entry->flags & ZDPU_SPEC_FLOAT_INPUT)
 		return zdpu_fail(err, -EINVAL, "'%s' both chooses inputs and switches them off",
 				 entry->pattern);
@@ -190,9 +194,30 @@ const struct zdpu_spec_entry *zdpu_spec_find(const struct zdpu_spec *spec,
 					     const struct zdpu_node *node)
 {
 	for (size_t i = spec ? spec->entries.count : 0; i--;)
-		if (selects(&spec->entries.items[i], graph, node))
+		if (!(spec->entries.items[i].flags & ZDPU_SPEC_REPAIRS) &&
+		    selects(&spec->entries.items[i], graph, node))
 			return &spec->entries.items[i];
 	return NULL;
+}
+
+unsigned int zdpu_spec_repairs(const struct zdpu_spec *spec, const struct zdpu_graph *graph,
+			       const struct zdpu_node *node)
+{
+	unsigned int repairs = 0;
+
+	for (size_t i = 0; spec && i < spec->entries.count; i++)
+		if (spec->entries.items[i].flags & ZDPU_SPEC_REPAIRS &&
+		    selects(&spec->entries.items[i], graph, node))
+			repairs |= spec->entries.items[i].flags;
+	return repairs;
+}
+
+bool zdpu_spec_has_repairs(const struct zdpu_spec *spec)
+{
+	for (size_t i = 0; spec && i < spec->entries.count; i++)
+		if (spec->entries.items[i].flags & ZDPU_SPEC_REPAIRS)
+			return true;
+	return false;
 }
 
 bool zdpu_spec_keeps(void *spec, const struct zdpu_graph *graph, const struct zdpu_node *node)

@@ -17,6 +17,10 @@ static const char *const modes[] = { "full", "partial" };
 static const char *const placements[] = { "dpu", "inputs" };
 static const char *const selectors[] = { "name", "glob", "class" };
 
+/* In the order of their flags, from ZDPU_SPEC_FINER_CURVE on. */
+static const char *const repairs[] = { "finer-curve",  "finest-curve",	   "host-scales",
+				       "group-shifts", "two-term-weights", "two-term-input" };
+
 static const struct {
 	const char *key;
 	unsigned int flags;
@@ -67,6 +71,27 @@ static int read_indices(struct zdpu_spec *spec, struct zdpu_spec_entry *entry,
 	return 0;
 }
 
+static int read_repairs(struct zdpu_spec_entry *entry, struct json_object *list,
+			struct zdpu_error *err)
+{
+	const char *what =
+		"a list of finer-curve, finest-curve, host-scales, group-shifts, two-term-weights or two-term-input";
+
+	if (expect(list, json_type_array, "repairs", what, err))
+		return err->code;
+	for (size_t i = 0; i < json_object_array_length(list); i++) {
+		const char *word = json_object_get_string(json_object_array_get_idx(list, i)) ?: "";
+		int bit = 0;
+
+		while (bit < ARRAY_SIZE(repairs) && strcmp(word, repairs[bit]))
+			bit++;
+		if (bit == ARRAY_SIZE(repairs))
+			return zdpu_fail(err, -EINVAL, "\"repairs\" must be %s", what);
+		entry->flags |= ZDPU_SPEC_FINER_CURVE << bit;
+	}
+	return 0;
+}
+
 static int read_entry_key(struct zdpu_spec *spec, struct zdpu_spec_entry *entry, const char *key,
 			  struct json_object *value, struct zdpu_error *err)
 {
@@ -91,9 +116,11 @@ static int read_entry_key(struct zdpu_spec *spec, struct zdpu_spec_entry *entry,
 	}
 	if (!strcmp(key, "inputs"))
 		return read_indices(spec, entry, value, err);
+	if (!strcmp(key, "repairs"))
+		return read_repairs(entry, value, err);
 	return zdpu_fail(
 		err, -EINVAL,
-		"unknown key \"%s\"; the keys are name, glob, class, quantize, input, weight and inputs",
+		"unknown key \"%s\"; the keys are name, glob, class, quantize, input, weight, inputs and repairs",
 		key);
 }
 
@@ -214,6 +241,12 @@ static void print_entry(struct zdpu_json *json, const struct zdpu_spec_entry *en
 	for (int i = 0; i < ARRAY_SIZE(switches); i++)
 		if (entry->flags == switches[i].flags)
 			zdpu_buffer_printf(text, ", \"%s\": false", switches[i].key);
+	for (int bit = 0, count = 0; bit < ARRAY_SIZE(repairs); bit++)
+		if (entry->flags & ZDPU_SPEC_FINER_CURVE << bit)
+			zdpu_buffer_printf(text, ", %s\"%s\"", count++ ? "" : "\"repairs\": [",
+					   repairs[bit]);
+	if (entry->flags & ZDPU_SPEC_REPAIRS)
+		zdpu_buffer_printf(text, "]");
 	if (entry->inputs) {
 		zdpu_buffer_printf(text, ", \"inputs\": [");
 		for (size_t i = 0; i < entry->input_count; i++)

@@ -12,12 +12,20 @@
 #include "quant/curves.h"
 #include "quant/finetune.h"
 #include "quant/lanes.h"
+#include "quant/remedies.h"
 #include "quant/rounding.h"
 
 #define MEMORY_BUDGET (INT64_C(256) << 20)
 #define MAX_SAMPLES 128
 /* Weights that are fitted to fewer learn to damp what those lack, such as a detector's objects. */
 #define REPRESENTATIVE 16
+/* The most that a layer makes up for of a lost signal, and the values it takes to do half. */
+#define MOST_FADING 0.1
+#define FADING_DOUBT 200
+/* In a map of scores few logits are above this. It takes so many to believe half their error. */
+#define HIGH_LOGIT (-2.5f)
+#define HIGH_ONE_IN 20
+#define SCORE_DOUBT 10
 /* Fine-tuning fits far more numbers, and gets this many times the memory and the samples. */
 #define FINETUNE_ALLOWANCE 4
 
@@ -116,7 +124,7 @@ static void round_to_position(const struct tuner *t, const struct zdpu_tensor *t
 			zdpu_clamp_to_range(t->q, tensor,
 					    floats_held(t, tensor, ROUNDED) + i * count);
 	}
-	if (state->wanted)
+	if (state->wanted && !zdpu_is_two_terms(t->q, tensor))
 		zdpu_round_activation(floats_held(t, tensor, ROUNDED), (int64_t)t->samples * count,
 				      state->position);
 }
@@ -340,10 +348,63 @@ static void estimate_drift(const struct tuner *t, const struct zdpu_node *layer,
 	}
 }
 
+/*
+ * In a detector's map of logits only the few high ones matter, and noise lowers those more than the
+ * rest. Returns by how much they fall short after @offsets, or 0 for any other layer.
+ */
+static float score_shortfall(const struct tuner *t, const struct zdpu_node *layer,
+			     const float *offsets)
+{
+	const struct zdpu_tensor *result = layer->outputs[0];
+	const float *exact = floats_held(t, result, EXACT),
+		    *rounded = floats_held(t, result, ROUNDED);
+	int64_t count = (int64_t)t->samples * zdpu_tensor_elements(result), high = 0;
+	const float *gains = zdpu_state(t->q, result)->gains;
+	int64_t channels = zdpu_channels(result);
+	double sum = 0;
+
+	if (isfinite(matched_range(layer).low) || zdpu_tensor_elements(result) == channels ||
+	    !gains || gains[0] != 1)
+		return 0;
+	for (int64_t row = 0; row < count; row += channels) {
+		for (int64_t c = 0; c < channels; c++) {
+			float error = exact[row + c] - rounded[row + c] - offsets[c];
+
+			if (exact[row + c] < HIGH_LOGIT)
+				continue;
+			sum += fminf(fmaxf(error, -1), 1);
+			high++;
+		}
+	}
+	return high < count / HIGH_ONE_IN ? (float)(sum / (double)(high + SCORE_DOUBT)) : 0;
+}
+
 static bool corrects_bias(const struct zdpu_quantizer *q, const struct zdpu_node *layer)
 {
 	return !(q->options->flags & ZDPU_QUANTIZE_NO_BIAS_CORRECTION) && layer->input_count > 2 &&
 	       layer->inputs[2]->data && zdpu_sole_user(layer->inputs[2]);
+}
+
+/* The bias with which the unrounded weights would give the mean that @bias gives the rounded. */
+static int keep_tuned_bias(struct zdpu_quantizer *q, const struct zdpu_node *layer,
+			   const float *bias)
+{
+	const struct zdpu_quant_tensor *weights = zdpu_state(q, layer->inputs[1]);
+	const struct zdpu_channel *in = zdpu_state(q, layer->inputs[0])->channels;
+	const float *aimed = (weights->tuned ?: layer->inputs[1]->data)->data;
+	const float *rounded = weights->rounded->data;
+	struct zdpu_weight_layout w = zdpu_weight_layout(layer);
+	struct zdpu_blob *tuned = zdpu_blob_copy(bias, w.rows * sizeof(*bias), q->err);
+
+	if (!tuned)
+		return q->err->code;
+	zdpu_state(q, layer->inputs[2])->tuned = tuned;
+	for (int64_t row = 0; in && layer->op != ZDPU_OP_CONV_TRANSPOSE && row < w.rows; row++)
+		for (int64_t tap = 0; tap < w.taps; tap++)
+			for (int64_t c = zdpu_first_column(&w, row), end = c + w.columns; c < end;
+			     c++)
+				((float *)tuned->data)[row] += (*rounded++ - *aimed++) * in[c].mean;
+	return 0;
 }
 
 /* Moves the bias by @offsets, and leaves in them how far it moved once it was rounded. */
@@ -361,13 +422,16 @@ static int move_bias(struct zdpu_quantizer *q, const struct zdpu_node *layer, fl
 	bias = state->rounded->data;
 	for (int64_t c = 0; c < count; c++)
 		bias[c] = exact[c] + offsets[c];
+	if (keep_tuned_bias(q, layer, bias))
+		return q->err->code;
 	if (state->wanted) {
 		int sum = zdpu_state(q, layer->inputs[0])->position +
 			  zdpu_state(q, layer->inputs[1])->position;
 
 		state->position =
 			zdpu_clamp_bias_position(zdpu_least_squares_position(bias, count), sum);
-		zdpu_round_constant(bias, bias, count, state->position);
+		if (!zdpu_has_second_term(q, layer, ZDPU_SPEC_TWO_TERM_WEIGHTS))
+			zdpu_round_constant(bias, bias, count, state->position);
 	}
 	for (int64_t c = 0; c < count; c++)
 		offsets[c] = bias[c] - exact[c];
@@ -380,9 +444,13 @@ static int correct_bias(struct tuner *t, const struct zdpu_node *layer)
 	struct drift *drifts = zdpu_calloc(channels, sizeof(*drifts), t->q->err);
 	float *offsets = zdpu_calloc(channels, 2 * sizeof(*offsets), t->q->err);
 	int ret = drifts && offsets ? run_sums(t, layer, ROUNDED, true) : t->q->err->code;
+	float shortfall;
 
 	if (!ret && drifts && offsets) {
 		estimate_drift(t, layer, drifts, offsets, offsets + channels);
+		shortfall = score_shortfall(t, layer, offsets);
+		for (int64_t c = 0; c < channels; c++)
+			offsets[c] += shortfall;
 		ret = move_bias(t->q, layer, offsets);
 		finish_sums(t, layer, ROUNDED, offsets);
 	}
@@ -391,11 +459,63 @@ static int correct_bias(struct tuner *t, const struct zdpu_node *layer)
 	return ret;
 }
 
+/* Sums for the regression of one channel's shortfall on its exact value. */
+struct fading {
+	double count, x, y, xx, xy;
+};
+
+static void measure_fading(const struct tuner *t, const struct zdpu_node *layer,
+			   struct fading *sums)
+{
+	const struct zdpu_tensor *result = layer->outputs[0];
+	const float *exact = floats_held(t, result, EXACT);
+	const float *shortfall = floats_held(t, result, ROUNDED);
+	int64_t channels = zdpu_channels(result);
+	struct zdpu_interval open = matched_range(layer);
+
+	for (int64_t row = 0; row < (int64_t)t->samples * zdpu_tensor_elements(result);
+	     row += channels) {
+		for (int64_t c = 0; c < channels; c++) {
+			double passes = exact[row + c] > open.low && exact[row + c] < open.high;
+			double x = passes * exact[row + c], y = passes * shortfall[row + c];
+
+			sums[c].count += passes;
+			sums[c].x += x;
+			sums[c].y += y;
+			sums[c].xx += x * x;
+			sums[c].xy += x * y;
+		}
+	}
+}
+
+/*
+ * Noise that passes an activation weakens the signal a little, and over many layers a detector's
+ * scores fade. Each channel is boosted by what it has lost, as far as there are values to tell.
+ */
+static int find_boosts(const struct tuner *t, const struct zdpu_node *layer, float *boosts)
+{
+	int64_t channels = zdpu_channels(layer->outputs[0]);
+	struct fading *sums = zdpu_calloc(channels, sizeof(*sums), t->q->err);
+
+	if (!sums)
+		return t->q->err->code;
+	measure_fading(t, layer, sums);
+	for (int64_t c = 0; c < channels; c++) {
+		const struct fading *s = &sums[c];
+		double lost = (s->xy - s->x * s->y / s->count) / (s->xx - s->x * s->x / s->count);
+
+		lost = isfinite(lost) ? fmin(fmax(lost, -MOST_FADING), MOST_FADING) : 0;
+		boosts[c] = (float)(1 / (1 - lost * s->count / (s->count + FADING_DOUBT)));
+	}
+	free(sums);
+	return 0;
+}
+
 static int finetune(struct tuner *t, const struct zdpu_node *layer)
 {
 	const float *exact = floats_held(t, layer->outputs[0], EXACT);
-	float *shortfall = floats_held(t, layer->outputs[0], ROUNDED);
-	const struct zdpu_layer_data data = {
+	float *shortfall = floats_held(t, layer->outputs[0], ROUNDED), *boosts = NULL;
+	struct zdpu_layer_data data = {
 		.samples = t->samples,
 		.inputs = floats_held(t, layer->inputs[0], ROUNDED),
 		.shortfall = shortfall,
@@ -403,12 +523,18 @@ static int finetune(struct tuner *t, const struct zdpu_node *layer)
 			t->samples >= zdpu_min(REPRESENTATIVE, (int64_t)t->q->samples.count),
 		.centred = corrects_bias(t->q, layer),
 	};
+	int ret = run_sums(t, layer, ROUNDED, false);
 
-	if (run_sums(t, layer, ROUNDED, false))
-		return t->q->err->code;
 	for (size_t i = 0; i < bytes_held(t, layer->outputs[0]) / sizeof(float); i++)
 		shortfall[i] = exact[i] - shortfall[i];
-	return zdpu_finetune(t->q, layer, &data);
+	if (!ret && data.centred && !data.representative) {
+		data.boosts = boosts =
+			zdpu_calloc(zdpu_channels(layer->outputs[0]), sizeof(*boosts), t->q->err);
+		ret = boosts ? find_boosts(t, layer, boosts) : t->q->err->code;
+	}
+	ret = ret ?: zdpu_finetune(t->q, layer, &data);
+	free(boosts);
+	return ret;
 }
 
 static bool is_tunable(const struct zdpu_quantizer *q, const struct zdpu_node *node)

@@ -14,7 +14,7 @@ static int save_build(struct job *job, struct zdpu_error *err)
 		report = report_new(job, 0, err);
 	ret = report ? zdpu_write_file(path, bytes, size, err) : err->code;
 	if (!ret) {
-		print_build_notes(job->build);
+		print_build_notes(job->build, false);
 		print_verdict(report, path);
 		printf("%-*s%s written\n", LEAD_WIDTH, "  File", bytes_text(size).text);
 	}

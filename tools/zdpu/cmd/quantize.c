@@ -19,8 +19,12 @@ static size_t *read_labels(struct job *job, size_t *count, struct zdpu_error *er
 
 	*count = zdpu_samples_info(job->calibration_samples)->count;
 	if (!class_names_init(&classes, job->options, width > 1 ? width : info->class_count,
-			      info->classes, info->class_count, err))
+			      info->classes, info->class_count, err)) {
 		labels = samples_labels(job->calibration_samples, job->options, &classes, err);
+		/* The data has no labels of its own, so an option is missing. */
+		if (!labels && !job->options->labels && err->code == -EINVAL)
+			err->code = WRONG_CALL;
+	}
 	class_names_fini(&classes);
 	return labels;
 }
@@ -144,7 +148,7 @@ const struct command quantize_command = {
 	.details =
 		"Writes standard QDQ ONNX with the DPU's power-of-two scales. Compiling that file "
 		"gives the same results as compiling the model. With --max-drop and the --labels of "
-		"the calibration samples, it leaves the fewest layers in float that keep top-1 "
+		"the calibration samples, it repairs layers until it keeps their top-1 "
 		"accuracy, and writes the choice to OUT.spec.json.",
 	.operands = ONE_MODEL,
 	.accepted = OPT(OUTPUT) | OPT(MAX_DROP) | OPT(LABELS) | OPT(CLASSES) | OPT(TARGET) |

@@ -94,6 +94,13 @@ static struct phrase memory_line(struct json_object *verdict)
 		      bytes_text(number_of(verdict, "request_bytes")).text);
 }
 
+static struct phrase accuracy_line(struct json_object *verdict)
+{
+	if (!member(verdict, "accuracy"))
+		return phrase("that of the model as it came");
+	return phrase("%s", string_of(verdict, "accuracy"));
+}
+
 struct verdict report_verdict(struct json_object *report)
 {
 	struct json_object *verdict = member(report, "verdict"), *video = member(verdict, "video");
@@ -108,6 +115,7 @@ struct verdict report_verdict(struct json_object *report)
 			{ "Time", time_line(verdict) },
 			{ "Rate", video ? video_line(video) : rate_line(verdict) },
 			{ "Memory", memory_line(verdict) },
+			{ "Accuracy", accuracy_line(verdict) },
 		},
 	};
 }

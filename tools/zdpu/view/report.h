@@ -23,7 +23,7 @@ struct verdict {
 	struct verdict_line {
 		const char *title;
 		struct phrase text;
-	} lines[5];
+	} lines[6];
 };
 
 struct verdict report_verdict(struct json_object *report);

@@ -82,8 +82,8 @@ struct zdpu_accuracy {
 };
 
 /*
- * Finds nodes to leave in float, so that @goal is met and would not be without any one of them.
- * Gives the spec of @options with an entry added for each. Fails with -ERANGE if no choice will do.
+ * Repairs layers, the most harmful first, until @goal is met. Gives the spec of @options with an
+ * entry added for each repair. Fails with -ERANGE if no repairs will do.
  */
 ZDPU_API struct zdpu_spec *zdpu_network_fit_spec(const struct zdpu_network *network,
 						 const struct zdpu_compile_options *options,

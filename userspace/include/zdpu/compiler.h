@@ -166,7 +166,7 @@ ZDPU_API int zdpu_network_end_at_classes(struct zdpu_network *network, struct zd
 
 /* Use no form of instruction that AMD's compiler is not known to use. */
 #define ZDPU_COMPILE_CONSERVATIVE (1u << 0)
-/* Run SiLU, sigmoid and tanh on the DPU, as piecewise-linear functions. */
+/* Take the cheapest curves that are accurate enough, even in a network that came quantized. */
 #define ZDPU_COMPILE_APPROXIMATE (1u << 1)
 /* Generate new code for a compiled network even if the target is its own. */
 #define ZDPU_COMPILE_RECOMPILE (1u << 2)
@@ -182,6 +182,14 @@ ZDPU_API int zdpu_network_end_at_classes(struct zdpu_network *network, struct zd
 /* The code of the error for a float network without calibration data. */
 #define ZDPU_ERROR_NEEDS_CALIBRATION (-ENODATA)
 #define ZDPU_ERROR_NOT_ON_DPU (-ENOTSUP)
+/* For a network that quantizing would ruin, whatever is repaired. */
+#define ZDPU_ERROR_INACCURATE (-EBADE)
+
+/* The least fidelity that a quantized network must keep, in dB: see quantization.md. */
+#define ZDPU_DEFAULT_FIDELITY 12.0
+/* The codes of the note that says how accurate it is, or that this is not known. */
+#define ZDPU_NOTE_CHECKED "accuracy-checked"
+#define ZDPU_NOTE_UNCHECKED "accuracy-unchecked"
 
 enum zdpu_build_format {
 	ZDPU_BUILD_ZDPU = 0,
@@ -205,6 +213,7 @@ typedef void zdpu_dump_fn(void *context, const char *stage, const char *text);
  * @progress: told how far the work is
  * @dump: for debugging
  * @context: passed to @progress and @dump
+ * @min_fidelity: the floor, in dB; 0 for ZDPU_DEFAULT_FIDELITY, and a negative number for none
  */
 struct zdpu_compile_options {
 	uint32_t size;
@@ -219,6 +228,7 @@ struct zdpu_compile_options {
 	zdpu_progress_fn *progress;
 	zdpu_dump_fn *dump;
 	void *context;
+	double min_fidelity;
 };
 
 /* The names of the optimisations from index 0 on, then NULL. None of them changes a result. */

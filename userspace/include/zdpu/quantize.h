@@ -72,6 +72,14 @@ enum zdpu_spec_flags {
 	ZDPU_SPEC_FLOAT_INPUT = 1 << 0,	 /* "input": false */
 	ZDPU_SPEC_FLOAT_WEIGHT = 1 << 1, /* "weight": false */
 	ZDPU_SPEC_FLOAT = 3,		 /* "quantize": false */
+
+	/* "repairs". An entry with these has no other flag, and no say in what is quantized. */
+	ZDPU_SPEC_FINER_CURVE = 1 << 2,
+	ZDPU_SPEC_FINEST_CURVE = 1 << 3,
+	ZDPU_SPEC_HOST_SCALES = 1 << 4,
+	ZDPU_SPEC_GROUP_SHIFTS = 1 << 5,
+	ZDPU_SPEC_TWO_TERM_WEIGHTS = 1 << 6,
+	ZDPU_SPEC_TWO_TERM_INPUT = 1 << 7,
 };
 
 /**
@@ -110,10 +118,11 @@ ZDPU_API int zdpu_spec_is_fitted(const struct zdpu_spec *spec);
 ZDPU_API void zdpu_spec_del(struct zdpu_spec *spec);
 
 enum zdpu_quantize_flags {
-	/* Choose the rounding of weights layer by layer, so that errors cancel. Slower. */
+	/* Refit the weights on more samples and in larger blocks. Slower. */
 	ZDPU_QUANTIZE_FINETUNE = 1 << 0,
 	/* Leave the ranges of channels as they are. */
 	ZDPU_QUANTIZE_NO_EQUALISE = 1 << 1,
+	/* Leave weights and biases at their nearest values. */
 	ZDPU_QUANTIZE_NO_BIAS_CORRECTION = 1 << 2,
 };
 

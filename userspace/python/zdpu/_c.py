@@ -261,6 +261,7 @@ class CompileOptions(_Sized):
         (c_uint32, "quantize_flags disabled"),
         (progress_fn, "progress"),
         (c_void_p, "dump context"),
+        (c_double, "min_fidelity"),
     )
 
 

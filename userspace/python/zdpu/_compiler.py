@@ -124,6 +124,7 @@ def quantize(
     max_drop: float | None = None,
     labels: Labels | None = None,
     classes: Classes | None = None,
+    min_fidelity: float | None = None,
     finetune: bool = False,
     equalise: bool = True,
     bias_correction: bool = True,
@@ -141,7 +142,7 @@ def quantize(
 ) -> Quantized:
     """Quantizes a model to the DPU's int8.
 
-    With `max_drop` and the calibration data's `labels`, it leaves layers in float until top-1
+    With `max_drop` and the calibration data's `labels`, it repairs layers until top-1
     falls by no more than that many points.
     """
     if max_drop is None and (labels is not None or classes is not None):
@@ -164,6 +165,7 @@ def compile(
     device: StrPath = "auto",
     format: Literal["zdpu", "xmodel"] = "zdpu",
     spec: Spec | None = None,
+    min_fidelity: float | None = None,
     finetune: bool = False,
     equalise: bool = True,
     bias_correction: bool = True,
@@ -245,6 +247,7 @@ def diff(
     target: Target | None = None,
     device: StrPath = "auto",
     spec: Spec | None = None,
+    min_fidelity: float | None = None,
     finetune: bool = False,
     equalise: bool = True,
     bias_correction: bool = True,

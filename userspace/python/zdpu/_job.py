@@ -118,6 +118,7 @@ class Job:
                 (not get("equalise", True), _c.QUANTIZE_NO_EQUALISE),
                 (not get("bias_correction", True), _c.QUANTIZE_NO_BIAS_CORRECTION),
             ),
+            min_fidelity=0 if get("min_fidelity") is None else get("min_fidelity") or -1,
             threads=thread_count(get("threads")),
             spec=self.spec.address if self.spec else None,
         )
