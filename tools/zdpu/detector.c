@@ -12,8 +12,8 @@ static float threshold(const struct options *options, uint64_t option, double va
 int detector_init(struct detector *detector, struct runner *runner, float score,
 		  struct zdpu_error *err)
 {
-	const struct options *options = runner->job.options;
-	const struct zdpu_model *model = runner->job.model;
+	const struct options *options = runner->flow.options;
+	const struct zdpu_model *model = runner->flow.model;
 	size_t classes = zdpu_model_detector(model)->class_count;
 
 	*detector = (struct detector){

@@ -5,24 +5,24 @@
 
 static bool runs_part(const struct runner *runner)
 {
-	return given(runner->job.options, OPT(PART));
+	return given(runner->flow.options, OPT(PART));
 }
 
 static const struct zdpu_port_info *output_port(const struct runner *runner, unsigned int index)
 {
-	const struct job *job = &runner->job;
+	const struct workflow *flow = &runner->flow;
 
-	return runs_part(runner) ? zdpu_model_part_output(job->model, job->options->part, index) :
-				   zdpu_model_output(job->model, index);
+	return runs_part(runner) ? zdpu_model_part_output(flow->model, flow->options->part, index) :
+				   zdpu_model_output(flow->model, index);
 }
 
-static int check_part(const struct job *job, struct zdpu_error *err)
+static int check_part(const struct workflow *flow, struct zdpu_error *err)
 {
-	const struct zdpu_part_info *part = zdpu_model_part(job->model, job->options->part);
+	const struct zdpu_part_info *part = zdpu_model_part(flow->model, flow->options->part);
 
 	if (part && part->on_dpu)
 		return 0;
-	return no_such_part(job->options, zdpu_model_info(job->model)->part_count, err);
+	return no_such_part(flow->options, zdpu_model_info(flow->model)->part_count, err);
 }
 
 static void **buffers_for(const struct zdpu_port_info *const *ports, size_t count)
@@ -45,13 +45,13 @@ static struct zdpu_samples *new_samples(struct runner *runner, struct zdpu_error
 {
 	const struct zdpu_samples_options settings = samples_options(ZDPU_SAMPLES_WATCH_RANGES);
 	const struct zdpu_port_info **ports = NULL, *port;
-	const struct job *job = &runner->job;
+	const struct workflow *flow = &runner->flow;
 	struct zdpu_samples *samples;
 	size_t count = 0;
 
 	if (!runs_part(runner))
-		return zdpu_samples_for_model(job->model, &settings, err);
-	while ((port = zdpu_model_part_input(job->model, job->options->part, count)))
+		return zdpu_samples_for_model(flow->model, &settings, err);
+	while ((port = zdpu_model_part_input(flow->model, flow->options->part, count)))
 		append(ports, count, port);
 	runner->part_inputs = buffers_for(ports, count);
 	samples = zdpu_samples_new(ports, count, &settings, err);
@@ -64,7 +64,7 @@ static int open_inputs(struct runner *runner, struct zdpu_error *err)
 	const struct zdpu_samples_input *input;
 
 	runner->samples = new_samples(runner, err);
-	if (!runner->samples || samples_fill(runner->samples, runner->job.options, OPT(INPUT), err))
+	if (!runner->samples || samples_fill(runner->samples, runner->flow.options, OPT(INPUT), err))
 		return err->code;
 	runner->info = zdpu_samples_info(runner->samples);
 	for (unsigned int i = 0; (input = zdpu_samples_input(runner->samples, i)); i++) {
@@ -96,14 +96,14 @@ static int check_inputs_exist(const struct strings *inputs, struct zdpu_error *e
 
 int runner_open(struct runner *runner, const struct options *options, struct zdpu_error *err)
 {
-	*runner = (struct runner){ .job.options = options };
+	*runner = (struct runner){ .flow.options = options };
 	if (access(options->model, R_OK))
 		return fail_errno(err, options->model);
-	if (check_inputs_exist(&options->inputs, err) || job_load(&runner->job, err) ||
-	    (runs_part(runner) && check_part(&runner->job, err)) || open_inputs(runner, err))
+	if (check_inputs_exist(&options->inputs, err) || workflow_load(&runner->flow, err) ||
+	    (runs_part(runner) && check_part(&runner->flow, err)) || open_inputs(runner, err))
 		return err->code;
 	open_outputs(runner);
-	runner->request = zdpu_request_new(runner->job.model, err);
+	runner->request = zdpu_request_new(runner->flow.model, err);
 	return runner->request ? 0 : err->code;
 }
 
@@ -113,10 +113,10 @@ int runner_run(struct runner *runner, size_t run, struct zdpu_error *err)
 				zdpu_samples_set_inputs(runner->samples, run, runner->request, err))
 		return err->code;
 	if (!run)
-		job_name_device(&runner->job);
+		workflow_name_device(&runner->flow);
 	if (!runs_part(runner))
 		return zdpu_request_run(runner->request, err);
-	return zdpu_request_run_part(runner->request, runner->job.options->part,
+	return zdpu_request_run_part(runner->request, runner->flow.options->part,
 				     (const void *const *)runner->part_inputs, runner->part_outputs,
 				     err);
 }
@@ -142,7 +142,7 @@ void runner_fini(struct runner *runner)
 	free_buffers(runner->part_outputs);
 	free(runner->ports);
 	zdpu_samples_del(runner->samples);
-	job_fini(&runner->job);
+	workflow_fini(&runner->flow);
 }
 
 size_t runner_rows(const struct runner *runner, size_t output)
@@ -189,9 +189,9 @@ bool runner_gives_scores(const struct runner *runner, size_t output)
 int runner_class_names(const struct runner *runner, size_t count, struct class_names *classes,
 		       struct zdpu_error *err)
 {
-	const struct zdpu_model_info *info = zdpu_model_info(runner->job.model);
+	const struct zdpu_model_info *info = zdpu_model_info(runner->flow.model);
 
-	return class_names_init(classes, runner->job.options, count, info->classes,
+	return class_names_init(classes, runner->flow.options, count, info->classes,
 				info->class_count, err);
 }
 

@@ -5,10 +5,10 @@
 
 #include <zdpu/detect.h>
 
-#include "job.h"
+#include "workflow.h"
 
 struct runner {
-	struct job job;
+	struct workflow flow;
 	struct zdpu_request *request;
 	struct zdpu_samples *samples;
 	const struct zdpu_samples_info *info; /* of the samples */

@@ -53,7 +53,7 @@ static int end(struct bench *bench, struct slot *slot, struct zdpu_error *err)
 {
 	if (zdpu_request_wait(slot->request, -1, err))
 		return err->code;
-	if (zdpu_model_detector(bench->runner.job.model) &&
+	if (zdpu_model_detector(bench->runner.flow.model) &&
 	    zdpu_request_detect(slot->request, NULL, bench->boxes, ARRAY_SIZE(bench->boxes), err) <
 		    0)
 		return err->code;
@@ -69,7 +69,7 @@ static int compare_times(const void *a, const void *b)
 /* Filling and draining the pipeline are timed too, so the rate errs on the low side. */
 static int measure(struct bench *bench, struct phase *phase, struct zdpu_error *err)
 {
-	double seconds = bench->runner.job.options->seconds ?: USUAL_SECONDS, start = now();
+	double seconds = bench->runner.flow.options->seconds ?: USUAL_SECONDS, start = now();
 	size_t begun = 0;
 
 	for (;;) {
@@ -115,9 +115,9 @@ static void make_frame(struct zdpu_frame *frame, const struct options *options)
 static int open_slots(struct bench *bench, struct zdpu_error *err)
 {
 	const struct runner *runner = &bench->runner;
-	const struct options *options = runner->job.options;
+	const struct options *options = runner->flow.options;
 	size_t count =
-		options->requests ?: USUAL_REQUESTS(zdpu_device_info(runner->job.device)->cores);
+		options->requests ?: USUAL_REQUESTS(zdpu_device_info(runner->flow.device)->cores);
 
 	if (count > MAX_REQUESTS)
 		return fail(err, WRONG_CALL, "--requests is at most %d", MAX_REQUESTS);
@@ -125,7 +125,7 @@ static int open_slots(struct bench *bench, struct zdpu_error *err)
 	while (bench->slot_count < count) {
 		struct slot *slot = &bench->slots[bench->slot_count++];
 
-		slot->request = zdpu_request_new(runner->job.model, err);
+		slot->request = zdpu_request_new(runner->flow.model, err);
 		if (!slot->request ||
 		    (runner->samples &&
 		     zdpu_samples_set_inputs(runner->samples,
@@ -137,15 +137,15 @@ static int open_slots(struct bench *bench, struct zdpu_error *err)
 	return 0;
 }
 
-static const char *kind_of(const struct job *job)
+static const char *kind_of(const struct workflow *flow)
 {
 	static const char *const kinds[] = { [ZDPU_DEVICE_DPU] = "dpu",
 					     [ZDPU_DEVICE_EMULATOR] = "emulator",
 					     [ZDPU_DEVICE_REFERENCE] = "cpu" };
 
-	if (!zdpu_model_info(job->model)->fingerprint)
+	if (!zdpu_model_info(flow->model)->fingerprint)
 		return "cpu";
-	return kinds[zdpu_device_info(job->device)->kind];
+	return kinds[zdpu_device_info(flow->device)->kind];
 }
 
 static struct json_object *phase_json(const struct phase *phase)
@@ -164,12 +164,12 @@ static struct json_object *phase_json(const struct phase *phase)
 	return object;
 }
 
-static void print_json(const struct job *job, const struct phase *phases)
+static void print_json(const struct workflow *flow, const struct phase *phases)
 {
 	struct json_object *object = need(json_object_new_object());
 
-	set_member(object, "device", json_object_new_string(zdpu_device_info(job->device)->name));
-	set_member(object, "kind", json_object_new_string(kind_of(job)));
+	set_member(object, "device", json_object_new_string(zdpu_device_info(flow->device)->name));
+	set_member(object, "kind", json_object_new_string(kind_of(flow)));
 	set_member(object, "latency", phase_json(&phases[0]));
 	set_member(object, "throughput", phase_json(&phases[1]));
 	put_json(stdout, object);
@@ -178,19 +178,19 @@ static void print_json(const struct job *job, const struct phase *phases)
 
 static void print_text(const struct bench *bench, const struct phase *phases)
 {
-	const struct job *job = &bench->runner.job;
-	const struct zdpu_device_info *device = zdpu_device_info(job->device);
+	const struct workflow *flow = &bench->runner.flow;
+	const struct zdpu_device_info *device = zdpu_device_info(flow->device);
 
-	if (!strcmp(kind_of(job), "dpu"))
+	if (!strcmp(kind_of(flow), "dpu"))
 		printf("Measured on the DPU %s, a %s with %u core%s.\n", device->name,
 		       target_text(device->fingerprint).text, device->cores, plural(device->cores));
 	else
 		printf("Measured on %s. That says nothing of a DPU, whose time 'zdpu inspect' models.\n",
-		       strcmp(kind_of(job), "cpu") ? "the emulator" : "this machine's CPU alone");
+		       strcmp(kind_of(flow), "cpu") ? "the emulator" : "this machine's CPU alone");
 	if (bench->frame.data)
 		printf("Each run starts from a %ux%u NV12 frame.\n", bench->frame.width,
 		       bench->frame.height);
-	if (zdpu_model_detector(job->model))
+	if (zdpu_model_detector(flow->model))
 		puts("Each run ends at boxes.");
 	printf("\nIn flight  Runs/s     Median     90%%        99%%        Longest    Runs\n");
 	for (const struct phase *p = phases; p < phases + 2; p++)
@@ -205,8 +205,8 @@ static int run_phases(struct bench *bench, struct zdpu_error *err)
 	struct phase phases[2] = { { 1 }, { bench->slot_count } };
 	int ret = measure(bench, &phases[0], err) ?: measure(bench, &phases[1], err);
 
-	if (!ret && given(bench->runner.job.options, OPT(JSON)))
-		print_json(&bench->runner.job, phases);
+	if (!ret && given(bench->runner.flow.options, OPT(JSON)))
+		print_json(&bench->runner.flow, phases);
 	else if (!ret)
 		print_text(bench, phases);
 	free(phases[0].latencies);
@@ -217,7 +217,7 @@ static int run_phases(struct bench *bench, struct zdpu_error *err)
 static int bench_main(const struct options *given_options, struct zdpu_error *err)
 {
 	struct options options = *given_options;
-	struct bench bench = { .runner.job.options = &options };
+	struct bench bench = { .runner.flow.options = &options };
 	int ret;
 
 	if (given(&options, OPT(FRAME)) && given(&options, OPT(INPUT)))
@@ -226,7 +226,7 @@ static int bench_main(const struct options *given_options, struct zdpu_error *er
 	if (given(&options, OPT(FRAME)))
 		make_frame(&bench.frame, &options);
 	ret = given(&options, OPT(INPUT)) ? runner_open(&bench.runner, &options, err) :
-					    job_load(&bench.runner.job, err);
+					    workflow_load(&bench.runner.flow, err);
 	if (!ret)
 		ret = open_slots(&bench, err) ?: run_phases(&bench, err);
 	for (size_t i = 0; i < bench.slot_count; i++)

@@ -2,19 +2,19 @@
 #include "cmd/commands.h"
 #include "view/report.h"
 
-static int save_build(struct job *job, struct zdpu_error *err)
+static int save_build(struct workflow *flow, struct zdpu_error *err)
 {
-	const char *path = job->options->output;
+	const char *path = flow->options->output;
 	struct json_object *report = NULL;
 	size_t size;
-	const void *bytes = zdpu_build_bytes(job->build, &size, err);
+	const void *bytes = zdpu_build_bytes(flow->build, &size, err);
 	int ret;
 
 	if (bytes)
-		report = report_new(job, 0, err);
+		report = report_new(flow, 0, err);
 	ret = report ? zdpu_write_file(path, bytes, size, err) : err->code;
 	if (!ret) {
-		print_build_notes(job->build, false);
+		print_build_notes(flow->build, false);
 		print_verdict(report, path);
 		printf("%-*s%s written\n", LEAD_WIDTH, "  File", bytes_text(size).text);
 	}
@@ -25,7 +25,7 @@ static int save_build(struct job *job, struct zdpu_error *err)
 static int compile_main(const struct options *options, struct zdpu_error *err)
 {
 	bool for_amd = has_suffix(options->output, ".xmodel");
-	struct job job = { .options = options };
+	struct workflow flow = { .options = options };
 	int ret;
 
 	if (has_suffix(options->output, ".onnx") || has_suffix(options->output, ".tflite"))
@@ -36,11 +36,11 @@ static int compile_main(const struct options *options, struct zdpu_error *err)
 			err, WRONG_CALL,
 			"an .xmodel needs --target, as AMD's runtime demands the board's exact fingerprint\n  give the fingerprint that 'xdputil query' prints there, or the design's arch.json");
 
-	ret = job_open_network(&job, err);
-	job.compile.format = for_amd ? ZDPU_BUILD_XMODEL : ZDPU_BUILD_ZDPU;
+	ret = workflow_open_network(&flow, err);
+	flow.compile.format = for_amd ? ZDPU_BUILD_XMODEL : ZDPU_BUILD_ZDPU;
 	if (!ret)
-		ret = job_build(&job, ZDPU_COMPILE_RECOMPILE, err) ?: save_build(&job, err);
-	job_fini(&job);
+		ret = workflow_build(&flow, ZDPU_COMPILE_RECOMPILE, err) ?: save_build(&flow, err);
+	workflow_fini(&flow);
 	return ret;
 }
 

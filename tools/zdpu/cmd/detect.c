@@ -50,7 +50,7 @@ static void put_text_entry(FILE *out, const struct detector *detector, const cha
 static int detect_samples(struct detector *detector, FILE *out, struct zdpu_error *err)
 {
 	struct runner *runner = detector->runner;
-	const struct options *options = runner->job.options;
+	const struct options *options = runner->flow.options;
 	bool json = given(options, OPT(JSON));
 
 	if (options->draw && drawing_prepare(runner, err))

@@ -2,7 +2,7 @@
 #include <zdpu/accuracy.h>
 
 #include "cmd/commands.h"
-#include "job.h"
+#include "workflow.h"
 #include "view/table.h"
 #include "view/tree.h"
 
@@ -107,26 +107,26 @@ static void print_notes(struct json_object *report)
 	}
 }
 
-static int diff(struct job *job, struct zdpu_error *err)
+static int diff(struct workflow *flow, struct zdpu_error *err)
 {
 	struct json_object *report;
 	char *text;
 	int ret;
 
-	if (job_open_device(job, err) || job_open_network(job, err))
+	if (workflow_open_device(flow, err) || workflow_open_network(flow, err))
 		return err->code;
-	job->compile.fingerprint =
-		zdpu_device_info(job->device)->fingerprint ?: job->compile.fingerprint;
-	text = zdpu_network_diff(job->network, &job->compile, NULL, job->device, err);
+	flow->compile.fingerprint =
+		zdpu_device_info(flow->device)->fingerprint ?: flow->compile.fingerprint;
+	text = zdpu_network_diff(flow->network, &flow->compile, NULL, flow->device, err);
 	if (!text)
 		return err->code;
 	report = need(json_tokener_parse(text));
 	free(text);
 	print_notes(report);
-	if (given(job->options, OPT(JSON)))
+	if (given(flow->options, OPT(JSON)))
 		put_json(stdout, report);
 	else
-		print_report(report, job->options);
+		print_report(report, flow->options);
 	ret = member(report, "departure") ? ALREADY_REPORTED : 0;
 	json_object_put(report);
 	return ret;
@@ -134,10 +134,10 @@ static int diff(struct job *job, struct zdpu_error *err)
 
 static int diff_main(const struct options *options, struct zdpu_error *err)
 {
-	struct job job = { .options = options };
-	int ret = diff(&job, err);
+	struct workflow flow = { .options = options };
+	int ret = diff(&flow, err);
 
-	job_fini(&job);
+	workflow_fini(&flow);
 	return ret;
 }
 

@@ -3,40 +3,40 @@
 #include "data/folder.h"
 #include "view/report.h"
 
-static bool is_wanted(const struct job *job, unsigned int part)
+static bool is_wanted(const struct workflow *flow, unsigned int part)
 {
 	size_t size;
 
-	return (!given(job->options, OPT(PART)) || part == job->options->part) &&
-	       zdpu_build_code(job->build, part, &size);
+	return (!given(flow->options, OPT(PART)) || part == flow->options->part) &&
+	       zdpu_build_code(flow->build, part, &size);
 }
 
-static int save_parts(const struct job *job, const char *folder, struct zdpu_error *err)
+static int save_parts(const struct workflow *flow, const char *folder, struct zdpu_error *err)
 {
 	int ret = folder_make(folder, err);
 
-	for (unsigned int part = 0; !ret && part < zdpu_build_part_count(job->build); part++) {
+	for (unsigned int part = 0; !ret && part < zdpu_build_part_count(flow->build); part++) {
 		size_t size;
-		const void *code = zdpu_build_code(job->build, part, &size);
+		const void *code = zdpu_build_code(flow->build, part, &size);
 		char *path = xprintf("%s/part%u.bin", folder, part);
 
-		if (is_wanted(job, part))
+		if (is_wanted(flow, part))
 			ret = zdpu_write_file(path, code, size, err);
 		free(path);
 	}
 	return ret;
 }
 
-static int print_part(const struct job *job, unsigned int part, struct zdpu_error *err)
+static int print_part(const struct workflow *flow, unsigned int part, struct zdpu_error *err)
 {
-	char *listing = zdpu_build_disassemble(job->build, part, err);
+	char *listing = zdpu_build_disassemble(flow->build, part, err);
 	size_t size, length;
 
 	if (!listing)
 		return err->code;
-	zdpu_build_code(job->build, part, &size);
+	zdpu_build_code(flow->build, part, &size);
 	printf("# part %u: %zu bytes for %s\n", part, size,
-	       target_text(zdpu_build_fingerprint(job->build)).text);
+	       target_text(zdpu_build_fingerprint(flow->build)).text);
 	for (const char *line = listing; *line; line += length + !!line[length]) {
 		length = strcspn(line, "\n");
 		put_text_span(stdout, line, length);
@@ -46,22 +46,22 @@ static int print_part(const struct job *job, unsigned int part, struct zdpu_erro
 	return 0;
 }
 
-static int disassemble(const struct job *job, struct zdpu_error *err)
+static int disassemble(const struct workflow *flow, struct zdpu_error *err)
 {
-	const struct options *options = job->options;
-	unsigned int count = zdpu_build_part_count(job->build), printed = 0;
+	const struct options *options = flow->options;
+	unsigned int count = zdpu_build_part_count(flow->build), printed = 0;
 	int ret = 0;
 
-	if (given(options, OPT(PART)) && (options->part >= count || !is_wanted(job, options->part)))
+	if (given(options, OPT(PART)) && (options->part >= count || !is_wanted(flow, options->part)))
 		return no_such_part(options, count, err);
 	if (options->raw_dir)
-		ret = save_parts(job, options->raw_dir, err);
+		ret = save_parts(flow, options->raw_dir, err);
 	for (unsigned int part = 0; !ret && part < count; part++) {
-		if (!is_wanted(job, part))
+		if (!is_wanted(flow, part))
 			continue;
 		if (printed++)
 			putchar('\n');
-		ret = print_part(job, part, err);
+		ret = print_part(flow, part, err);
 	}
 	if (!ret && !printed)
 		warning("no part of %s runs on the DPU; 'zdpu inspect' says why", options->model);
@@ -70,10 +70,10 @@ static int disassemble(const struct job *job, struct zdpu_error *err)
 
 static int disasm_main(const struct options *options, struct zdpu_error *err)
 {
-	struct job job = { .options = options };
-	int ret = job_build(&job, flags_for_looking(options), err) ?: disassemble(&job, err);
+	struct workflow flow = { .options = options };
+	int ret = workflow_build(&flow, flags_for_looking(options), err) ?: disassemble(&flow, err);
 
-	job_fini(&job);
+	workflow_fini(&flow);
 	return ret;
 }
 

@@ -50,13 +50,13 @@ static int check_output(const struct runner *runner, struct zdpu_error *err)
 
 static size_t *read_labels(const struct runner *runner, struct zdpu_error *err)
 {
-	size_t count = gives_class(runner) ? zdpu_model_info(runner->job.model)->class_count :
+	size_t count = gives_class(runner) ? zdpu_model_info(runner->flow.model)->class_count :
 					     runner_row_size(runner, 0);
 	struct class_names classes;
 	size_t *labels = NULL;
 
 	if (!runner_class_names(runner, count, &classes, err))
-		labels = samples_labels(runner->samples, runner->job.options, &classes, err);
+		labels = samples_labels(runner->samples, runner->flow.options, &classes, err);
 	class_names_fini(&classes);
 	return labels;
 }
@@ -109,16 +109,16 @@ static int eval_classes(struct runner *runner, struct zdpu_error *err)
 	if (check_output(runner, err) || evaluate(runner, &tally, err) ||
 	    runner_check_ranges(runner, err))
 		return err->code;
-	print_tally(&tally, given(runner->job.options, OPT(JSON)));
+	print_tally(&tally, given(runner->flow.options, OPT(JSON)));
 	return 0;
 }
 
 static int eval_task(struct runner *runner, struct zdpu_error *err)
 {
-	const struct options *options = runner->job.options;
+	const struct options *options = runner->flow.options;
 	struct zdpu_class_map map;
 
-	if (zdpu_model_detector(runner->job.model))
+	if (zdpu_model_detector(runner->flow.model))
 		return eval_boxes(runner, err);
 	if (given(options, OPTS_BOXES))
 		return fail(err, -EINVAL, "--%s is for a detector, and %s has no known head",

@@ -235,17 +235,17 @@ static int require_dpu(struct json_object *report, struct zdpu_error *err)
 	return err->code;
 }
 
-static struct json_object *build_report(struct job *job, struct zdpu_error *err)
+static struct json_object *build_report(struct workflow *flow, struct zdpu_error *err)
 {
-	if (job_build(job, flags_for_looking(job->options), err))
+	if (workflow_build(flow, flags_for_looking(flow->options), err))
 		return NULL;
-	return report_new(job, job->options->html ? ZDPU_REPORT_TIMELINE : 0, err);
+	return report_new(flow, flow->options->html ? ZDPU_REPORT_TIMELINE : 0, err);
 }
 
-static int inspect_one(struct job *job, bool must_be_on_dpu, struct zdpu_error *err)
+static int inspect_one(struct workflow *flow, bool must_be_on_dpu, struct zdpu_error *err)
 {
-	const struct options *options = job->options;
-	struct json_object *report = build_report(job, err);
+	const struct options *options = flow->options;
+	struct json_object *report = build_report(flow, err);
 	int ret = report ? save_views(report, options, err) : err->code;
 	bool all = given(options, OPT(ALL));
 
@@ -299,28 +299,28 @@ static void print_comparison(struct json_object *reports, const char *path)
 	puts("\nLatency adds the host's work. --target with one size gives its nodes and reasons.");
 }
 
-static int report_each_target(struct job *job, struct json_object *reports, struct zdpu_error *err)
+static int report_each_target(struct workflow *flow, struct json_object *reports, struct zdpu_error *err)
 {
 	size_t count = 0;
 
-	if (job_open_network(job, err) || (job->compile.calibration && job_quantize(job, err)))
+	if (workflow_open_network(flow, err) || (flow->compile.calibration && workflow_quantize(flow, err)))
 		return err->code;
 	while (zdpu_fingerprint_standard(count))
 		count++;
 	for (size_t i = 0; i < count; i++) {
 		struct json_object *report;
 
-		job->compile.fingerprint = zdpu_fingerprint_standard(i);
-		report = build_report(job, err);
+		flow->compile.fingerprint = zdpu_fingerprint_standard(i);
+		report = build_report(flow, err);
 		if (!report)
-			return wrap(err, "for %s", target_text(job->compile.fingerprint).text);
+			return wrap(err, "for %s", target_text(flow->compile.fingerprint).text);
 		add_item(reports, report);
 		progress(NULL, "comparing targets", i + 1, count);
 	}
 	return 0;
 }
 
-static int inspect_all(struct job *job, bool must_be_on_dpu, struct zdpu_error *err)
+static int inspect_all(struct workflow *flow, bool must_be_on_dpu, struct zdpu_error *err)
 {
 	struct json_object *comparison, *reports;
 	int ret;
@@ -328,11 +328,11 @@ static int inspect_all(struct job *job, bool must_be_on_dpu, struct zdpu_error *
 	comparison = need(json_object_new_object());
 	reports = json_object_new_array();
 	set_member(comparison, "targets", reports);
-	ret = report_each_target(job, reports, err);
-	if (!ret && given(job->options, OPT(JSON)))
+	ret = report_each_target(flow, reports, err);
+	if (!ret && given(flow->options, OPT(JSON)))
 		put_json(stdout, comparison);
 	else if (!ret)
-		print_comparison(reports, job->options->model);
+		print_comparison(reports, flow->options->model);
 	for (size_t i = 0; !ret && must_be_on_dpu && i < length_of(reports); i++)
 		ret = require_dpu(item_at(reports, i), err);
 	json_object_put(comparison);
@@ -340,22 +340,22 @@ static int inspect_all(struct job *job, bool must_be_on_dpu, struct zdpu_error *
 }
 
 /* A model with unknown operators is still refused, but only after a report on the rest of it. */
-static int open_what_is_known(struct job *job, struct zdpu_error *refusal, struct zdpu_error *err)
+static int open_what_is_known(struct workflow *flow, struct zdpu_error *refusal, struct zdpu_error *err)
 {
-	if (!job_open_network(job, err))
+	if (!workflow_open_network(flow, err))
 		return 0;
-	if (job->network || err->code != -ENOTSUP || given(job->options, OPT(CALIB)))
+	if (flow->network || err->code != -ENOTSUP || given(flow->options, OPT(CALIB)))
 		return err->code;
 	*refusal = *err;
-	job->network_flags = ZDPU_NETWORK_ALLOW_UNKNOWN_OPS;
-	return job_open_network(job, err);
+	flow->network_flags = ZDPU_NETWORK_ALLOW_UNKNOWN_OPS;
+	return workflow_open_network(flow, err);
 }
 
 static int inspect_main(const struct options *options, struct zdpu_error *err)
 {
 	bool must_be_on_dpu = given(options, OPT(REQUIRE_DPU));
 	struct options rest = *options;
-	struct job job = { .options = &rest };
+	struct workflow flow = { .options = &rest };
 	struct zdpu_error refusal = { 0 };
 	int ret;
 
@@ -365,12 +365,12 @@ static int inspect_main(const struct options *options, struct zdpu_error *err)
 	rest.given &= ~OPT(REQUIRE_DPU);
 	if (wants_all_targets(options))
 		rest.target = NULL;
-	ret = open_what_is_known(&job, &refusal, err);
+	ret = open_what_is_known(&flow, &refusal, err);
 	if (!ret && wants_all_targets(options))
-		ret = inspect_all(&job, must_be_on_dpu, err);
+		ret = inspect_all(&flow, must_be_on_dpu, err);
 	else if (!ret)
-		ret = inspect_one(&job, must_be_on_dpu, err);
-	job_fini(&job);
+		ret = inspect_one(&flow, must_be_on_dpu, err);
+	workflow_fini(&flow);
 	if (refusal.code)
 		*err = refusal;
 	return refusal.code ?: ret;

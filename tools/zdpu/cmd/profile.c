@@ -151,11 +151,11 @@ static void print_measured(struct json_object *measured)
 }
 
 /* The modelled figures are worth having even if the model cannot run here. */
-static int add_measurements(struct job *job, struct json_object *report, struct zdpu_error *err)
+static int add_measurements(struct workflow *flow, struct json_object *report, struct zdpu_error *err)
 {
-	struct json_object *measured = measure_parts(job, err);
+	struct json_object *measured = measure_parts(flow, err);
 
-	if (!measured && job->options->device)
+	if (!measured && flow->options->device)
 		return err->code;
 	if (measured)
 		set_member(report, "measured", measured);
@@ -189,17 +189,17 @@ static int show(struct json_object *report, const struct options *options, struc
 
 static int profile_main(const struct options *options, struct zdpu_error *err)
 {
-	struct job job = { .options = options };
+	struct workflow flow = { .options = options };
 	struct json_object *report = NULL;
 	int ret;
 
-	if (!job_build(&job, flags_for_looking(options), err))
-		report = report_new(&job, options->trace ? ZDPU_REPORT_TIMELINE : 0, err);
-	ret = report ? add_measurements(&job, report, err) : err->code;
+	if (!workflow_build(&flow, flags_for_looking(options), err))
+		report = report_new(&flow, options->trace ? ZDPU_REPORT_TIMELINE : 0, err);
+	ret = report ? add_measurements(&flow, report, err) : err->code;
 	if (!ret)
 		ret = show(report, options, err);
 	json_object_put(report);
-	job_fini(&job);
+	workflow_fini(&flow);
 	return ret;
 }
 

@@ -5,46 +5,46 @@
 
 #include "cmd/commands.h"
 #include "data/outputs.h"
-#include "job.h"
+#include "workflow.h"
 
 /* A label for each of the calibration samples. */
-static size_t *read_labels(struct job *job, size_t *count, struct zdpu_error *err)
+static size_t *read_labels(struct workflow *flow, size_t *count, struct zdpu_error *err)
 {
-	const struct zdpu_network_info *info = zdpu_network_info(job->network);
-	const struct zdpu_array *scores = &zdpu_network_output(job->network, 0)->type;
+	const struct zdpu_network_info *info = zdpu_network_info(flow->network);
+	const struct zdpu_array *scores = &zdpu_network_output(flow->network, 0)->type;
 	size_t rows = scores->rank > 1 ? MAX(scores->shape[0], 1) : 1;
 	size_t width = scores->bytes / zdpu_type_size(scores->dtype) / rows;
 	struct class_names classes;
 	size_t *labels = NULL;
 
-	*count = zdpu_samples_info(job->calibration_samples)->count;
-	if (!class_names_init(&classes, job->options, width > 1 ? width : info->class_count,
+	*count = zdpu_samples_info(flow->calibration_samples)->count;
+	if (!class_names_init(&classes, flow->options, width > 1 ? width : info->class_count,
 			      info->classes, info->class_count, err)) {
-		labels = samples_labels(job->calibration_samples, job->options, &classes, err);
+		labels = samples_labels(flow->calibration_samples, flow->options, &classes, err);
 		/* The data has no labels of its own, so an option is missing. */
-		if (!labels && !job->options->labels && err->code == -EINVAL)
+		if (!labels && !flow->options->labels && err->code == -EINVAL)
 			err->code = WRONG_CALL;
 	}
 	class_names_fini(&classes);
 	return labels;
 }
 
-/* Replaces the job's spec by one that keeps the accuracy. */
-static int fit_spec(struct job *job, struct zdpu_accuracy *accuracy, struct zdpu_error *err)
+/* Replaces the workflow's spec by one that keeps the accuracy. */
+static int fit_spec(struct workflow *flow, struct zdpu_accuracy *accuracy, struct zdpu_error *err)
 {
 	struct zdpu_accuracy_goal goal = { .size = sizeof(goal),
-					   .max_drop = job->options->max_drop };
-	size_t *labels = read_labels(job, &goal.label_count, err);
+					   .max_drop = flow->options->max_drop };
+	size_t *labels = read_labels(flow, &goal.label_count, err);
 	struct zdpu_spec *spec = NULL;
 
 	goal.labels = labels;
 	if (labels)
-		spec = zdpu_network_fit_spec(job->network, &job->compile, &goal, accuracy, err);
+		spec = zdpu_network_fit_spec(flow->network, &flow->compile, &goal, accuracy, err);
 	free(labels);
 	if (!spec)
 		return err->code;
-	zdpu_spec_del(job->spec);
-	job->compile.spec = job->spec = spec;
+	zdpu_spec_del(flow->spec);
+	flow->compile.spec = flow->spec = spec;
 	return 0;
 }
 
@@ -94,24 +94,24 @@ static void print_accuracy(const struct zdpu_accuracy *accuracy, const char *pat
 	printf("\n");
 }
 
-static int quantize(struct job *job, struct zdpu_error *err)
+static int quantize(struct workflow *flow, struct zdpu_error *err)
 {
-	const char *output = job->options->output;
-	bool fits = given(job->options, OPT(MAX_DROP));
+	const char *output = flow->options->output;
+	bool fits = given(flow->options, OPT(MAX_DROP));
 	struct zdpu_accuracy accuracy = { 0 };
 	struct zdpu_qdq *qdq;
 	char *spec;
 	int ret;
 
-	if (job_open_network(job, err) || (fits && fit_spec(job, &accuracy, err)))
+	if (workflow_open_network(flow, err) || (fits && fit_spec(flow, &accuracy, err)))
 		return err->code;
-	qdq = zdpu_qdq_new(job->network, &job->compile, err);
+	qdq = zdpu_qdq_new(flow->network, &flow->compile, err);
 	if (!qdq)
-		return job_explain(job, err);
+		return workflow_explain(flow, err);
 	spec = spec_path(output);
 	ret = zdpu_write_file(output, zdpu_qdq_info(qdq)->data, zdpu_qdq_info(qdq)->bytes, err);
 	if (!ret && fits)
-		ret = zdpu_spec_save(job->spec, spec, err);
+		ret = zdpu_spec_save(flow->spec, spec, err);
 	if (!ret)
 		print_result(qdq, output);
 	if (!ret && fits)
@@ -123,7 +123,7 @@ static int quantize(struct job *job, struct zdpu_error *err)
 
 static int quantize_main(const struct options *options, struct zdpu_error *err)
 {
-	struct job job = { .options = options };
+	struct workflow flow = { .options = options };
 	int ret;
 
 	if (has_suffix(options->output, ".zdpu") || has_suffix(options->output, ".xmodel") ||
@@ -136,8 +136,8 @@ static int quantize_main(const struct options *options, struct zdpu_error *err)
 			    "--labels is for --max-drop, which needs labelled --calib samples");
 	if (given(options, OPT(MAX_DROP)) && check_spec_path(options, err))
 		return err->code;
-	ret = quantize(&job, err);
-	job_fini(&job);
+	ret = quantize(&flow, err);
+	workflow_fini(&flow);
 	return ret;
 }
 

@@ -28,7 +28,7 @@ struct run {
 
 static void result_init(struct result *result, const struct runner *runner, size_t output)
 {
-	const struct options *options = runner->job.options;
+	const struct options *options = runner->flow.options;
 	size_t rows = runner_total_rows(runner, output), size = runner_row_size(runner, output);
 
 	*result = (struct result){ .top = options->top, .least = INFINITY, .most = -INFINITY };
@@ -53,12 +53,12 @@ static int find_class_names(struct run *run, struct zdpu_error *err)
 		    !first.code)
 			first = *err;
 	}
-	if (run->classes.names || !runner->job.options->classes)
+	if (run->classes.names || !runner->flow.options->classes)
 		return 0;
 	*err = first;
 	return first.code ?:
 			    fail(err, -EINVAL, "%s: no output has a score for each class",
-				 runner->job.options->classes);
+				 runner->flow.options->classes);
 }
 
 /* The best first, and of equals the first, as argmax would choose. NaN is worst. */
@@ -174,17 +174,17 @@ static int save(const struct run *run, const char *path, struct zdpu_error *err)
 static int prepare_drawing(struct run *run, struct zdpu_error *err)
 {
 	const struct runner *runner = &run->runner;
-	size_t named = zdpu_model_info(runner->job.model)->class_count;
+	size_t named = zdpu_model_info(runner->flow.model)->class_count;
 	struct zdpu_class_map map;
 
-	if (zdpu_model_detector(runner->job.model))
+	if (zdpu_model_detector(runner->flow.model))
 		return fail(err, -EINVAL, "%s is a detector; 'zdpu detect --draw' draws its boxes",
-			    runner->job.options->model);
+			    runner->flow.options->model);
 	if (runner_class_map(runner, &map, err))
 		return advise(
 			err,
 			"run --draw paints a segmenter's classes, and 'zdpu detect' draws boxes");
-	if (runner->job.options->classes)
+	if (runner->flow.options->classes)
 		named = 0;
 	return runner_class_names(runner, map.scores > 1 ? map.scores : named, &run->classes, err) ?:
 		       drawing_prepare(runner, err);
@@ -193,8 +193,8 @@ static int prepare_drawing(struct run *run, struct zdpu_error *err)
 static int run_samples(struct run *run, struct zdpu_error *err)
 {
 	struct runner *runner = &run->runner;
-	const char *path = runner->job.options->output;
-	bool draws = runner->job.options->draw;
+	const char *path = runner->flow.options->output;
+	bool draws = runner->flow.options->draw;
 
 	run->results = xcalloc(runner->output_count, sizeof(*run->results));
 	for (size_t i = 0; i < runner->output_count; i++)

@@ -7,7 +7,7 @@
 #include "board/survey.h"
 #include "cmd/commands.h"
 #include "data/folder.h"
-#include "job.h"
+#include "workflow.h"
 #include "text.h"
 
 struct tally {
@@ -133,12 +133,12 @@ static int survey_vectors(struct survey *survey, const struct listing *vectors,
 }
 
 /* The vectors come last, since some mix several forms that may hang a core. */
-static int write_report(struct job *job, const struct listing *vectors, struct zdpu_error *err)
+static int write_report(struct workflow *flow, const struct listing *vectors, struct zdpu_error *err)
 {
 	struct survey survey;
 	int ret;
 
-	survey_init(&survey, job->options, job->device);
+	survey_init(&survey, flow->options, flow->device);
 	ret = survey_run_probes(&survey, err)		    ?:
 		      survey_vectors(&survey, vectors, err) ?:
 							      survey_finish(&survey, err);
@@ -148,40 +148,40 @@ static int write_report(struct job *job, const struct listing *vectors, struct z
 	return ret;
 }
 
-static int test_device(struct job *job, const struct listing *vectors, struct zdpu_error *err)
+static int test_device(struct workflow *flow, const struct listing *vectors, struct zdpu_error *err)
 {
-	const struct zdpu_device_info *info = zdpu_device_info(job->device);
+	const struct zdpu_device_info *info = zdpu_device_info(flow->device);
 	struct tally tally = { 0 };
 
 	if (info->kind == ZDPU_DEVICE_REFERENCE)
 		return fail(err, WRONG_CALL,
 			    "--device %s runs no instructions; use auto, emu or a DPU's path",
-			    job->options->device);
+			    flow->options->device);
 	if (info->kind == ZDPU_DEVICE_EMULATOR &&
-	    strcmp(job->options->device ?: "auto", "auto") == 0)
+	    strcmp(flow->options->device ?: "auto", "auto") == 0)
 		note("no DPU found; testing the emulator");
-	if (job->options->report)
-		return write_report(job, vectors, err);
+	if (flow->options->report)
+		return write_report(flow, vectors, err);
 
 	for (size_t i = 0; i < vectors->count; i++)
-		run_vector(job->device, vectors->paths[i], &tally);
+		run_vector(flow->device, vectors->paths[i], &tally);
 	return summarise(info, &tally, err);
 }
 
 static int selftest_main(const struct options *options, struct zdpu_error *err)
 {
-	struct job job = { .options = options };
+	struct workflow flow = { .options = options };
 	struct listing vectors = { 0 };
 	int ret;
 
 	if (options->skipped.count && !options->report)
 		return fail(err, WRONG_CALL, "--skip needs --report");
 
-	ret = find_vectors(&vectors, options, err) ?: job_open_device(&job, err);
+	ret = find_vectors(&vectors, options, err) ?: workflow_open_device(&flow, err);
 	if (!ret)
-		ret = test_device(&job, &vectors, err);
+		ret = test_device(&flow, &vectors, err);
 	listing_fini(&vectors);
-	job_fini(&job);
+	workflow_fini(&flow);
 	return ret;
 }
 

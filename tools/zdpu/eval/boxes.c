@@ -206,7 +206,7 @@ static int evaluate(struct detector *detector, struct truth *truth, struct tally
 	result = sum_up(tally);
 	if (!result.objects)
 		return fail(err, -ENODATA, "the labels have no object in any of these pictures");
-	print_result(&result, truth->count, given(runner->job.options, OPT(JSON)));
+	print_result(&result, truth->count, given(runner->flow.options, OPT(JSON)));
 	return 0;
 }
 

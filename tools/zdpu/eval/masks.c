@@ -89,7 +89,7 @@ static int print_tally(const struct tally *tally, size_t samples, bool json, str
 
 int eval_masks(struct runner *runner, struct zdpu_error *err)
 {
-	const struct options *options = runner->job.options;
+	const struct options *options = runner->flow.options;
 	struct tally tally = { 0 };
 	int ret = expect_pictures(runner, err) ?: runner_class_map(runner, &tally.map, err);
 

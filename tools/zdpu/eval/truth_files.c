@@ -80,7 +80,7 @@ static int read_coco(struct truth *truth, const char *path, const struct class_n
 int truth_read(struct truth *truth, const struct runner *runner, const struct class_names *classes,
 	       struct zdpu_error *err)
 {
-	const char *path = runner->job.options->labels;
+	const char *path = runner->flow.options->labels;
 
 	*truth = (struct truth){ xcalloc(runner->info->count, sizeof(*truth->scenes)),
 				 runner->info->count };

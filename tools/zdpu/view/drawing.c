@@ -16,7 +16,7 @@ static const char *source_path(const struct runner *runner, size_t sample)
 /* For free(). */
 static char *target_path(const struct runner *runner, size_t sample)
 {
-	const char *path = runner->job.options->draw,
+	const char *path = runner->flow.options->draw,
 		   *name = base_name(source_path(runner, sample));
 
 	if (is_picture_name(path))
@@ -39,7 +39,7 @@ static int compare_paths(const void *a, const void *b)
 
 static int check_targets(const struct runner *runner, char **paths, struct zdpu_error *err)
 {
-	const struct zdpu_samples *calibration = runner->job.calibration_samples;
+	const struct zdpu_samples *calibration = runner->flow.calibration_samples;
 
 	qsort(paths, runner->info->count, sizeof(*paths), compare_paths);
 	for (size_t i = 0; i < runner->info->count; i++) {
@@ -54,7 +54,7 @@ static int check_targets(const struct runner *runner, char **paths, struct zdpu_
 				err, -EEXIST,
 				"%s is an input, and drawing would destroy it; choose another folder",
 				paths[i]);
-		if (output_spares_inputs(paths[i], runner->job.options, err))
+		if (output_spares_inputs(paths[i], runner->flow.options, err))
 			return err->code;
 	}
 	return 0;
@@ -62,7 +62,7 @@ static int check_targets(const struct runner *runner, char **paths, struct zdpu_
 
 int drawing_prepare(const struct runner *runner, struct zdpu_error *err)
 {
-	const char *path = runner->job.options->draw;
+	const char *path = runner->flow.options->draw;
 	struct listing targets = { 0 };
 	int ret = 0;
 

@@ -19,18 +19,18 @@ static struct json_object *counters(const uint32_t *counts)
 	return object;
 }
 
-static struct json_object *describe_part(const struct job *job, const struct zdpu_request *request,
+static struct json_object *describe_part(const struct workflow *flow, const struct zdpu_request *request,
 					 unsigned int index, uint64_t origin)
 {
 	const struct zdpu_part_stats *stats = zdpu_request_part_stats(request, index);
-	bool on_dpu = zdpu_model_part(job->model, index)->on_dpu;
+	bool on_dpu = zdpu_model_part(flow->model, index)->on_dpu;
 	struct json_object *part = need(json_object_new_object());
 
 	set_member(part, "index", json_object_new_int64(index));
 	set_member(part, "device", json_object_new_string(on_dpu ? "dpu" : "cpu"));
 	set_member(part, "start_ms", json_object_new_double(to_ms(stats->start_ns - origin)));
 	set_member(part, "ms", json_object_new_double(to_ms(stats->end_ns - stats->start_ns)));
-	if (on_dpu && zdpu_device_info(job->device)->kind == ZDPU_DEVICE_DPU) {
+	if (on_dpu && zdpu_device_info(flow->device)->kind == ZDPU_DEVICE_DPU) {
 		set_member(part, "core", json_object_new_int64(stats->core));
 		set_member(part, "cycles", json_object_new_uint64(stats->cycles));
 		set_member(part, "started", counters(stats->started));
@@ -40,10 +40,10 @@ static struct json_object *describe_part(const struct job *job, const struct zdp
 }
 
 /* Sets the parts of @measured to those of the fastest of a few runs. */
-static int time_runs(const struct job *job, struct zdpu_request *request,
+static int time_runs(const struct workflow *flow, struct zdpu_request *request,
 		     struct json_object *measured, struct zdpu_error *err)
 {
-	unsigned int count = zdpu_model_info(job->model)->part_count, runs = 0;
+	unsigned int count = zdpu_model_info(flow->model)->part_count, runs = 0;
 	uint64_t best = UINT64_MAX, total = 0;
 
 	for (; runs < MAX_RUNS && total < ENOUGH_NS; runs++) {
@@ -62,7 +62,7 @@ static int time_runs(const struct job *job, struct zdpu_request *request,
 		best = end - start;
 		parts = need(json_object_new_array());
 		for (unsigned int i = 0; i < count; i++)
-			add_item(parts, describe_part(job, request, i, start));
+			add_item(parts, describe_part(flow, request, i, start));
 		set_member(measured, "parts", parts);
 	}
 	set_member(measured, "runs", json_object_new_int64(runs));
@@ -83,19 +83,19 @@ static struct json_object *describe_device(const struct zdpu_device_info *device
 	return measured;
 }
 
-struct json_object *measure_parts(struct job *job, struct zdpu_error *err)
+struct json_object *measure_parts(struct workflow *flow, struct zdpu_error *err)
 {
 	const struct zdpu_port_info *port;
 	struct zdpu_request *request;
 	struct json_object *measured;
 
-	request = job_load_build(job, err) ? NULL : zdpu_request_new(job->model, err);
+	request = workflow_load_build(flow, err) ? NULL : zdpu_request_new(flow->model, err);
 	if (!request)
 		return NULL;
-	for (unsigned int i = 0; (port = zdpu_model_input(job->model, i)); i++)
+	for (unsigned int i = 0; (port = zdpu_model_input(flow->model, i)); i++)
 		memset(zdpu_request_input(request, i), 0, port->type.bytes);
-	measured = describe_device(zdpu_device_info(job->device));
-	if (time_runs(job, request, measured, err)) {
+	measured = describe_device(zdpu_device_info(flow->device));
+	if (time_runs(flow, request, measured, err)) {
 		json_object_put(measured);
 		measured = NULL;
 	}

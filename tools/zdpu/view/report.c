@@ -13,11 +13,11 @@ uint32_t flags_for_looking(const struct options *options)
 	return options->calib.count ? 0 : ZDPU_COMPILE_PLACEHOLDERS;
 }
 
-struct json_object *report_new(const struct job *job, uint32_t flags, struct zdpu_error *err)
+struct json_object *report_new(const struct workflow *flow, uint32_t flags, struct zdpu_error *err)
 {
 	const struct zdpu_report_options settings = { sizeof(settings), flags,
-						      job->options->clock };
-	char *text = zdpu_build_report(job->build, &settings, err);
+						      flow->options->clock };
+	char *text = zdpu_build_report(flow->build, &settings, err);
 	struct json_object *report = text ? need(json_tokener_parse(text)) : NULL;
 
 	free(text);

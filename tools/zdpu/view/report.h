@@ -4,7 +4,7 @@
 #ifndef ZDPU_TOOL_REPORT_H
 #define ZDPU_TOOL_REPORT_H
 
-#include "job.h"
+#include "workflow.h"
 #include "view/tree.h"
 
 /* A longer table is abridged, unless --all is given. */
@@ -12,10 +12,10 @@
 /* The room for a title to the left of a paragraph. */
 #define LEAD_WIDTH 13
 
-/* The flags for job_build() in a command that only looks at a model. */
+/* The flags for workflow_build() in a command that only looks at a model. */
 uint32_t flags_for_looking(const struct options *options);
-/* The report on job->build, for json_object_put(). @flags are ZDPU_REPORT_*. */
-struct json_object *report_new(const struct job *job, uint32_t flags, struct zdpu_error *err);
+/* The report on flow->build, for json_object_put(). @flags are ZDPU_REPORT_*. */
+struct json_object *report_new(const struct workflow *flow, uint32_t flags, struct zdpu_error *err);
 
 /* A few facts about the whole model, each under a short title. */
 struct verdict {

@@ -16,7 +16,7 @@ void put_timeline(FILE *out, struct json_object *report);
 /* Chrome's trace format, which Perfetto reads. */
 void put_trace(FILE *out, struct json_object *report);
 
-/* Runs job->build and gives the "measured" member of a profile, or NULL. */
-struct json_object *measure_parts(struct job *job, struct zdpu_error *err);
+/* Runs flow->build and gives the "measured" member of a profile, or NULL. */
+struct json_object *measure_parts(struct workflow *flow, struct zdpu_error *err);
 
 #endif

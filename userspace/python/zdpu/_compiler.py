@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from . import _c, _files
 from ._error import Error
 from ._files import StrPath
-from ._job import Job, flags
+from ._compilation import Compilation, flags
 from ._model import Model, open_device
 from ._pictures import Preprocess, choose
 from ._port import ports
@@ -61,12 +61,12 @@ class Quantized:
     #: With max_drop=, top-1 as fractions: of the "source", and "before" and "after" that spec.
     accuracy: dict[str, float] | None = None
 
-    def __init__(self, job: Job) -> None:
-        qdq = job.call(_c.qdq_new)
+    def __init__(self, compilation: Compilation) -> None:
+        qdq = compilation.call(_c.qdq_new)
         info = _c.qdq_info(qdq)[0]
         self._data = ctypes.string_at(info.data, info.bytes)
-        self._preprocess, self._registry = job.preprocess, job.registry
-        self._made_from = job.files
+        self._preprocess, self._registry = compilation.preprocess, compilation.registry
+        self._made_from = compilation.files
         self.notes = _notes(_c.qdq_note, qdq)
 
     def __bytes__(self) -> bytes:
@@ -77,7 +77,7 @@ class Quantized:
         _files.write(path, self._data, self._made_from)
 
 
-def _class_names(job: Job, given: Classes | None, count: int) -> list[str] | None:
+def _class_names(compilation: Compilation, given: Classes | None, count: int) -> list[str] | None:
     """Those that are given, or else the model's own if they fit. A `count` of 0 is unknown."""
     if isinstance(given, str | os.PathLike):
         block = _c.class_names_read(_c.encode(given), count)
@@ -87,29 +87,29 @@ def _class_names(job: Job, given: Classes | None, count: int) -> list[str] | Non
         if count not in (0, len(given)):
             raise Error(f"classes= has {len(given)} names, but the model has {count} classes")
         return list(given)
-    info = _c.network_info(job.network)[0]
+    info = _c.network_info(compilation.network)[0]
     names = list(map(_c.decode, info.classes[: info.class_count]))
     return names if count in (0, len(names)) else None
 
 
-def _labels(job: Job, given: Labels | None, classes: Classes | None) -> Any:
-    if not job.samples:
+def _labels(compilation: Compilation, given: Labels | None, classes: Classes | None) -> Any:
+    if not compilation.samples:
         raise Error("max_drop= needs labelled calibration= data")
-    scores = ports(_c.network_output, job.network)[0]
+    scores = ports(_c.network_output, compilation.network)[0]
     width = math.prod(scores.shape[len(scores.shape) > 1 :])
     count = width if width > 1 else 0
-    return job.samples.labels(given, count, _class_names(job, classes, count))
+    return compilation.samples.labels(given, count, _class_names(compilation, classes, count))
 
 
-def _fit_spec(job: Job, max_drop: float, indices: Any) -> tuple[Any, dict[str, float]]:
-    """Gives the job a spec that meets the goal, and returns it with the accuracies."""
+def _fit_spec(compilation: Compilation, max_drop: float, indices: Any) -> tuple[Any, dict[str, float]]:
+    """Gives the compilation a spec that meets the goal, and returns it with the accuracies."""
     goal = _c.AccuracyGoal(max_drop=max_drop, labels=indices, label_count=len(indices))
     accuracy = _c.Accuracy()
-    job.spec = job.call(_c.network_fit_spec, goal, accuracy)
-    job.options.spec = job.spec.address
+    compilation.spec = compilation.call(_c.network_fit_spec, goal, accuracy)
+    compilation.options.spec = compilation.spec.address
     with tempfile.TemporaryDirectory(prefix="zdpu-") as folder:
         path = Path(folder, "spec.json")
-        _c.spec_save(job.spec, os.fsencode(path))
+        _c.spec_save(compilation.spec, os.fsencode(path))
         spec = json.loads(path.read_bytes())
     del spec["checksum"]
     return spec, {key: getattr(accuracy, key) for key in ("source", "before", "after")}
@@ -147,11 +147,11 @@ def quantize(
     """
     if max_drop is None and (labels is not None or classes is not None):
         raise Error("labels= and classes= are for max_drop=")
-    job = Job(model, locals())
+    compilation = Compilation(model, locals())
     found: tuple[Any, Any] = None, None
     if max_drop is not None:
-        found = _fit_spec(job, max_drop, _labels(job, labels, classes))
-    quantized = Quantized(job)
+        found = _fit_spec(compilation, max_drop, _labels(compilation, labels, classes))
+    quantized = Quantized(compilation)
     quantized.spec, quantized.accuracy = found
     return quantized
 
@@ -191,18 +191,18 @@ def compile(
     """
     if format == "xmodel" and target is None:
         raise Error("AMD's runtime demands the exact fingerprint, so an .xmodel needs target=")
-    job = Job(model, locals())
-    job.options.format = choose("format", _FORMATS, format)
-    job.options.flags |= _c.COMPILE_FLOAT if device == "float" else _c.COMPILE_RECOMPILE
+    compilation = Compilation(model, locals())
+    compilation.options.format = choose("format", _FORMATS, format)
+    compilation.options.flags |= _c.COMPILE_FLOAT if device == "float" else _c.COMPILE_RECOMPILE
     device = "emu" if device == "float" else device
-    job.options.fingerprint = _fingerprint(target, device, threads)
-    build, size = job.call(_c.compile), ctypes.c_size_t()
+    compilation.options.fingerprint = _fingerprint(target, device, threads)
+    build, size = compilation.call(_c.compile), ctypes.c_size_t()
     address = _c.build_bytes(build, size)
     # It is loaded on first use, because it may be meant for another machine's DPU.
     compiled = Model.__new__(Model)
-    compiled._prepare(ctypes.string_at(address, size.value), device, threads, job.registry)
+    compiled._prepare(ctypes.string_at(address, size.value), device, threads, compilation.registry)
     compiled._fingerprint = _c.build_fingerprint(build)
-    compiled._settings, compiled._made_from = job.settings, job.files
+    compiled._settings, compiled._made_from = compilation.settings, compilation.files
     compiled.notes = _notes(_c.build_note, build)
     return compiled
 
@@ -230,12 +230,12 @@ def inspect(
     """Says what runs where, why, and how long it is modelled to take. It needs no data."""
     if not 0 < clock_mhz < float("inf"):
         raise Error(f"clock_mhz must be above 0; not {clock_mhz}")
-    job = Job(model, locals())
-    job.options.flags |= _c.COMPILE_PLACEHOLDERS
-    if target is not None or not _c.network_info(job.network)[0].fingerprint:
-        job.options.fingerprint = _fingerprint(target, "auto", threads)
+    compilation = Compilation(model, locals())
+    compilation.options.flags |= _c.COMPILE_PLACEHOLDERS
+    if target is not None or not _c.network_info(compilation.network)[0].fingerprint:
+        compilation.options.fingerprint = _fingerprint(target, "auto", threads)
     options = _c.ReportOptions(flags=flags((timeline, _c.REPORT_TIMELINE)), clock_mhz=clock_mhz)
-    return Report(json.loads(_c.build_report(job.call(_c.compile), options)))
+    return Report(json.loads(_c.build_report(compilation.call(_c.compile), options)))
 
 
 def diff(
@@ -264,8 +264,8 @@ def diff(
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """The error by layer, as `zdpu diff --json` gives it, on `samples` or the calibration data."""
-    job = Job(model, locals())
-    job.options.fingerprint = _fingerprint(target, device, threads)
-    others = None if samples is None else job.open_samples(samples)
-    stream = others and job.stream(others)
-    return dict(json.loads(job.call(_c.network_diff, stream, open_device(device, threads))))
+    compilation = Compilation(model, locals())
+    compilation.options.fingerprint = _fingerprint(target, device, threads)
+    others = None if samples is None else compilation.open_samples(samples)
+    stream = others and compilation.stream(others)
+    return dict(json.loads(compilation.call(_c.network_diff, stream, open_device(device, threads))))

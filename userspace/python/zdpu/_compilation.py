@@ -70,7 +70,7 @@ def _open_spec(spec: Any) -> _c.Handle:
     return _c.spec_load(_c.encode(spec))
 
 
-class Job:
+class Compilation:
     """Takes a public function's arguments by name, and ignores the function's own."""
 
     def __init__(self, model: Any, keywords: Mapping[str, Any]) -> None:

@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The steps from the model on the command line to one that runs. Each step does the earlier
- * ones itself, and what it makes stays in the job until job_fini():
+ * ones itself, and what it makes stays in the workflow until workflow_fini():
  *
- *	struct job job = { .options = options };
- *	ret = job_build(&job, 0, err);
+ *	struct workflow flow = { .options = options };
+ *	ret = workflow_build(&flow, 0, err);
  *	...
- *	job_fini(&job);
+ *	workflow_fini(&flow);
  */
-#ifndef ZDPU_TOOL_JOB_H
-#define ZDPU_TOOL_JOB_H
+#ifndef ZDPU_TOOL_WORKFLOW_H
+#define ZDPU_TOOL_WORKFLOW_H
 
 #include <zdpu/compiler.h>
 
 #include "data/samples.h"
 
-struct job {
+struct workflow {
 	const struct options *options;
 	uint64_t target; /* of --target, or 0 */
 	struct zdpu_registry *registry;
@@ -32,14 +32,14 @@ struct job {
 };
 
 /* Sets target and registry. */
-int job_prepare(struct job *job, struct zdpu_error *err);
+int workflow_prepare(struct workflow *flow, struct zdpu_error *err);
 /* Sets device. */
-int job_open_device(struct job *job, struct zdpu_error *err);
+int workflow_open_device(struct workflow *flow, struct zdpu_error *err);
 /* Sets model, compiling if that is needed and possible. */
-int job_load(struct job *job, struct zdpu_error *err);
+int workflow_load(struct workflow *flow, struct zdpu_error *err);
 /* Once the model is loaded, says on standard error which device "auto" chose. */
-void job_name_device(const struct job *job);
-void job_fini(struct job *job);
+void workflow_name_device(const struct workflow *flow);
+void workflow_fini(struct workflow *flow);
 
 bool wants_all_targets(const struct options *options);
 struct phrase target_text(uint64_t fingerprint); /* B4096 */
@@ -49,18 +49,18 @@ int no_such_part(const struct options *options, unsigned int count, struct zdpu_
 /* The rest needs the compiler. */
 
 /* Sets network and compile. */
-int job_open_network(struct job *job, struct zdpu_error *err);
+int workflow_open_network(struct workflow *flow, struct zdpu_error *err);
 /* Replaces network by its quantized form, so that several builds need one calibration. */
-int job_quantize(struct job *job, struct zdpu_error *err);
+int workflow_quantize(struct workflow *flow, struct zdpu_error *err);
 /* Sets build, with ZDPU_COMPILE_* @flags besides those of the options. */
-int job_build(struct job *job, uint32_t flags, struct zdpu_error *err);
+int workflow_build(struct workflow *flow, uint32_t flags, struct zdpu_error *err);
 /* Sets model from build. */
-int job_load_build(struct job *job, struct zdpu_error *err);
+int workflow_load_build(struct workflow *flow, struct zdpu_error *err);
 /* Puts the option that would help after a library's message. Returns the error's code. */
-int job_explain(const struct job *job, struct zdpu_error *err);
+int workflow_explain(const struct workflow *flow, struct zdpu_error *err);
 /* On standard error. */
 void print_note(enum zdpu_severity severity, const char *sentence);
 void print_build_notes(const struct zdpu_build *build, bool with_accuracy);
-void job_fini_compiler(struct job *job);
+void workflow_fini_compiler(struct workflow *flow);
 
 #endif
