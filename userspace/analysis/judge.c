@@ -46,7 +46,7 @@
 #define BOX_ALLOWANCE 4
 
 /* What a group's values are like. The "view" is what its measure would make of them. */
-struct survey {
+struct value_survey {
 	double elements, low, highest;
 	double sum, squares;	      /* of the elements' means */
 	double variation;	      /* the sum of squares about those means */
@@ -220,7 +220,7 @@ static double add_to_mean(double *mean, double value, size_t count)
 
 /* @means has two for each element: of its values, and of their view. */
 static void survey_sample(const struct zdpu_judge *j, size_t index, size_t count, double *means,
-			  struct survey *surveys)
+			  struct value_survey *surveys)
 {
 	const struct zdpu_judged *head = &j->heads.items[index];
 
@@ -229,7 +229,7 @@ static void survey_sample(const struct zdpu_judge *j, size_t index, size_t count
 	view(j, head, head->actual);
 	for (int64_t i = 0; i < head->elements; i++) {
 		double value = head->expected[i], viewed = head->actual[i];
-		struct survey *s = &surveys[group_at(head, i)];
+		struct value_survey *s = &surveys[group_at(head, i)];
 
 		if (isfinite(value)) {
 			s->variation += add_to_mean(&means[2 * i], value, count);
@@ -245,10 +245,10 @@ static void survey_sample(const struct zdpu_judge *j, size_t index, size_t count
 }
 
 static void survey_means(const struct zdpu_judged *head, const double *means,
-			 struct survey *surveys)
+			 struct value_survey *surveys)
 {
 	for (int64_t i = 0; i < head->elements; i++) {
-		struct survey *s = &surveys[group_at(head, i)];
+		struct value_survey *s = &surveys[group_at(head, i)];
 
 		s->elements++;
 		s->sum += means[2 * i];
@@ -260,12 +260,12 @@ static void survey_means(const struct zdpu_judged *head, const double *means,
 }
 
 /* How the elements' means differ from one another, as a sum of squares. */
-static double offsets_of(const struct survey *s)
+static double offsets_of(const struct value_survey *s)
 {
 	return s->squares - s->sum * s->sum / s->elements;
 }
 
-static bool confirms(const struct zdpu_group *group, const struct survey *s, double samples)
+static bool confirms(const struct zdpu_group *group, const struct value_survey *s, double samples)
 {
 	double information = s->mean_entropy - s->entropy / samples;
 	double variance = s->variation / fmax(samples - 1, 1);
@@ -284,7 +284,7 @@ static bool confirms(const struct zdpu_group *group, const struct survey *s, dou
 		offsets_of(s) < LOGIT_OFFSETS * variance);
 }
 
-static double signal_of_classes(const struct zdpu_group *group, const struct survey *s,
+static double signal_of_classes(const struct zdpu_group *group, const struct value_survey *s,
 				double samples)
 {
 	double from_even = s->elements * entropy_term(s->mass / s->elements) - s->entropy / samples;
@@ -297,7 +297,7 @@ static double signal_of_classes(const struct zdpu_group *group, const struct sur
 }
 
 /* A few samples may all be alike, so the differences between the elements then count too. */
-static double signal_of(const struct zdpu_group *group, const struct survey *s, double samples)
+static double signal_of(const struct zdpu_group *group, const struct value_survey *s, double samples)
 {
 	double least = fmin(LEAST_SCORES, LEAST_EACH_SCORE * s->elements), signal;
 
@@ -315,7 +315,7 @@ static double signal_of(const struct zdpu_group *group, const struct survey *s, 
 }
 
 /* Whether the group has a score for each of many places, few of which stand out. */
-static bool detects(const struct zdpu_group *group, const struct survey *s)
+static bool detects(const struct zdpu_group *group, const struct value_survey *s)
 {
 	double rows = s->elements / (double)(group->classes ?: 1);
 
@@ -326,7 +326,7 @@ static bool detects(const struct zdpu_group *group, const struct survey *s)
 		s->mass < (1 - LOW_SHARE) * rows);
 }
 
-static void conclude(struct zdpu_judge *j, const struct survey *surveys, double samples)
+static void conclude(struct zdpu_judge *j, const struct value_survey *surveys, double samples)
 {
 	bool detector = false;
 
@@ -349,7 +349,7 @@ static void conclude(struct zdpu_judge *j, const struct survey *surveys, double 
 static int survey(struct zdpu_judge *j, struct zdpu_sampler *samples, struct zdpu_arena *arena)
 {
 	size_t count = zdpu_min(samples->count, SURVEY_SAMPLES);
-	struct survey *surveys = zdpu_arena_alloc(arena, j->groups.count, sizeof(*surveys), j->err);
+	struct value_survey *surveys = zdpu_arena_alloc(arena, j->groups.count, sizeof(*surveys), j->err);
 	double **means = zdpu_arena_alloc(arena, j->heads.count, sizeof(*means), j->err);
 
 	if (!surveys || !means)

@@ -8,7 +8,7 @@
 #include "isa/contention.h"
 #include "isa/target.h"
 
-struct recorder {
+struct profiler {
 	struct zdpu_profile *profile;
 	struct zdpu_part_profile *part;
 	const struct zdpu_blob *layers;
@@ -17,7 +17,7 @@ struct recorder {
 	struct zdpu_error *err;
 };
 
-static void record_span(struct recorder *r, enum zdpu_engine engine, struct zdpu_profile_span span)
+static void record_span(struct profiler *r, enum zdpu_engine engine, struct zdpu_profile_span span)
 {
 	size_t count = r->part->spans[engine].count;
 
@@ -38,7 +38,7 @@ static void record_span(struct recorder *r, enum zdpu_engine engine, struct zdpu
 static void record(void *context, size_t index, const struct zdpu_insn *insn,
 		   const struct zdpu_insn_cost *cost, const struct zdpu_insn_time *time)
 {
-	struct recorder *r = context;
+	struct profiler *r = context;
 	enum zdpu_engine engine = zdpu_opcode_engine(insn->opcode);
 	int layer = zdpu_layer_at(r->layers, index);
 	uint32_t forms = zdpu_insn_unproven(&r->profile->target, &r->state, insn);
@@ -113,7 +113,7 @@ static int time_part(struct zdpu_profile *profile, size_t index, bool by_layer,
 		     struct zdpu_error *err)
 {
 	const struct zdpu_blob *code = profile->exe->parts.items[index].program.code;
-	struct recorder r = { .profile = profile, .part = &profile->parts[index], .err = err };
+	struct profiler r = { .profile = profile, .part = &profile->parts[index], .err = err };
 	struct zdpu_blob *layers = NULL;
 	int ret;
 

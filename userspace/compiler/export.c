@@ -10,7 +10,7 @@
 
 #define MAX_TRIALS 8
 
-struct search {
+struct export_search {
 	const struct zdpu_context *ctx;
 	bool *avoided; /* by the index of a source node */
 	bool grown;    /* the latest refusal added to those */
@@ -19,7 +19,7 @@ struct search {
 
 static bool is_avoided(const void *context, const struct zdpu_node *node)
 {
-	const struct search *s = context;
+	const struct export_search *s = context;
 
 	for (int i = 0; i < node->source_count; i++)
 		if (s->avoided[node->sources[i]])
@@ -27,7 +27,7 @@ static bool is_avoided(const void *context, const struct zdpu_node *node)
 	return false;
 }
 
-static void avoid(struct search *s, const struct zdpu_node *node)
+static void avoid(struct export_search *s, const struct zdpu_node *node)
 {
 	/* A conversion that the compiler added goes only with the node that it follows. */
 	while (!node->source_count && node->input_count && node->inputs[0]->producer)
@@ -40,7 +40,7 @@ static void avoid(struct search *s, const struct zdpu_node *node)
 	}
 }
 
-static int try_to_write(struct search *s, const struct zdpu_executable *exe,
+static int try_to_write(struct export_search *s, const struct zdpu_executable *exe,
 			struct zdpu_buffer *file, struct zdpu_error *err)
 {
 	bool *refused = zdpu_calloc(exe->graph->node_ids, sizeof(*refused), err);
@@ -58,7 +58,7 @@ static int try_to_write(struct search *s, const struct zdpu_executable *exe,
 }
 
 /* What the format can express does not depend on the scales, so this does not calibrate. */
-static struct zdpu_executable *compile_cut(const struct search *s, struct zdpu_error *err)
+static struct zdpu_executable *compile_cut(const struct export_search *s, struct zdpu_error *err)
 {
 	const struct zdpu_import_options ends = { .output_count = s->cut.names.count,
 						  .outputs = s->cut.names.items };
@@ -83,7 +83,7 @@ static struct zdpu_executable *compile_cut(const struct search *s, struct zdpu_e
 	return exe;
 }
 
-static int try_cut(struct search *s, struct zdpu_error *err)
+static int try_cut(struct export_search *s, struct zdpu_error *err)
 {
 	struct zdpu_buffer file = { 0 };
 	struct zdpu_executable *exe;
@@ -105,7 +105,7 @@ static int try_cut(struct search *s, struct zdpu_error *err)
 int zdpu_export_xmodel(const struct zdpu_context *ctx, const struct zdpu_executable *exe,
 		       struct zdpu_buffer *file)
 {
-	struct search s = { ctx };
+	struct export_search s = { ctx };
 	struct zdpu_error trial_err;
 	int ret;
 

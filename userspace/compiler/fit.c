@@ -7,7 +7,7 @@
 #include "quant/samples.h"
 #include "quant/spec.h"
 
-struct search {
+struct spec_search {
 	const struct zdpu_graph *graph;
 	const struct zdpu_quant_options *options;
 	const struct zdpu_accuracy_goal *goal;
@@ -20,7 +20,7 @@ struct search {
 	int right;	       /* those of the latest trial that met the goal */
 };
 
-static size_t predicted_class(const struct search *s, const void *output, int64_t row)
+static size_t predicted_class(const struct spec_search *s, const void *output, int64_t row)
 {
 	const struct zdpu_tensor *tensor = s->graph->outputs.items[0].tensor;
 	int64_t first = row * s->classes, best = first;
@@ -34,7 +34,7 @@ static size_t predicted_class(const struct search *s, const void *output, int64_
 }
 
 /* Returns how many answers are right, or a negative errno. */
-static int count_right(struct search *s, const struct zdpu_graph *graph)
+static int count_right(struct spec_search *s, const struct zdpu_graph *graph)
 {
 	struct zdpu_interpreter *interpreter = zdpu_quant_interpreter(graph, s->options, s->err);
 	int ret = interpreter ? 0 : s->err->code, right = 0;
@@ -54,7 +54,7 @@ static int count_right(struct search *s, const struct zdpu_graph *graph)
 	return ret ?: right;
 }
 
-static int check_goal(struct search *s)
+static int check_goal(struct spec_search *s)
 {
 	const struct zdpu_port *port = s->graph->outputs.items;
 	const struct zdpu_shape *shape = &port->tensor->shape;
@@ -78,7 +78,7 @@ static int check_goal(struct search *s)
 
 static int meets_goal(void *context, const struct zdpu_graph *fixed)
 {
-	struct search *s = context;
+	struct spec_search *s = context;
 	int right = count_right(s, fixed);
 
 	if (s->before < 0)
@@ -89,7 +89,7 @@ static int meets_goal(void *context, const struct zdpu_graph *fixed)
 	return 1;
 }
 
-static struct zdpu_spec *search(struct search *s, const struct zdpu_context *ctx,
+static struct zdpu_spec *search(struct spec_search *s, const struct zdpu_context *ctx,
 				struct zdpu_accuracy *accuracy)
 {
 	const struct zdpu_demand demand = { meets_goal, s };
@@ -116,7 +116,7 @@ struct zdpu_spec *zdpu_fit_spec(const struct zdpu_context *ctx,
 				const struct zdpu_accuracy_goal *goal,
 				struct zdpu_accuracy *accuracy)
 {
-	struct search s = { ctx->network->graph, &ctx->quant, goal, ctx->err, .before = -1 };
+	struct spec_search s = { ctx->network->graph, &ctx->quant, goal, ctx->err, .before = -1 };
 	struct zdpu_spec *spec = NULL;
 
 	if (!zdpu_sampler_open(&s.samples, goal->samples ?: ctx->options.calibration, s.graph,

@@ -205,16 +205,16 @@ bool zdpu_tail_decodes(const struct zdpu_ending *ending)
 }
 
 /* Where the channels of a map are in an NHWC output that has @pitch of them. */
-struct place {
+struct map_place {
 	uint32_t output, first, pitch;
 };
 
-static void move_fields(struct zdpu_head *head, const struct place *places)
+static void move_fields(struct zdpu_head *head, const struct map_place *places)
 {
 	for (size_t i = 0; i < head->level_count; i++) {
 		for (size_t k = 0; k < ZDPU_HEAD_FIELDS; k++) {
 			struct zdpu_head_field *field = &head->levels[i].fields[k];
-			const struct place *place = &places[field->output];
+			const struct map_place *place = &places[field->output];
 
 			if (!zdpu_head_has_field(head, k))
 				continue;
@@ -227,12 +227,12 @@ static void move_fields(struct zdpu_head *head, const struct place *places)
 }
 
 static bool find_place(const struct zdpu_graph *graph, const struct zdpu_head_map *map,
-		       struct place *place)
+		       struct map_place *place)
 {
 	const struct zdpu_tensor *x = map->tensor;
 	const struct zdpu_node *user;
 
-	*place = (struct place){ 0 };
+	*place = (struct map_place){ 0 };
 	for (; (user = zdpu_sole_user(x)); x = user->outputs[0]) {
 		if (user->op == ZDPU_OP_CONCAT && user->attrs.axis == ZDPU_AXIS_C)
 			for (int i = 0; user->inputs[i] != x; i++)
@@ -249,7 +249,7 @@ static bool find_place(const struct zdpu_graph *graph, const struct zdpu_head_ma
 
 bool zdpu_head_find_in_outputs(struct zdpu_head *head, const struct zdpu_ending *ending)
 {
-	struct place places[ZDPU_HEAD_MAPS];
+	struct map_place places[ZDPU_HEAD_MAPS];
 
 	for (size_t i = 0; i < ending->map_count; i++)
 		if (!find_place(ending->graph, &ending->maps[i], &places[i]))
@@ -293,13 +293,13 @@ static int add_output(struct zdpu_builder *b, const struct zdpu_head *head,
 int zdpu_head_cut(struct zdpu_head *head, const struct zdpu_ending *ending, struct zdpu_error *err)
 {
 	struct zdpu_builder b = zdpu_builder_append(ending->graph, err);
-	struct place places[ZDPU_HEAD_MAPS];
+	struct map_place places[ZDPU_HEAD_MAPS];
 
 	zdpu_vec_for_each(port, &b.graph->outputs)
 		port->tensor->output_count--;
 	b.graph->outputs.count = 0;
 	for (size_t i = 0; i < ending->map_count; i++) {
-		places[i] = (struct place){ i, 0, ending->maps[i].channels };
+		places[i] = (struct map_place){ i, 0, ending->maps[i].channels };
 		if (add_output(&b, head, &ending->maps[i], fields_in(head, i)))
 			return err->code;
 	}

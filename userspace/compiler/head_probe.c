@@ -32,7 +32,7 @@ enum {
 	FORMS = 1 << 2
 };
 
-struct zdpu_probe {
+struct zdpu_head_probe {
 	const struct zdpu_ending *ending;
 	struct zdpu_graph *tail;
 	struct zdpu_interpreter *interpreter;
@@ -45,7 +45,7 @@ struct zdpu_probe {
 };
 
 /* An output, seen as a row for each box. */
-struct table {
+struct value_table {
 	const struct zdpu_tensor *tensor;
 	const void *data;
 	int64_t rows, width;
@@ -67,7 +67,7 @@ static void skip_rounding(struct zdpu_graph *tail)
 	zdpu_graph_prune(tail);
 }
 
-static int init_probe(struct zdpu_probe *probe, struct zdpu_error *err)
+static int init_probe(struct zdpu_head_probe *probe, struct zdpu_error *err)
 {
 	const struct zdpu_ending *ending = probe->ending;
 	struct zdpu_tensor **originals;
@@ -98,9 +98,9 @@ static int init_probe(struct zdpu_probe *probe, struct zdpu_error *err)
 	return probe->interpreter ? 0 : err->code;
 }
 
-struct zdpu_probe *zdpu_probe_new(const struct zdpu_ending *ending, struct zdpu_error *err)
+struct zdpu_head_probe *zdpu_probe_new(const struct zdpu_ending *ending, struct zdpu_error *err)
 {
-	struct zdpu_probe *probe = zdpu_calloc(1, sizeof(*probe), err);
+	struct zdpu_head_probe *probe = zdpu_calloc(1, sizeof(*probe), err);
 
 	if (!probe)
 		return NULL;
@@ -117,7 +117,7 @@ struct zdpu_probe *zdpu_probe_new(const struct zdpu_ending *ending, struct zdpu_
 	return NULL;
 }
 
-void zdpu_probe_del(struct zdpu_probe *probe)
+void zdpu_probe_del(struct zdpu_head_probe *probe)
 {
 	if (!probe)
 		return;
@@ -127,7 +127,7 @@ void zdpu_probe_del(struct zdpu_probe *probe)
 	free(probe);
 }
 
-static void fill_maps(struct zdpu_probe *probe, double value)
+static void fill_maps(struct zdpu_head_probe *probe, double value)
 {
 	for (size_t i = 0; i < probe->ending->map_count; i++) {
 		size_t size = zdpu_dtype_size(probe->tensors[i]->dtype);
@@ -147,7 +147,7 @@ struct seed {
 	int trial;
 };
 
-static void put(struct zdpu_probe *probe, const struct seed *s, enum zdpu_head_role which, size_t i,
+static void put(struct zdpu_head_probe *probe, const struct seed *s, enum zdpu_head_role which, size_t i,
 		double value)
 {
 	const struct zdpu_head_field *field = &s->level->fields[which];
@@ -161,7 +161,7 @@ static void put(struct zdpu_probe *probe, const struct seed *s, enum zdpu_head_r
 }
 
 /* No two values of a box are alike, and all are within any range that a model may quantize to. */
-static void plant(struct zdpu_probe *probe, const struct seed *s)
+static void plant(struct zdpu_head_probe *probe, const struct seed *s)
 {
 	static const double sides[TRIALS][4] = { { 0.25, 0.75, 0.125, 0.5 },
 						 { 1.5, 0.125, 1, 0.75 } };
@@ -181,7 +181,7 @@ static void plant(struct zdpu_probe *probe, const struct seed *s)
 		put(probe, s, ZDPU_FIELD_OBJECTNESS, 0, OBJECT_LOGIT);
 }
 
-static bool decode_planted(struct zdpu_probe *probe, const struct zdpu_head *head,
+static bool decode_planted(struct zdpu_head_probe *probe, const struct zdpu_head *head,
 			   struct zdpu_detection *planted)
 {
 	const struct zdpu_box_search search = { head,
@@ -196,7 +196,7 @@ static bool decode_planted(struct zdpu_probe *probe, const struct zdpu_head *hea
 
 /* Each output gives two tables, as it stands and transposed. False if it has more axes than that.
  */
-static bool table_at(const struct zdpu_probe *probe, size_t index, struct table *table)
+static bool table_at(const struct zdpu_head_probe *probe, size_t index, struct value_table *table)
 {
 	const struct zdpu_tensor *x = probe->tail->outputs.items[index / 2].tensor;
 	int64_t sizes[2] = { 1, 1 };
@@ -208,20 +208,20 @@ static bool table_at(const struct zdpu_probe *probe, size_t index, struct table 
 		if (x->shape.dim[axis] != 1)
 			sizes[count++] = x->shape.dim[axis];
 	}
-	*table = (struct table){ x, zdpu_interpreter_output(probe->interpreter, index / 2),
+	*table = (struct value_table){ x, zdpu_interpreter_output(probe->interpreter, index / 2),
 				 sizes[index % 2], sizes[1 - index % 2], index % 2 };
 	return true;
 }
 
-static double cell(const struct table *t, int64_t row, int64_t column)
+static double cell(const struct value_table *t, int64_t row, int64_t column)
 {
 	return zdpu_load_real(t->tensor, t->data,
 			      t->transposed ? column * t->rows + row : row * t->width + column);
 }
 
 /* What a row gives @class_id, or NaN. */
-static double score_in(const struct zdpu_probe *probe, const struct zdpu_head *head,
-		       const struct table *t, int64_t row, uint32_t class_id)
+static double score_in(const struct zdpu_head_probe *probe, const struct zdpu_head *head,
+		       const struct value_table *t, int64_t row, uint32_t class_id)
 {
 	int64_t before = t->width - head->classes;
 
@@ -234,10 +234,10 @@ static double score_in(const struct zdpu_probe *probe, const struct zdpu_head *h
 }
 
 /* The box of a row of @scores is at its start, or else in another output. */
-static bool read_box(const struct zdpu_probe *probe, const struct zdpu_head *head,
-		     const struct table *scores, int64_t row, double box[4])
+static bool read_box(const struct zdpu_head_probe *probe, const struct zdpu_head *head,
+		     const struct value_table *scores, int64_t row, double box[4])
 {
-	struct table t = *scores;
+	struct value_table t = *scores;
 	bool found = probe->ranks || t.width > head->classes;
 
 	for (size_t i = 0; !found && i < 2 * probe->tail->outputs.count; i++)
@@ -248,10 +248,10 @@ static bool read_box(const struct zdpu_probe *probe, const struct zdpu_head *hea
 	return found;
 }
 
-static bool find_row(const struct zdpu_probe *probe, const struct zdpu_head *head,
+static bool find_row(const struct zdpu_head_probe *probe, const struct zdpu_head *head,
 		     const struct zdpu_detection *planted, double box[4])
 {
-	struct table t;
+	struct value_table t;
 
 	for (size_t i = 0; i < 2 * probe->tail->outputs.count; i++) {
 		if (!table_at(probe, i, &t))
@@ -277,7 +277,7 @@ static void read_axis(const struct zdpu_head *head, const double box[4], unsigne
 }
 
 /* The first trial of an anchor gives its size, and so only checks where the box is. */
-static bool agrees(struct zdpu_probe *probe, const struct seed *s, const double box[4],
+static bool agrees(struct zdpu_head_probe *probe, const struct seed *s, const double box[4],
 		   unsigned int form)
 {
 	float *size = s->level->sizes[s->anchor];
@@ -301,13 +301,13 @@ static bool agrees(struct zdpu_probe *probe, const struct seed *s, const double 
 	return true;
 }
 
-static int run_tail(struct zdpu_probe *probe, struct zdpu_error *err)
+static int run_tail(struct zdpu_head_probe *probe, struct zdpu_error *err)
 {
 	return zdpu_interpreter_run(probe->interpreter, (const void *const *)probe->inputs, NULL,
 				    NULL, NULL, err);
 }
 
-static int try_seed(struct zdpu_probe *probe, const struct seed *s, struct zdpu_error *err)
+static int try_seed(struct zdpu_head_probe *probe, const struct seed *s, struct zdpu_error *err)
 {
 	struct zdpu_detection planted;
 	double box[4];
@@ -323,7 +323,7 @@ static int try_seed(struct zdpu_probe *probe, const struct seed *s, struct zdpu_
 	return 0;
 }
 
-int zdpu_probe_confirms(struct zdpu_probe *probe, struct zdpu_head *head, struct zdpu_error *err)
+int zdpu_probe_confirms(struct zdpu_head_probe *probe, struct zdpu_head *head, struct zdpu_error *err)
 {
 	int ret = 1;
 
@@ -338,7 +338,7 @@ int zdpu_probe_confirms(struct zdpu_probe *probe, struct zdpu_head *head, struct
 }
 
 /* Priors run along each row of a grid, so the first of their centres to move does so across. */
-static bool read_priors(const struct table *t, struct zdpu_head *head)
+static bool read_priors(const struct value_table *t, struct zdpu_head *head)
 {
 	double largest = 0;
 	int across = -1;
@@ -362,9 +362,9 @@ static bool read_priors(const struct table *t, struct zdpu_head *head)
 	return across >= 0;
 }
 
-int zdpu_probe_priors(struct zdpu_probe *probe, struct zdpu_head *head, struct zdpu_error *err)
+int zdpu_probe_priors(struct zdpu_head_probe *probe, struct zdpu_head *head, struct zdpu_error *err)
 {
-	struct table t;
+	struct value_table t;
 
 	fill_maps(probe, 0);
 	if (run_tail(probe, err))

@@ -44,7 +44,7 @@ static const struct kind kinds[] = {
 	[YOLOV3] = { "yolov3", ZDPU_BOX_YOLOV3, ZDPU_SCORE_SIGMOID, ZDPU_HEAD_OBJECTNESS, 0.45f },
 };
 
-struct search {
+struct head_search {
 	struct zdpu_head_options options;
 	const struct kind *kind; /* that the options name, and then that was found */
 	struct zdpu_ending ending;
@@ -61,7 +61,7 @@ struct guess {
 };
 
 /* Every grid must have as many maps. */
-static bool count_levels(struct search *s)
+static bool count_levels(struct head_search *s)
 {
 	const struct zdpu_head_map *maps = s->ending.maps;
 	size_t count = s->ending.map_count, each = 0;
@@ -79,7 +79,7 @@ static bool count_levels(struct search *s)
 	return true;
 }
 
-static struct zdpu_head_field field_in(const struct search *s, size_t index, uint32_t channel,
+static struct zdpu_head_field field_in(const struct head_search *s, size_t index, uint32_t channel,
 				       uint32_t anchors)
 {
 	const struct zdpu_head_map *map = &s->ending.maps[index];
@@ -90,7 +90,7 @@ static struct zdpu_head_field field_in(const struct search *s, size_t index, uin
 }
 
 /* These two place the fields of a level whose first map is @first, and count its classes. */
-static int64_t lay_out_joined(struct search *s, const struct guess *g,
+static int64_t lay_out_joined(struct head_search *s, const struct guess *g,
 			      struct zdpu_head_field *fields, size_t first)
 {
 	uint32_t channels = s->ending.maps[first].channels;
@@ -105,7 +105,7 @@ static int64_t lay_out_joined(struct search *s, const struct guess *g,
 	return channels % g->anchors || g->swapped ? 0 : (int64_t)channels / g->anchors - before;
 }
 
-static int64_t lay_out_apart(struct search *s, const struct guess *g,
+static int64_t lay_out_apart(struct head_search *s, const struct guess *g,
 			     struct zdpu_head_field *fields, size_t first)
 {
 	const struct zdpu_head_map *maps = s->ending.maps;
@@ -144,7 +144,7 @@ static float stride_of(uint32_t pixels, uint32_t cells)
 }
 
 /* Sets the head, if the maps have the shapes for it. */
-static bool lay_out(struct search *s, const struct guess *g)
+static bool lay_out(struct head_search *s, const struct guess *g)
 {
 	struct zdpu_head *head = &s->head;
 
@@ -179,7 +179,7 @@ static bool needs_anchors(const struct kind *kind)
 	return zdpu_head_has_anchors(&(struct zdpu_head){ .box_coding = kind->box_coding });
 }
 
-static int try_kind(struct search *s, struct zdpu_probe *probe, const struct kind *kind)
+static int try_kind(struct head_search *s, struct zdpu_head_probe *probe, const struct kind *kind)
 {
 	uint32_t most = needs_anchors(kind) ? ZDPU_HEAD_ANCHORS : 1;
 	int ret = 0;
@@ -191,9 +191,9 @@ static int try_kind(struct search *s, struct zdpu_probe *probe, const struct kin
 }
 
 /* Each of the next three gives 1 if it has set the head, and 0 or an error if not. */
-static int learn_from_tail(struct search *s)
+static int learn_from_tail(struct head_search *s)
 {
-	struct zdpu_probe *probe;
+	struct zdpu_head_probe *probe;
 	int ret = 0;
 
 	if (s->kind || s->options.anchor_count)
@@ -226,7 +226,7 @@ static bool begins_as_yolov5(const struct zdpu_graph *graph)
 	return false;
 }
 
-static int set_anchors(struct search *s)
+static int set_anchors(struct head_search *s)
 {
 	const float *size = s->options.anchors;
 
@@ -243,7 +243,7 @@ static int set_anchors(struct search *s)
 	return 1;
 }
 
-static int lay_out_anchors(struct search *s)
+static int lay_out_anchors(struct head_search *s)
 {
 	size_t count = s->options.anchor_count, each = count / s->levels;
 
@@ -260,7 +260,7 @@ static int lay_out_anchors(struct search *s)
 
 /* Nothing can confirm a raw head, so without the options it must have shapes that leave no doubt.
  */
-static int learn_from_shapes(struct search *s)
+static int learn_from_shapes(struct head_search *s)
 {
 	bool named = s->kind;
 
@@ -292,7 +292,7 @@ static bool holds_classes(const struct zdpu_tensor *x)
 	return x->producer && x->producer->op == ZDPU_OP_CAST;
 }
 
-static int learn_from_ssd(struct search *s)
+static int learn_from_ssd(struct head_search *s)
 {
 	const struct zdpu_graph *graph = s->ending.graph;
 	struct zdpu_head_level *level = s->head.levels;
@@ -329,7 +329,7 @@ static enum zdpu_op last_arithmetic(const struct zdpu_tensor *x)
 }
 
 /* Rows of corners, and rows of scores. The first class of a softmax is the background. */
-static bool lay_out_rows(struct search *s, uint32_t boxes)
+static bool lay_out_rows(struct head_search *s, uint32_t boxes)
 {
 	const struct zdpu_port *outputs = s->ending.graph->outputs.items;
 	const struct zdpu_tensor *box = outputs[boxes].tensor, *scores = outputs[!boxes].tensor;
@@ -352,9 +352,9 @@ static bool lay_out_rows(struct search *s, uint32_t boxes)
 }
 
 /* An SSD that decodes its priors itself, and leaves only the suppression. */
-static int learn_from_priors(struct search *s)
+static int learn_from_priors(struct head_search *s)
 {
-	struct zdpu_probe *probe;
+	struct zdpu_head_probe *probe;
 	int ret;
 
 	if (!s->ending.map_count || s->ending.graph->outputs.count != 2 ||
@@ -394,7 +394,7 @@ static int refuse(const struct zdpu_graph *graph, struct zdpu_error *err)
 }
 
 /* As the authors of each family prepare a picture. */
-static int assume_preprocess(struct zdpu_network *network, const struct search *s)
+static int assume_preprocess(struct zdpu_network *network, const struct head_search *s)
 {
 	bool yolox = s->head.box_coding == ZDPU_BOX_YOLOX;
 	const struct zdpu_preprocess usual = {
@@ -416,7 +416,7 @@ static int assume_preprocess(struct zdpu_network *network, const struct search *
 }
 
 /* A compiled model keeps its code, if that already ends at the maps. */
-static int end_at_maps(struct zdpu_network *network, struct search *s)
+static int end_at_maps(struct zdpu_network *network, struct head_search *s)
 {
 	char option[64];
 
@@ -436,7 +436,7 @@ static int end_at_maps(struct zdpu_network *network, struct search *s)
 	return assume_preprocess(network, s);
 }
 
-static int find_head(struct zdpu_network *network, struct search *s)
+static int find_head(struct zdpu_network *network, struct head_search *s)
 {
 	int ret = 0;
 
@@ -450,7 +450,7 @@ static int find_head(struct zdpu_network *network, struct search *s)
 	return ret > 0 ? 0 : ret ?: refuse(network->graph, s->err);
 }
 
-static int read_options(struct search *s, const struct zdpu_head_options *options)
+static int read_options(struct head_search *s, const struct zdpu_head_options *options)
 {
 	if (zdpu_sized_copy(&s->options, sizeof(s->options), options, "zdpu_head_options", s->err))
 		return s->err->code;
@@ -467,7 +467,7 @@ static int read_options(struct search *s, const struct zdpu_head_options *option
 	return 0;
 }
 
-static int read_input(struct search *s, const struct zdpu_network *network)
+static int read_input(struct head_search *s, const struct zdpu_network *network)
 {
 	const struct zdpu_port_info *input = zdpu_network_input(network, 0);
 	struct zdpu_frame_shape shape;
@@ -487,7 +487,7 @@ static int read_input(struct search *s, const struct zdpu_network *network)
 int zdpu_network_end_at_boxes(struct zdpu_network *network, const struct zdpu_head_options *options,
 			      struct zdpu_error *err)
 {
-	struct search s = { .err = zdpu_error_or_local(err) };
+	struct head_search s = { .err = zdpu_error_or_local(err) };
 	bool failed;
 
 	if (read_options(&s, options))

@@ -43,13 +43,13 @@ int zdpu_head_cut(struct zdpu_head *head, const struct zdpu_ending *ending, stru
 /* Once a graph that was cut is quantized, lets its outputs be the DPU's own integers. */
 void zdpu_head_keep_integers(struct zdpu_graph *graph);
 
-struct zdpu_probe;
+struct zdpu_head_probe;
 
-struct zdpu_probe *zdpu_probe_new(const struct zdpu_ending *ending, struct zdpu_error *err);
-void zdpu_probe_del(struct zdpu_probe *probe);
+struct zdpu_head_probe *zdpu_probe_new(const struct zdpu_ending *ending, struct zdpu_error *err);
+void zdpu_probe_del(struct zdpu_head_probe *probe);
 /* 1 if the tail gives the boxes that @head does, whose anchors it sets; else 0 or an error. */
-int zdpu_probe_confirms(struct zdpu_probe *probe, struct zdpu_head *head, struct zdpu_error *err);
+int zdpu_probe_confirms(struct zdpu_head_probe *probe, struct zdpu_head *head, struct zdpu_error *err);
 /* Likewise 1 if maps of zeros give the corners of prior boxes. Sets their order and their unit. */
-int zdpu_probe_priors(struct zdpu_probe *probe, struct zdpu_head *head, struct zdpu_error *err);
+int zdpu_probe_priors(struct zdpu_head_probe *probe, struct zdpu_head *head, struct zdpu_error *err);
 
 #endif

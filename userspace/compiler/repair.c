@@ -38,7 +38,7 @@ struct candidate {
 	const struct zdpu_node *nodes[MAX_NODES];
 };
 
-struct chooser {
+struct repair_chooser {
 	const struct zdpu_repair_request *request;
 	struct zdpu_target target;
 	struct zdpu_error *err;
@@ -86,18 +86,18 @@ bool zdpu_is_trifling(const struct zdpu_graph *graph)
 	return ns < ZDPU_LAUNCH_NS;
 }
 
-static bool can_change(const struct chooser *c, const struct zdpu_node *node)
+static bool can_change(const struct repair_chooser *c, const struct zdpu_node *node)
 {
 	return zdpu_role_of(node) != ZDPU_ROLE_FLOAT && !zdpu_needs_cpu(node) &&
 	       users_name(c->request->exact, node);
 }
 
-static unsigned int repairs_of(const struct chooser *c, const struct zdpu_node *node)
+static unsigned int repairs_of(const struct repair_chooser *c, const struct zdpu_node *node)
 {
 	return zdpu_spec_repairs(c->request->spec, c->request->exact, node);
 }
 
-static void add_node(const struct chooser *c, struct candidate *to, const struct zdpu_node *node)
+static void add_node(const struct repair_chooser *c, struct candidate *to, const struct zdpu_node *node)
 {
 	for (int i = 0; i < to->count; i++)
 		if (to->nodes[i] == node)
@@ -107,7 +107,7 @@ static void add_node(const struct chooser *c, struct candidate *to, const struct
 }
 
 /* Adds the readers of @tensor, and theirs if they merely pass its values on. */
-static void add_readers(const struct chooser *c, struct candidate *to,
+static void add_readers(const struct repair_chooser *c, struct candidate *to,
 			const struct zdpu_tensor *tensor, int depth)
 {
 	zdpu_for_each_use(use, tensor) {
@@ -156,7 +156,7 @@ double zdpu_rough_ns(const struct zdpu_graph *quantized)
 	return ns;
 }
 
-static double remedy_ns(const struct chooser *c, const struct zdpu_node *node, unsigned int flag)
+static double remedy_ns(const struct repair_chooser *c, const struct zdpu_node *node, unsigned int flag)
 {
 	double own = dpu_node_ns(node, &c->target), pass = zdpu_light_node_ns(node, &c->target);
 	double ramps = (zdpu_is_gated(node) ? 2 : 4) / (c->request->approximate ? 2.0 : 1);
@@ -179,7 +179,7 @@ static double remedy_ns(const struct chooser *c, const struct zdpu_node *node, u
 }
 
 /* @effect is the share of the tensor's harm that the candidate removes. */
-static int offer(struct chooser *c, struct candidate offered, unsigned int flag, double effect)
+static int offer(struct repair_chooser *c, struct candidate offered, unsigned int flag, double effect)
 {
 	offered.flag = flag;
 	offered.gain = effect * c->harm[offered.layer];
@@ -212,7 +212,7 @@ static double groups_effect(const struct zdpu_node *layer)
 	return 1 - left;
 }
 
-static int offer_for_layer(struct chooser *c, struct candidate own, double rounding)
+static int offer_for_layer(struct repair_chooser *c, struct candidate own, double rounding)
 {
 	const struct zdpu_node *layer = own.nodes[0];
 
@@ -223,7 +223,7 @@ static int offer_for_layer(struct chooser *c, struct candidate own, double round
 			     1 - rounding - TERMS_ROUNDING * rounding);
 }
 
-static int offer_for_conversion(struct chooser *c, const struct candidate *readers)
+static int offer_for_conversion(struct repair_chooser *c, const struct candidate *readers)
 {
 	struct candidate layers = { readers->layer };
 
@@ -248,7 +248,7 @@ static const struct zdpu_node *maker_of(const struct zdpu_tensor *tensor)
 	return node;
 }
 
-static int offer_on_dpu(struct chooser *c, const struct candidate *own,
+static int offer_on_dpu(struct repair_chooser *c, const struct candidate *own,
 			const struct candidate *readers)
 {
 	const struct zdpu_layer_error *error = &c->request->errors->layers.items[own->layer];
@@ -270,7 +270,7 @@ static int offer_on_dpu(struct chooser *c, const struct candidate *own,
 }
 
 /* A tensor is in float only if its maker and its readers are. What a spec names stays as it is. */
-static int offer_on_cpu(struct chooser *c, const struct candidate *own,
+static int offer_on_cpu(struct repair_chooser *c, const struct candidate *own,
 			const struct candidate *readers)
 {
 	struct candidate all = { own->layer };
@@ -285,7 +285,7 @@ static int offer_on_cpu(struct chooser *c, const struct candidate *own,
 	return offer(c, all, ZDPU_SPEC_FLOAT, 1);
 }
 
-static int list_candidates(struct chooser *c)
+static int list_candidates(struct repair_chooser *c)
 {
 	for (size_t i = 0; i < c->request->errors->layers.count; i++) {
 		const struct zdpu_layer_error *error = &c->request->errors->layers.items[i];
@@ -313,7 +313,7 @@ static int compare_worth(const void *a, const void *b)
 	return (x->flag > y->flag) - (x->flag < y->flag);
 }
 
-static bool is_chosen(const struct chooser *c, const char *name, unsigned int flag)
+static bool is_chosen(const struct repair_chooser *c, const char *name, unsigned int flag)
 {
 	for (size_t i = c->first_chosen; i < c->chosen->count; i++)
 		if (c->chosen->items[i].flag == flag && !strcmp(c->chosen->items[i].name, name))
@@ -321,7 +321,7 @@ static bool is_chosen(const struct chooser *c, const char *name, unsigned int fl
 	return false;
 }
 
-static int take(struct chooser *c, const struct candidate *candidate)
+static int take(struct repair_chooser *c, const struct candidate *candidate)
 {
 	double gain = fmin(candidate->gain, c->harm[candidate->layer]), macs = 0;
 
@@ -351,7 +351,7 @@ static int take(struct chooser *c, const struct candidate *candidate)
 	return 0;
 }
 
-static int take_until(struct chooser *c, double enough, bool on_cpu)
+static int take_until(struct repair_chooser *c, double enough, bool on_cpu)
 {
 	zdpu_vec_for_each(candidate, &c->candidates)
 		if (c->removed < enough && (candidate->flag == ZDPU_SPEC_FLOAT) == on_cpu &&
@@ -360,7 +360,7 @@ static int take_until(struct chooser *c, double enough, bool on_cpu)
 	return 0;
 }
 
-static void set_allowances(struct chooser *c)
+static void set_allowances(struct repair_chooser *c)
 {
 	const struct zdpu_repair_request *request = c->request;
 
@@ -373,7 +373,7 @@ static void set_allowances(struct chooser *c)
 		c->spare_macs = INFINITY;
 }
 
-static int choose(struct chooser *c)
+static int choose(struct repair_chooser *c)
 {
 	const struct zdpu_repair_request *request = c->request;
 	size_t count = request->errors->layers.count;
@@ -398,7 +398,7 @@ static int choose(struct chooser *c)
 int zdpu_choose_repairs(zdpu_remedies *chosen, const struct zdpu_repair_request *request,
 			struct zdpu_arena *arena, struct zdpu_error *err)
 {
-	struct chooser c = { .request = request, .err = err, .arena = arena, .chosen = chosen };
+	struct repair_chooser c = { .request = request, .err = err, .arena = arena, .chosen = chosen };
 	int ret;
 
 	c.target = usual_target();

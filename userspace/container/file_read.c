@@ -13,7 +13,7 @@
 #include "container/format.h"
 #include "ir/text.h"
 
-struct span {
+struct file_span {
 	size_t offset, size;
 };
 
@@ -22,10 +22,10 @@ struct reader {
 	struct zdpu_executable *exe;
 	struct zdpu_error *err;
 
-	struct span sections[ZDPU_SECTION_END]; /* an offset of 0 marks a missing one */
+	struct file_span sections[ZDPU_SECTION_END]; /* an offset of 0 marks a missing one */
 	void *slices; /* a search tree of blobs, so that what is stored once is one object */
 	struct zdpu_node **nodes; /* by place */
-	struct span rest;	  /* of the section being read */
+	struct file_span rest;	  /* of the section being read */
 };
 
 bool zdpu_is_container(const struct zdpu_blob *file)
@@ -83,7 +83,7 @@ static int read_section(struct reader *r, size_t index, size_t *end)
 		if (r->sections[section.type].offset)
 			return zdpu_fail(r->err, -EINVAL, "two sections are of type %u",
 					 section.type);
-		r->sections[section.type] = (struct span){ section.offset, section.size };
+		r->sections[section.type] = (struct file_span){ section.offset, section.size };
 	} else if (!(section.flags & ZDPU_SECTION_OPTIONAL)) {
 		return zdpu_fail(r->err, -ENOTSUP,
 				 "a section of type %u needs a newer zdpu than %s", section.type,
@@ -141,7 +141,7 @@ static struct zdpu_blob *load_data(void *context, uint64_t offset, size_t size,
 				   struct zdpu_error *err)
 {
 	struct reader *r = context;
-	const struct span *data = &r->sections[ZDPU_SECTION_DATA];
+	const struct file_span *data = &r->sections[ZDPU_SECTION_DATA];
 
 	if (offset > data->size || size > data->size - offset) {
 		zdpu_error_set(err, -EINVAL,
@@ -154,7 +154,7 @@ static struct zdpu_blob *load_data(void *context, uint64_t offset, size_t size,
 
 static int read_graph(struct reader *r, enum zdpu_section_type type, struct zdpu_graph **graph)
 {
-	const struct span *text = &r->sections[type];
+	const struct file_span *text = &r->sections[type];
 
 	*graph = zdpu_graph_parse(at(r, text->offset), text->size, load_data, r, r->err);
 	return *graph ? 0 :
@@ -340,7 +340,7 @@ static int take_preprocess(struct reader *r, struct zdpu_preprocess *preprocess)
 
 static int read_metadata(struct reader *r)
 {
-	const struct span *text = &r->sections[ZDPU_SECTION_METADATA];
+	const struct file_span *text = &r->sections[ZDPU_SECTION_METADATA];
 	struct zdpu_metadata *metadata = &r->exe->metadata;
 
 	r->rest = r->sections[ZDPU_SECTION_PREPROCESS];

@@ -19,14 +19,14 @@ struct values {
 	float unit; /* of fix8 */
 };
 
-struct finder {
+struct box_finder {
 	const struct zdpu_box_search *search;
 	const struct zdpu_head *head;
 	struct zdpu_candidate *heap;
 	size_t count;
 };
 
-static struct values values_of(const struct finder *f, const struct zdpu_head_level *level,
+static struct values values_of(const struct box_finder *f, const struct zdpu_head_level *level,
 			       enum zdpu_head_role which, size_t box)
 {
 	const struct zdpu_head_field *field = &level->fields[which];
@@ -100,7 +100,7 @@ static bool ranks_before(const struct zdpu_candidate *a, const struct zdpu_candi
 	return a->level != b->level ? a->level < b->level : a->box < b->box;
 }
 
-static void heap_push(struct finder *f, struct zdpu_candidate candidate)
+static void heap_push(struct box_finder *f, struct zdpu_candidate candidate)
 {
 	size_t at = f->count++;
 
@@ -109,7 +109,7 @@ static void heap_push(struct finder *f, struct zdpu_candidate candidate)
 	f->heap[at] = candidate;
 }
 
-static struct zdpu_candidate heap_pop(struct finder *f)
+static struct zdpu_candidate heap_pop(struct box_finder *f)
 {
 	struct zdpu_candidate best = f->heap[0], last = f->heap[--f->count];
 	size_t at = 0;
@@ -125,7 +125,7 @@ static struct zdpu_candidate heap_pop(struct finder *f)
 }
 
 /* Makes a candidate of a box with its class after @previous, if that scores enough. */
-static void consider(struct finder *f, size_t index, size_t box, int64_t previous)
+static void consider(struct box_finder *f, size_t index, size_t box, int64_t previous)
 {
 	const struct zdpu_head *head = f->head;
 	const struct zdpu_head_level *level = &head->levels[index];
@@ -146,7 +146,7 @@ static void consider(struct finder *f, size_t index, size_t box, int64_t previou
 }
 
 /* The least fix8 logit whose sigmoid passes the threshold; INT8_MAX if none does. */
-static int8_t least_passing(const struct finder *f, float unit)
+static int8_t least_passing(const struct box_finder *f, float unit)
 {
 	int low = INT8_MIN, high = INT8_MAX;
 
@@ -162,7 +162,7 @@ static int8_t least_passing(const struct finder *f, float unit)
 }
 
 /* No factor of a score is above 1, so one that fails alone rules its box out. */
-static void screen_objectness(struct finder *f, size_t index)
+static void screen_objectness(struct box_finder *f, size_t index)
 {
 	const struct zdpu_head_level *level = &f->head->levels[index];
 	const struct zdpu_head_field *field = &level->fields[ZDPU_FIELD_OBJECTNESS];
@@ -180,7 +180,7 @@ static void screen_objectness(struct finder *f, size_t index)
 	}
 }
 
-static void screen_classes(struct finder *f, size_t index, const struct values *logits)
+static void screen_classes(struct box_finder *f, size_t index, const struct values *logits)
 {
 	const struct zdpu_routines *routines = zdpu_routines_for(zdpu_simd_best());
 	const struct zdpu_head_level *level = &f->head->levels[index];
@@ -200,7 +200,7 @@ static void screen_classes(struct finder *f, size_t index, const struct values *
 	}
 }
 
-static void gather(struct finder *f, size_t index)
+static void gather(struct box_finder *f, size_t index)
 {
 	const struct zdpu_head *head = f->head;
 	const struct zdpu_head_level *level = &head->levels[index];
@@ -271,7 +271,7 @@ static void decode_axis(enum zdpu_box_coding coding, float a, float b, float cel
 }
 
 /* False if the result is no box. */
-static bool decode(const struct finder *f, const struct zdpu_candidate *c, struct zdpu_detection *d)
+static bool decode(const struct box_finder *f, const struct zdpu_candidate *c, struct zdpu_detection *d)
 {
 	const struct zdpu_head *head = f->head;
 	const struct zdpu_head_level *level = &head->levels[c->level];
@@ -322,7 +322,7 @@ static bool suppresses(const struct zdpu_box_search *search, const struct zdpu_d
 size_t zdpu_find_boxes(const struct zdpu_box_search *search, struct zdpu_detection *found,
 		       size_t capacity)
 {
-	struct finder f = { search, search->head, search->candidates };
+	struct box_finder f = { search, search->head, search->candidates };
 	size_t count = 0;
 
 	for (size_t level = 0; level < f.head->level_count; level++)

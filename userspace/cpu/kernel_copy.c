@@ -17,7 +17,7 @@ struct copy {
 static inline void copy_elements(char *to, const char *from, const struct zdpu_nest_block *block,
 				 size_t size)
 {
-	const struct zdpu_loop rows = block->rows, columns = block->columns;
+	const struct zdpu_nest_loop rows = block->rows, columns = block->columns;
 
 	for (int64_t y = 0; y < rows.count; y++)
 		for (int64_t x = 0; x < columns.count; x++)
@@ -86,7 +86,7 @@ static void run(const struct zdpu_kernel *kernel, const struct zdpu_call *call)
 
 static void add_loop(struct copy *copy, int64_t count, ptrdiff_t to, ptrdiff_t from)
 {
-	zdpu_nest_add(&copy->nest, (struct zdpu_loop){ count, { to, from } });
+	zdpu_nest_add(&copy->nest, (struct zdpu_nest_loop){ count, { to, from } });
 }
 
 /* Both directions walk the image that has the blocks as pixels, in its own order. */
@@ -150,7 +150,7 @@ static void describe_axes(struct copy *copy, const struct zdpu_node *node, int i
 /* Finds a loop that reads adjacent elements, to pair with an innermost one that writes them. */
 static void find_transpose(struct copy *copy, const struct zdpu_routines *routines)
 {
-	struct zdpu_loop *loops = copy->nest.loops, found;
+	struct zdpu_nest_loop *loops = copy->nest.loops, found;
 	int last = copy->nest.depth - 1, loop = 0;
 
 	if (last < 1 || loops[last].step[0] != copy->size || loops[last].step[1] == copy->size ||

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cpu/nest.h"
 
-void zdpu_nest_add(struct zdpu_nest *nest, struct zdpu_loop loop)
+void zdpu_nest_add(struct zdpu_nest *nest, struct zdpu_nest_loop loop)
 {
 	bool merges = nest->depth > 0;
 
@@ -19,12 +19,12 @@ struct nest_walk {
 	const struct zdpu_kernel_job *callers;
 	const struct zdpu_nest *nest;
 	zdpu_block_fn *fn;
-	struct zdpu_loop rows, columns;
+	struct zdpu_nest_loop rows, columns;
 	int64_t height, width; /* of a whole block */
 };
 
 /* Takes the place in @loop, which is cut into pieces of @size, off the end of @number. */
-static struct zdpu_loop take_piece(struct zdpu_nest_block *block, struct zdpu_loop loop,
+static struct zdpu_nest_loop take_piece(struct zdpu_nest_block *block, struct zdpu_nest_loop loop,
 				   int64_t size, int64_t *number)
 {
 	int64_t pieces = zdpu_ceil_div(loop.count, size), first = *number % pieces * size;

@@ -8,7 +8,7 @@
 /* The result is operand 0. */
 #define ZDPU_NEST_OPERANDS 3
 
-struct zdpu_loop {
+struct zdpu_nest_loop {
 	int64_t count;
 	ptrdiff_t step[ZDPU_NEST_OPERANDS]; /* in bytes */
 };
@@ -16,16 +16,16 @@ struct zdpu_loop {
 /* Outermost loop first. A zeroed nest is ready, and runs once. */
 struct zdpu_nest {
 	int depth;
-	struct zdpu_loop loops[2 * ZDPU_MAX_RANK];
+	struct zdpu_nest_loop loops[2 * ZDPU_MAX_RANK];
 };
 
 /* Adds a loop inside the others, and merges it with the last if the two are really one. */
-void zdpu_nest_add(struct zdpu_nest *nest, struct zdpu_loop loop);
+void zdpu_nest_add(struct zdpu_nest *nest, struct zdpu_nest_loop loop);
 
 /* Part of the two innermost loops, from @offset in each operand. */
 struct zdpu_nest_block {
 	ptrdiff_t offset[ZDPU_NEST_OPERANDS];
-	struct zdpu_loop rows, columns;
+	struct zdpu_nest_loop rows, columns;
 };
 
 typedef void zdpu_block_fn(const struct zdpu_kernel_job *job, const struct zdpu_nest_block *block);

@@ -9,7 +9,7 @@
 #define MAX_CHORDS 16
 
 /* The function in steps of the output, for inputs from -128 up. */
-struct table {
+struct curve_table {
 	double y[INPUTS];
 };
 
@@ -37,7 +37,7 @@ static int curve_at(const struct zdpu_curve *c, int x)
  * to the data, most of which lies near zero, so that is where errors count most. Any error near
  * the tolerance counts for much more.
  */
-static double assess(struct zdpu_curve *c, const struct table *t)
+static double assess(struct zdpu_curve *c, const struct curve_table *t)
 {
 	double figure = 0;
 
@@ -54,7 +54,7 @@ static double assess(struct zdpu_curve *c, const struct table *t)
 }
 
 /* Moves one integer at a time for as long as that helps. */
-static void refine(struct zdpu_curve *c, const struct table *t)
+static void refine(struct zdpu_curve *c, const struct curve_table *t)
 {
 	int *values[3 * ZDPU_MAX_RAMPS + 1], count = 0;
 	double least = assess(c, t);
@@ -114,7 +114,7 @@ static struct zdpu_ramp make_ramp(double slope, double offset)
 }
 
 /* Hard-swish is the place to start from. */
-static void fit_gate(struct zdpu_curve *c, const struct table *t)
+static void fit_gate(struct zdpu_curve *c, const struct curve_table *t)
 {
 	c->gated = true;
 	c->count = 1;
@@ -123,7 +123,7 @@ static void fit_gate(struct zdpu_curve *c, const struct table *t)
 	refine(c, t);
 }
 
-static bool chord_holds(const struct table *t, int first, int last, double tolerance)
+static bool chord_holds(const struct curve_table *t, int first, int last, double tolerance)
 {
 	double slope = (t->y[last] - t->y[first]) / (last - first);
 
@@ -134,7 +134,7 @@ static bool chord_holds(const struct table *t, int first, int last, double toler
 }
 
 /* One ramp for each of the longest chords that stay within @tolerance. Flats need none. */
-static void fit_chords(struct zdpu_curve *c, const struct table *t, double tolerance)
+static void fit_chords(struct zdpu_curve *c, const struct curve_table *t, double tolerance)
 {
 	double rises[MAX_CHORDS], level, largest = 0;
 	int first = 0, end = INPUTS - 1, last;
@@ -170,7 +170,7 @@ void zdpu_fit_curve(struct zdpu_curve *curve)
 	static const double tolerances[] = { 5, 4, 3.2, 2.6, 2.1, 1.7, 1.3, 1, 0.7, 0.5, 0.35 };
 	const struct zdpu_attrs none = { 0 };
 	struct zdpu_curve trial = *curve;
-	struct table t;
+	struct curve_table t;
 
 	for (int i = 0; i < INPUTS; i++) {
 		double x = zdpu_fix_to_real(i + INT8_MIN, curve->input_position);

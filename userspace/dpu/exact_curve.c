@@ -18,25 +18,25 @@
 #define UNREACHED UINT8_MAX
 
 /* A sum in the window at some distance from zero, and the best way to end a segment there. */
-struct point {
+struct curve_point {
 	uint8_t segments;
 	uint8_t from; /* the distance at which the last of them starts */
 	int slope;
 };
 
 /* One side of the table. Slopes are by distance from zero. */
-struct path {
+struct curve_path {
 	const int8_t *zero;
 	int direction, length, shift;
-	struct point points[SIDE + 1][1 << MOST_SHIFT];
+	struct curve_point points[SIDE + 1][1 << MOST_SHIFT];
 };
 
-static int window_start(const struct path *p, int distance)
+static int window_start(const struct curve_path *p, int distance)
 {
 	return p->zero[p->direction * distance] * (1 << p->shift) - (1 << (p->shift - 1));
 }
 
-static void extend(struct path *p, int from, int sum, int slope, int segments)
+static void extend(struct curve_path *p, int from, int sum, int slope, int segments)
 {
 	for (int distance = from + 1; distance <= p->length; distance++) {
 		int offset = (sum += slope) - window_start(p, distance);
@@ -44,12 +44,12 @@ static void extend(struct path *p, int from, int sum, int slope, int segments)
 		if (offset < 0 || offset >= 1 << p->shift)
 			return;
 		if (segments < p->points[distance][offset].segments)
-			p->points[distance][offset] = (struct point){ segments, from, slope };
+			p->points[distance][offset] = (struct curve_point){ segments, from, slope };
 	}
 }
 
 /* Returns the offset in the last window at which the best line ends. */
-static int find_path(struct path *p)
+static int find_path(struct curve_path *p)
 {
 	int width = 1 << p->shift, best = 0;
 
@@ -86,7 +86,7 @@ static bool add_ramp(struct zdpu_curve *c, int direction, int distance, bool rec
 }
 
 /* Adds the corners of one side, from the outside in, and gives the @slope that it starts with. */
-static bool add_corners(struct zdpu_curve *c, struct path *p, int direction, int *slope)
+static bool add_corners(struct zdpu_curve *c, struct curve_path *p, int direction, int *slope)
 {
 	int distance = direction > 0 ? INT8_MAX : -INT8_MIN, offset;
 
@@ -94,7 +94,7 @@ static bool add_corners(struct zdpu_curve *c, struct path *p, int direction, int
 	p->length = distance;
 	offset = find_path(p);
 	for (;;) {
-		struct point last = p->points[distance][offset];
+		struct curve_point last = p->points[distance][offset];
 
 		*slope = last.slope;
 		if (!last.from)
@@ -108,7 +108,7 @@ static bool add_corners(struct zdpu_curve *c, struct path *p, int direction, int
 	}
 }
 
-static bool fit_at_shift(struct zdpu_curve *c, struct path *p)
+static bool fit_at_shift(struct zdpu_curve *c, struct curve_path *p)
 {
 	int left, right;
 
@@ -121,7 +121,7 @@ static bool fit_at_shift(struct zdpu_curve *c, struct path *p)
 
 int zdpu_fit_exact_curve(struct zdpu_curve *curve, const int8_t *table, struct zdpu_error *err)
 {
-	struct path *p = zdpu_calloc(1, sizeof(*p), err);
+	struct curve_path *p = zdpu_calloc(1, sizeof(*p), err);
 	struct zdpu_curve trial = *curve;
 
 	if (!p)

@@ -54,7 +54,7 @@ static int decode(struct zdpu_emu_program *program, struct zdpu_reader *reader,
 }
 
 /* Waves count from 1 here, as a stamp of 0 is none. */
-struct planner {
+struct wave_planner {
 	struct zdpu_stamps read, written;
 	uint32_t wave;
 	int overreach; /* of the current instruction */
@@ -70,7 +70,7 @@ static int load_overreach(const struct zdpu_target *target, const struct zdpu_wo
 	return ZDPU_LINE - 1 - (work->load.channel - 1) % target->cp;
 }
 
-static struct zdpu_access widen(const struct planner *planner, struct zdpu_access access)
+static struct zdpu_access widen(const struct wave_planner *planner, struct zdpu_access access)
 {
 	if (access.ddr) {
 		access.size += planner->overreach;
@@ -81,7 +81,7 @@ static struct zdpu_access widen(const struct planner *planner, struct zdpu_acces
 
 static void find_conflicts(void *context, const struct zdpu_access *exact)
 {
-	struct planner *planner = context;
+	struct wave_planner *planner = context;
 	struct zdpu_access access = widen(planner, *exact);
 
 	planner->wave = zdpu_stamps_max(&planner->written, &access, planner->wave);
@@ -91,7 +91,7 @@ static void find_conflicts(void *context, const struct zdpu_access *exact)
 
 static void record_access(void *context, const struct zdpu_access *exact)
 {
-	struct planner *planner = context;
+	struct wave_planner *planner = context;
 	struct zdpu_access access = widen(planner, *exact);
 
 	if (!planner->status)
@@ -103,7 +103,7 @@ static void record_access(void *context, const struct zdpu_access *exact)
 static int assign_waves(struct zdpu_emu_program *program, const struct zdpu_target *target,
 			uint32_t *wave_of, struct zdpu_error *err)
 {
-	struct planner planner = { .err = err };
+	struct wave_planner planner = { .err = err };
 
 	for (size_t i = 0; i < program->works.count && !planner.status; i++) {
 		planner.wave = 0;

@@ -20,12 +20,12 @@ struct region_header {
 	uint32_t reg_id, size;
 };
 
-struct cursor {
+struct byte_cursor {
 	const uint8_t *at;
 	size_t left;
 };
 
-static const uint8_t *take(struct cursor *cursor, uint64_t size, struct zdpu_error *err)
+static const uint8_t *take(struct byte_cursor *cursor, uint64_t size, struct zdpu_error *err)
 {
 	if (size > cursor->left) {
 		zdpu_error_set(err, -EINVAL, "the conformance vector is cut off");
@@ -37,7 +37,7 @@ static const uint8_t *take(struct cursor *cursor, uint64_t size, struct zdpu_err
 }
 
 /* @lowest is the lowest reg_id that may come next. */
-static int parse_region(struct zdpu_vector *vector, struct cursor *cursor, uint32_t *lowest,
+static int parse_region(struct zdpu_vector *vector, struct byte_cursor *cursor, uint32_t *lowest,
 			struct zdpu_error *err)
 {
 	const uint8_t *bytes = take(cursor, sizeof(struct region_header), err);
@@ -69,7 +69,7 @@ static int parse_region(struct zdpu_vector *vector, struct cursor *cursor, uint3
 int zdpu_vector_parse(struct zdpu_vector *vector, const void *data, size_t size,
 		      struct zdpu_error *err)
 {
-	struct cursor cursor = { data, size };
+	struct byte_cursor cursor = { data, size };
 	struct file_header header;
 	uint32_t lowest = 0;
 

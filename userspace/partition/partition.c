@@ -20,13 +20,13 @@ enum place {
 	AT_OUTPUT,
 };
 
-struct slot {
+struct node_slot {
 	enum place place;
 	int stage;
 	const struct zdpu_rule_info *broken; /* the limit of the DPU that put it on the CPU */
 
 	/* DPU nodes that are joined within a stage form an island, which one of them stands for. */
-	struct slot *island;
+	struct node_slot *island;
 	bool weighted, meets_cpu;
 	double cpu_ns, dpu_ns;
 };
@@ -42,7 +42,7 @@ struct partitioner {
 	struct zdpu_executable *exe;
 	struct zdpu_graph *graph;
 	const struct zdpu_machine *machine;
-	struct slot *slots;   /* by the id of a node */
+	struct node_slot *slots;   /* by the id of a node */
 	struct stage *stages; /* room for one for each node, and an empty first */
 	int stage_count;
 	struct zdpu_error *err;
@@ -65,7 +65,7 @@ bool zdpu_is_conversion(const struct zdpu_node *node)
 	}
 }
 
-static struct slot *slot_of(const struct partitioner *p, const struct zdpu_node *node)
+static struct node_slot *slot_of(const struct partitioner *p, const struct zdpu_node *node)
 {
 	return &p->slots[node->id];
 }
@@ -196,7 +196,7 @@ static int64_t assign_stages(struct partitioner *p, enum place first)
 	for (size_t i = 0; i <= p->graph->node_count; i++)
 		p->stages[i] = (struct stage){ 0 };
 	zdpu_for_each_node(node, p->graph) {
-		struct slot *slot = slot_of(p, node);
+		struct node_slot *slot = slot_of(p, node);
 
 		if (!in_a_part(p, node))
 			continue;
@@ -225,7 +225,7 @@ static void choose_stages(struct partitioner *p)
 		assign_stages(p, ON_DPU);
 }
 
-static struct slot *island_of(struct slot *slot)
+static struct node_slot *island_of(struct node_slot *slot)
 {
 	while (slot->island != slot)
 		slot = slot->island = slot->island->island;
@@ -235,9 +235,9 @@ static struct slot *island_of(struct slot *slot)
 static void find_islands(struct partitioner *p)
 {
 	zdpu_for_each_node(node, p->graph) {
-		struct slot *slot = slot_of(p, node);
+		struct node_slot *slot = slot_of(p, node);
 
-		*slot = (struct slot){ slot->place, slot->stage, slot->broken, slot };
+		*slot = (struct node_slot){ slot->place, slot->stage, slot->broken, slot };
 		for (int i = 0; slot->place == ON_DPU && i < node->input_count; i++) {
 			const struct zdpu_node *producer = node->inputs[i]->producer;
 
@@ -249,7 +249,7 @@ static void find_islands(struct partitioner *p)
 }
 
 /* A tensor crosses over if the node and its neighbour are on different devices. */
-static void weigh_edge(const struct partitioner *p, struct slot *island,
+static void weigh_edge(const struct partitioner *p, struct node_slot *island,
 		       const struct zdpu_node *neighbour, const struct zdpu_tensor *tensor)
 {
 	if (is_at(p, neighbour, ON_CPU)) {
@@ -262,7 +262,7 @@ static void weigh_edge(const struct partitioner *p, struct slot *island,
 
 static void weigh_node(const struct partitioner *p, const struct zdpu_node *node)
 {
-	struct slot *island = island_of(slot_of(p, node));
+	struct node_slot *island = island_of(slot_of(p, node));
 
 	/* A curve's form and the need to rescale depend on calibration, so neither counts. */
 	island->weighted |=
@@ -278,7 +278,7 @@ static void weigh_node(const struct partitioner *p, const struct zdpu_node *node
 }
 
 /* Layers with weights are what the DPU is for, and a model that needs no CPU is kept whole. */
-static bool must_stay(const struct slot *island)
+static bool must_stay(const struct node_slot *island)
 {
 	return island->weighted || !island->meets_cpu;
 }
@@ -307,7 +307,7 @@ static int demote_islands(struct partitioner *p)
 		if (is_at(p, node, ON_DPU))
 			weigh_node(p, node);
 	zdpu_for_each_node(node, p->graph) {
-		const struct slot *slot = slot_of(p, node);
+		const struct node_slot *slot = slot_of(p, node);
 
 		if (slot->place != ON_DPU || slot->island != slot)
 			continue;
@@ -315,7 +315,7 @@ static int demote_islands(struct partitioner *p)
 		p->stages[slot->stage].gain += fmax(slot->cpu_ns - slot->dpu_ns, 0);
 	}
 	zdpu_for_each_node(node, p->graph) {
-		const struct slot *island = island_of(slot_of(p, node));
+		const struct node_slot *island = island_of(slot_of(p, node));
 		const struct stage *stage = &p->stages[island->stage];
 		bool starts = stage->needed || stage->gain > start_ns;
 
@@ -399,7 +399,7 @@ static int keep_parts(struct partitioner *p)
 static void advise_on_tail(struct partitioner *p)
 {
 	zdpu_for_each_node(node, p->graph) {
-		const struct slot *slot = slot_of(p, node);
+		const struct node_slot *slot = slot_of(p, node);
 
 		if (slot->broken && slot->broken->final && slot->stage == p->stage_count - 1)
 			node->placement.remedy =

@@ -30,7 +30,7 @@ struct clamp {
 	double energy, excess; /* the sums of the squares of what it keeps and of what it cuts */
 };
 
-struct finder {
+struct clamp_finder {
 	struct zdpu_graph *graph;
 	const struct zdpu_quant_options *options;
 	struct zdpu_error *err;
@@ -94,7 +94,7 @@ static struct zdpu_interval bound_result(const struct zdpu_node *node,
 }
 
 /* A model's inputs keep bounds of zero, as they are meant to lie within their ranges. */
-static int list_clamps(struct finder *f)
+static int list_clamps(struct clamp_finder *f)
 {
 	struct zdpu_interval *bounds =
 		zdpu_arena_alloc(&f->arena, f->graph->tensor_ids, sizeof(*bounds), f->err);
@@ -133,7 +133,7 @@ static inline float limit(float value, struct zdpu_interval to)
 static int observe(void *context, const struct zdpu_tensor *tensor, void *data,
 		   struct zdpu_error *err)
 {
-	const struct finder *f = context;
+	const struct clamp_finder *f = context;
 	const float *values = data;
 
 	zdpu_for_each_use(use, tensor) {
@@ -157,7 +157,7 @@ static int observe(void *context, const struct zdpu_tensor *tensor, void *data,
 }
 
 /* Clips stand in for the FAKE_QUANTs of @copy, as they are far quicker. */
-static int measure_on(struct finder *f, struct zdpu_graph *copy)
+static int measure_on(struct clamp_finder *f, struct zdpu_graph *copy)
 {
 	struct clamp *next = f->clamps.items;
 
@@ -187,7 +187,7 @@ static int measure_on(struct finder *f, struct zdpu_graph *copy)
 	return zdpu_probe(copy, f->options, observe, f, f->err);
 }
 
-static int measure(struct finder *f)
+static int measure(struct clamp_finder *f)
 {
 	struct zdpu_graph *copy = zdpu_graph_clone(f->graph, f->err);
 	int ret = copy ? measure_on(f, copy) : f->err->code;
@@ -204,7 +204,7 @@ static bool is_round(double span)
 	return fabs(digits - rint(digits)) < digits * ROUND_TOLERANCE;
 }
 
-static bool needs_clip(const struct finder *f, const struct clamp *clamp)
+static bool needs_clip(const struct clamp_finder *f, const struct clamp *clamp)
 {
 	struct zdpu_interval first = rectified(clamp), range = clamp->range;
 	bool can_cross = limit(clamp->input.low, first) < range.low - clamp->step ||
@@ -217,7 +217,7 @@ static bool needs_clip(const struct finder *f, const struct clamp *clamp)
 }
 
 /* The new node stands for the layer before it, into which it is likely to be fused. */
-static int restore_rectifier(struct finder *f, const struct clamp *clamp)
+static int restore_rectifier(struct clamp_finder *f, const struct clamp *clamp)
 {
 	struct zdpu_builder b = zdpu_builder_at(f->graph, clamp->node, f->err);
 	struct zdpu_interval to = rectified(clamp);
@@ -237,7 +237,7 @@ static int restore_rectifier(struct finder *f, const struct clamp *clamp)
 }
 
 /* The clip gets the range on both sides, since a tensor without one would stay in float. */
-static int restore_clip(struct finder *f, const struct clamp *clamp)
+static int restore_clip(struct clamp_finder *f, const struct clamp *clamp)
 {
 	struct zdpu_node *node = clamp->node;
 	struct zdpu_builder b = zdpu_builder_at(f->graph, node, f->err);
@@ -251,7 +251,7 @@ static int restore_clip(struct finder *f, const struct clamp *clamp)
 	return 0;
 }
 
-static int restore(struct finder *f)
+static int restore(struct clamp_finder *f)
 {
 	if (list_clamps(f) || (f->clamps.count && measure(f)))
 		return f->err->code;
@@ -264,7 +264,7 @@ static int restore(struct finder *f)
 int zdpu_restore_clamps(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 			struct zdpu_error *err)
 {
-	struct finder f = { .graph = graph, .options = options, .err = err };
+	struct clamp_finder f = { .graph = graph, .options = options, .err = err };
 	int ret = restore(&f);
 
 	zdpu_vec_fini(&f.clamps);

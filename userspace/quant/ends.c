@@ -27,7 +27,7 @@ struct surroundings {
 	float peak, peak_without_bias;
 };
 
-struct placer {
+struct end_placer {
 	struct zdpu_graph *graph;
 	const struct zdpu_quant_options *options;
 	struct zdpu_error *err;
@@ -46,7 +46,7 @@ bool zdpu_is_ours_to_place(const struct zdpu_graph *graph, const struct zdpu_qua
 	return !zdpu_fake_quant_after(node->outputs[0], NULL);
 }
 
-static struct surroundings *around(const struct placer *p, const struct zdpu_node *node)
+static struct surroundings *around(const struct end_placer *p, const struct zdpu_node *node)
 {
 	return &p->around[node->id];
 }
@@ -62,7 +62,7 @@ static bool is_floor(const struct zdpu_node *node)
 	return node->op == ZDPU_OP_CLIP && node->attrs.alpha > 0;
 }
 
-static bool takes_float(const struct placer *p, const struct zdpu_node *user)
+static bool takes_float(const struct end_placer *p, const struct zdpu_node *user)
 {
 	enum zdpu_role role = zdpu_role_of(user);
 
@@ -73,7 +73,7 @@ static bool takes_float(const struct placer *p, const struct zdpu_node *user)
 	return role == ZDPU_ROLE_CURVE && !around(p, user)->before_layer;
 }
 
-static void look_ahead(struct placer *p)
+static void look_ahead(struct end_placer *p)
 {
 	zdpu_for_each_node_reverse(node, p->graph) {
 		struct surroundings *here = around(p, node);
@@ -98,7 +98,7 @@ static void look_ahead(struct placer *p)
 	}
 }
 
-static bool continues_input(const struct placer *p, const struct zdpu_node *node)
+static bool continues_input(const struct end_placer *p, const struct zdpu_node *node)
 {
 	const struct zdpu_tensor *x = zdpu_arithmetic_operand(node);
 
@@ -129,7 +129,7 @@ static bool is_lone_scale(const struct zdpu_node *node)
 	       !(after && zdpu_arithmetic_operand(after));
 }
 
-static bool belongs_to_host(const struct placer *p, const struct zdpu_node *node)
+static bool belongs_to_host(const struct end_placer *p, const struct zdpu_node *node)
 {
 	const struct surroundings *here = around(p, node);
 
@@ -209,7 +209,7 @@ static struct zdpu_tensor *even_out(struct zdpu_builder *b, const struct zdpu_te
 }
 
 /* The layer keeps its name. What leaves it stands for none of the user's nodes. */
-static int peel(struct placer *p, struct zdpu_node *layer, bool with_scales)
+static int peel(struct end_placer *p, struct zdpu_node *layer, bool with_scales)
 {
 	struct zdpu_builder b = zdpu_builder_at(p->graph, layer, p->err);
 	struct zdpu_shape vector = ZDPU_SHAPE(zdpu_channels(layer->outputs[0]));
@@ -234,7 +234,7 @@ static int peel(struct placer *p, struct zdpu_node *layer, bool with_scales)
 	return zdpu_replace_node(&b, layer, y);
 }
 
-static int peel_last_layers(struct placer *p)
+static int peel_last_layers(struct end_placer *p)
 {
 	bool any_bias = false;
 
@@ -254,7 +254,7 @@ static int peel_last_layers(struct placer *p)
 	return 0;
 }
 
-static int place(struct placer *p)
+static int place(struct end_placer *p)
 {
 	look_ahead(p);
 	if (!p->has_layers)
@@ -275,7 +275,7 @@ static int place(struct placer *p)
 int zdpu_place_ends(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 		    struct zdpu_error *err)
 {
-	struct placer p = { .graph = graph, .options = options, .err = err };
+	struct end_placer p = { .graph = graph, .options = options, .err = err };
 	int ret;
 
 	p.around = zdpu_calloc(graph->node_ids, sizeof(*p.around), err);

@@ -22,7 +22,7 @@ struct pull {
 };
 
 /* The values of a term as of the start of an order: over their peak, to the power of the order. */
-struct table {
+struct power_table {
 	float *powers; /* [rows][columns] */
 	double peak, total;
 };
@@ -31,7 +31,7 @@ struct solver {
 	struct zdpu_scales *scales;
 	const zdpu_noise_model *model;
 	struct pull *pulls;
-	struct table *tables;
+	struct power_table *tables;
 	double *row_share, *column_share, *column_factor; /* scratch */
 	int order;
 };
@@ -54,7 +54,7 @@ static int64_t column_count(const struct zdpu_noise_term *term)
 }
 
 static void tabulate(const struct solver *s, const struct zdpu_noise_term *term,
-		     struct table *table)
+		     struct power_table *table)
 {
 	const struct zdpu_weight_layout *w = &term->layout;
 	float *entry = table->powers, peak = 0;
@@ -109,7 +109,7 @@ static double share_row(const float *restrict powers, const double *restrict fac
 
 /* How much of the p-norm each row and each column makes. Returns their total. */
 static double find_shares(const struct solver *s, const struct zdpu_noise_term *term,
-			  const struct table *table)
+			  const struct power_table *table)
 {
 	const struct zdpu_weight_layout *w = &term->layout;
 	double total = 0;
@@ -131,7 +131,7 @@ static double find_shares(const struct solver *s, const struct zdpu_noise_term *
 
 /* Adds the derivatives of a term by the logarithms of the gains. */
 static void add_pulls(const struct solver *s, const struct zdpu_noise_term *term,
-		      const struct table *table)
+		      const struct power_table *table)
 {
 	const struct zdpu_scale *all = s->scales->all.items;
 	const struct zdpu_weight_layout *w = &term->layout;

@@ -15,7 +15,7 @@
 /* Inputs up to 8 cover all that a sigmoid or the dip of a swish needs. */
 #define CURVE_POSITION 4
 
-struct slot {
+struct tensor_slot {
 	int position;		  /* that the readers ask for */
 	bool marked;		  /* a FAKE_QUANT asks for it */
 	bool converted;		  /* it was float, and its float readers need the twin */
@@ -32,17 +32,17 @@ struct original {
 struct materializer {
 	struct zdpu_graph *graph;
 	struct zdpu_error *err;
-	ZDPU_VEC(struct slot) slots; /* by tensor id */
+	ZDPU_VEC(struct tensor_slot) slots; /* by tensor id */
 };
 
-static struct slot *slot_of(const struct materializer *r, const struct zdpu_tensor *tensor)
+static struct tensor_slot *slot_of(const struct materializer *r, const struct zdpu_tensor *tensor)
 {
 	return &r->slots.items[tensor->id];
 }
 
 static int cover_new_tensors(struct materializer *r)
 {
-	const struct slot empty = { .position = NO_POSITION };
+	const struct tensor_slot empty = { .position = NO_POSITION };
 
 	while (r->slots.count < r->graph->tensor_ids)
 		if (zdpu_vec_push(&r->slots, empty, r->err))
@@ -79,7 +79,7 @@ static int position_from_reader(const struct materializer *r, const struct zdpu_
 static void find_positions(struct materializer *r)
 {
 	zdpu_for_each_node_reverse(node, r->graph) {
-		struct slot *slot = node->output_count ? slot_of(r, node->outputs[0]) : NULL;
+		struct tensor_slot *slot = node->output_count ? slot_of(r, node->outputs[0]) : NULL;
 
 		if (!slot)
 			continue;
@@ -196,7 +196,7 @@ static struct zdpu_tensor *fix_input(struct materializer *r, const struct zdpu_n
 static int make_fixed(struct materializer *r, struct zdpu_node *node)
 {
 	struct zdpu_tensor *result = node->outputs[0];
-	const struct slot *slot;
+	const struct tensor_slot *slot;
 
 	for (int i = 0; i < zdpu_data_inputs(node); i++) {
 		struct zdpu_tensor *input = fix_input(r, node, i);

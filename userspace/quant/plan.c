@@ -17,7 +17,7 @@ struct context {
 	bool reshaped;	    /* movement has come between it and the layer before */
 };
 
-struct planner {
+struct quant_planner {
 	struct zdpu_quantizer *q;
 	struct context *around;
 	bool has_layers;
@@ -48,7 +48,7 @@ static bool decodes(const struct zdpu_node *node)
 	       !zdpu_is_fix8_quant(node, NULL);
 }
 
-static void look_ahead(struct planner *p)
+static void look_ahead(struct quant_planner *p)
 {
 	zdpu_for_each_node_reverse(node, p->q->graph) {
 		struct context *here = &p->around[node->id];
@@ -80,7 +80,7 @@ static void look_ahead(struct planner *p)
 	}
 }
 
-static void look_back(struct planner *p, const struct zdpu_node *node)
+static void look_back(struct quant_planner *p, const struct zdpu_node *node)
 {
 	struct context *here = &p->around[node->id];
 
@@ -96,14 +96,14 @@ static void look_back(struct planner *p, const struct zdpu_node *node)
 	}
 }
 
-static bool is_fixed(const struct planner *p, const struct zdpu_tensor *tensor)
+static bool is_fixed(const struct quant_planner *p, const struct zdpu_tensor *tensor)
 {
 	return zdpu_state(p->q, tensor)->pinned ||
 	       (tensor->producer && p->q->nodes[tensor->producer->id].fixed);
 }
 
 /* Whether nothing that @node reads was computed in float, and something in fix8. */
-static bool continues_fixed(const struct planner *p, const struct zdpu_node *node)
+static bool continues_fixed(const struct quant_planner *p, const struct zdpu_node *node)
 {
 	bool any = !p->has_layers;
 
@@ -127,7 +127,7 @@ static bool has_constant_operand(const struct zdpu_node *node)
 	return false;
 }
 
-static bool finishes_layer(const struct planner *p, const struct zdpu_node *node)
+static bool finishes_layer(const struct quant_planner *p, const struct zdpu_node *node)
 {
 	const struct context *here = &p->around[node->id];
 	bool image = node->outputs[0]->shape.rank == 4;
@@ -161,7 +161,7 @@ static bool feeds_layer_norm(const struct zdpu_node *node)
 	return false;
 }
 
-static bool fixed_by_default(const struct planner *p, const struct zdpu_node *node)
+static bool fixed_by_default(const struct quant_planner *p, const struct zdpu_node *node)
 {
 	enum zdpu_role role = zdpu_role_of(node);
 
@@ -216,7 +216,7 @@ static bool entry_allows_all(const struct zdpu_quantizer *q, const struct zdpu_n
 }
 
 /* Whether @node only rearranges floats, which the spec wants one of its readers to have. */
-static bool moves_for_float_reader(const struct planner *p, const struct zdpu_node *node)
+static bool moves_for_float_reader(const struct quant_planner *p, const struct zdpu_node *node)
 {
 	if (!zdpu_keeps_position(node) || is_fixed(p, node->inputs[0]))
 		return false;
@@ -229,7 +229,7 @@ static bool moves_for_float_reader(const struct planner *p, const struct zdpu_no
 	return false;
 }
 
-static void explain_default(const struct planner *p, struct zdpu_node *node)
+static void explain_default(const struct quant_planner *p, struct zdpu_node *node)
 {
 	const struct context *here = &p->around[node->id];
 
@@ -239,7 +239,7 @@ static void explain_default(const struct planner *p, struct zdpu_node *node)
 		node->placement = zdpu_on_cpu(ZDPU_CPU_FLOAT_NEIGHBOURS);
 }
 
-static int plan_node(struct planner *p, struct zdpu_node *node)
+static int plan_node(struct quant_planner *p, struct zdpu_node *node)
 {
 	struct zdpu_quantizer *q = p->q;
 	const struct zdpu_spec *spec = q->options->spec;
@@ -388,7 +388,7 @@ static int find_relatives(struct zdpu_quantizer *q)
 
 int zdpu_plan(struct zdpu_quantizer *q)
 {
-	struct planner p = { .q = q };
+	struct quant_planner p = { .q = q };
 
 	p.around = zdpu_arena_alloc(&q->arena, q->graph->node_ids, sizeof(*p.around), q->err);
 	if (!p.around)

@@ -17,7 +17,7 @@
 /* A steeper ramp would cost the biases of the other channels too many bits. */
 #define STEEPEST 32.0f
 
-struct line {
+struct ramp_line {
 	float slope, offset;
 };
 
@@ -25,7 +25,7 @@ struct line {
 struct fit {
 	const struct zdpu_ramps *ramps;
 	struct zdpu_ramp_goal goal;
-	struct line *lines;
+	struct ramp_line *lines;
 	float rest[ZDPU_LEVELS]; /* what the other lines leave for the one being fitted */
 };
 
@@ -63,7 +63,7 @@ static void find_rest(struct fit *f, int fitted)
 	}
 }
 
-static struct moments moments_of(const struct fit *f, struct line line)
+static struct moments moments_of(const struct fit *f, struct ramp_line line)
 {
 	zdpu_quad error = { 0 }, count = { 0 }, sx = { 0 }, sxx = { 0 }, sy = { 0 }, sxy = { 0 };
 
@@ -85,7 +85,7 @@ static struct moments moments_of(const struct fit *f, struct line line)
 }
 
 /* The line of this slope that has the least error where @line does not saturate. */
-static struct line with_slope(struct line line, const struct moments *m, float slope)
+static struct ramp_line with_slope(struct ramp_line line, const struct moments *m, float slope)
 {
 	if (m->count > 0)
 		line.offset += (m->y - (slope - line.slope) * m->x) / m->count;
@@ -93,7 +93,7 @@ static struct line with_slope(struct line line, const struct moments *m, float s
 	return line;
 }
 
-static float best_slope(struct line line, const struct moments *m)
+static float best_slope(struct ramp_line line, const struct moments *m)
 {
 	float spread = m->count > 0 ? m->xx - m->x * m->x / m->count : 0;
 
@@ -105,7 +105,7 @@ static float best_slope(struct line line, const struct moments *m)
 /* The step moves the ends of the ramp, which it took to be fixed, so it may have to be shorter. */
 static void improve(struct fit *f, int k)
 {
-	struct line old = f->lines[k], next;
+	struct ramp_line old = f->lines[k], next;
 	struct moments m;
 
 	find_rest(f, k);
@@ -116,14 +116,14 @@ static void improve(struct fit *f, int k)
 			f->lines[k] = next;
 			return;
 		}
-		next = (struct line){ (old.slope + next.slope) / 2,
+		next = (struct ramp_line){ (old.slope + next.slope) / 2,
 				      (old.offset + next.offset) / 2 };
 	}
 }
 
 /* Nested ramps have twice the corners that consecutive ones have, so each starts inside the last.
  */
-static struct line first_line(const struct fit *f, int k)
+static struct ramp_line first_line(const struct fit *f, int k)
 {
 	float low = (float)f->ramps->floor, share = ((float)k + 0.5f) / (float)f->ramps->count;
 	float margin = (INT8_MAX - low) * share * share * share / 2, from, to, slope;
@@ -137,9 +137,9 @@ static struct line first_line(const struct fit *f, int k)
 	from = value[first] < low + margin ? low : value[first];
 	to = value[last] > INT8_MAX - margin ? INT8_MAX : value[last];
 	if (last == first + 1 && (!first || last == ZDPU_LEVELS - 1))
-		return (struct line){ 0, value[ZDPU_LEVELS / 2] };
+		return (struct ramp_line){ 0, value[ZDPU_LEVELS / 2] };
 	slope = fminf(fmaxf((to - from) / (float)(last - first), 0), STEEPEST);
-	return (struct line){ slope,
+	return (struct ramp_line){ slope,
 			      (from + to - slope * (float)(first + last + 2 * INT8_MIN)) / 2 };
 }
 
@@ -155,7 +155,7 @@ static float rounding_cost(const struct zdpu_ramps *ramps, float slope, int shif
 	return error * error * fminf(width / 64, 1);
 }
 
-static void choose_shifts(struct zdpu_ramps *ramps, const struct line *lines, int k)
+static void choose_shifts(struct zdpu_ramps *ramps, const struct ramp_line *lines, int k)
 {
 	struct zdpu_channel_ramp *ramp = &ramps->ramps[k];
 	float least = INFINITY, peak = 1;
@@ -171,7 +171,7 @@ static void choose_shifts(struct zdpu_ramps *ramps, const struct line *lines, in
 		}
 	}
 	for (int64_t c = 0; c < ramps->channels; c++) {
-		const struct line *line = &lines[c * ramps->count + k];
+		const struct ramp_line *line = &lines[c * ramps->count + k];
 		float kept = fminf(ldexpf(INT8_MAX, -ramp->shift) / fmaxf(line->slope, 1e-9f), 1);
 
 		peak = fmaxf(peak, fabsf(line->offset) * kept);
@@ -189,12 +189,12 @@ static void round_line(struct fit *f, int k, int64_t channel)
 	const struct zdpu_channel_ramp *ramp = &f->ramps->ramps[k];
 	float slope_step = ldexpf(1, -ramp->shift), least = INFINITY;
 	float offset_step = ldexpf(slope_step, ramp->bias_shift);
-	struct line fitted = f->lines[k];
+	struct ramp_line fitted = f->lines[k];
 	struct moments m = moments_of(f, fitted);
 
 	for (int above = 0; above < 2; above++) {
 		float weight = zdpu_nearest_level(floorf(fitted.slope / slope_step) + (float)above);
-		struct line line = with_slope(fitted, &m, weight * slope_step);
+		struct ramp_line line = with_slope(fitted, &m, weight * slope_step);
 		float bias = zdpu_nearest_level(line.offset / offset_step), error;
 
 		line.offset = bias * offset_step;
@@ -218,7 +218,7 @@ static void allow_for_ties(struct fit *f)
 }
 
 static void fit_all(struct zdpu_ramps *ramps, zdpu_ramp_goal_fn *goal, const void *context,
-		    struct line *lines, struct fit *f)
+		    struct ramp_line *lines, struct fit *f)
 {
 	for (int64_t c = 0; c < ramps->channels; c++) {
 		f->lines = lines + c * ramps->count;
@@ -244,7 +244,7 @@ static void fit_all(struct zdpu_ramps *ramps, zdpu_ramp_goal_fn *goal, const voi
 int zdpu_fit_ramps(struct zdpu_ramps *ramps, zdpu_ramp_goal_fn *goal, const void *context,
 		   struct zdpu_arena *arena, struct zdpu_error *err)
 {
-	struct line *lines;
+	struct ramp_line *lines;
 	struct fit *fit;
 
 	for (int k = 0; k < ramps->count; k++) {

@@ -173,7 +173,7 @@ struct zdpu_fit zdpu_fitter_fit(const struct zdpu_fitter *fitter)
 	return fit;
 }
 
-struct pass {
+struct fitter_pass {
 	const struct zdpu_fitter *fitter;
 	const struct zdpu_frame_view *view;
 	size_t bands;
@@ -183,7 +183,7 @@ struct pass {
 
 /* Row @y of the frame, at the result's scale. It is put in @out, unless it @may_stay where it is.
  */
-static const uint8_t *resize_across(const struct pass *p, const struct workspace *w, size_t y,
+static const uint8_t *resize_across(const struct fitter_pass *p, const struct workspace *w, size_t y,
 				    uint8_t *out, bool may_stay)
 {
 	const struct axis *across = &p->fitter->axes[ACROSS];
@@ -199,7 +199,7 @@ static const uint8_t *resize_across(const struct pass *p, const struct workspace
 }
 
 /* Row @y of the picture's place in the result. The ring ends before row @next of the frame. */
-static const uint8_t *make_row(const struct pass *p, const struct workspace *w, size_t y,
+static const uint8_t *make_row(const struct fitter_pass *p, const struct workspace *w, size_t y,
 			       size_t *next)
 {
 	const struct axis *across = &p->fitter->axes[ACROSS], *down = &p->fitter->axes[DOWN];
@@ -225,7 +225,7 @@ static const uint8_t *make_row(const struct pass *p, const struct workspace *w, 
 /* Each band has its share of the picture's rows, and of the border's, which cost far less. */
 static void make_band(void *context, size_t band, unsigned int thread)
 {
-	const struct pass *p = context;
+	const struct fitter_pass *p = context;
 	const struct axis *down = &p->fitter->axes[DOWN];
 	size_t rows = down->filter.count, blank = p->fitter->fitting.to[DOWN] - rows, next = 0;
 
@@ -241,7 +241,7 @@ void zdpu_fitter_run(const struct zdpu_fitter *fitter, const struct zdpu_frame_v
 {
 	int64_t pixels = (int64_t)fitter->fitting.to[ACROSS] * fitter->fitting.to[DOWN];
 	int64_t threads = zdpu_pool_threads(pool);
-	struct pass p = {
+	struct fitter_pass p = {
 		.fitter = fitter,
 		.view = view,
 		.bands =

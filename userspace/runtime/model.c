@@ -32,7 +32,7 @@ static int check_target(struct zdpu_model *model, uint32_t flags, struct zdpu_er
 	return 0;
 }
 
-static int alloc_ports(struct zdpu_model *model, struct zdpu_ports *ports, size_t count,
+static int alloc_ports(struct zdpu_model *model, struct zdpu_port_list *ports, size_t count,
 		       struct zdpu_error *err)
 {
 	ports->infos = zdpu_arena_alloc(&model->arena, count, sizeof(*ports->infos), err);
@@ -41,7 +41,7 @@ static int alloc_ports(struct zdpu_model *model, struct zdpu_ports *ports, size_
 }
 
 /* A NULL @name stands for the tensor's. */
-static void add_port(struct zdpu_ports *ports, const char *name, struct zdpu_tensor *tensor)
+static void add_port(struct zdpu_port_list *ports, const char *name, struct zdpu_tensor *tensor)
 {
 	if (!name)
 		name = *tensor->name || !tensor->producer ? tensor->name : tensor->producer->name;
@@ -268,7 +268,7 @@ const struct zdpu_model_info *zdpu_model_info(const struct zdpu_model *model)
 	return &model->info;
 }
 
-static const struct zdpu_port_info *port_info(const struct zdpu_ports *ports, unsigned int index)
+static const struct zdpu_port_info *port_info(const struct zdpu_port_list *ports, unsigned int index)
 {
 	return index < ports->count ? &ports->infos[index] : NULL;
 }
@@ -300,7 +300,7 @@ const struct zdpu_port_info *zdpu_model_part_output(const struct zdpu_model *mod
 	return part < model->info.part_count ? port_info(&model->parts[part].outputs, index) : NULL;
 }
 
-static int find_port(const struct zdpu_ports *ports, const char *what, const char *name,
+static int find_port(const struct zdpu_port_list *ports, const char *what, const char *name,
 		     struct zdpu_error *err)
 {
 	struct zdpu_name_list names = { "" };

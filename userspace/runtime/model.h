@@ -8,7 +8,7 @@
 #include "runtime/device.h"
 #include "runtime/step.h"
 
-struct zdpu_ports {
+struct zdpu_port_list {
 	size_t count;
 	struct zdpu_port_info *infos;
 	struct zdpu_tensor **tensors;
@@ -16,7 +16,7 @@ struct zdpu_ports {
 
 struct zdpu_model_part {
 	struct zdpu_part_info info;
-	struct zdpu_ports inputs, outputs;
+	struct zdpu_port_list inputs, outputs;
 	size_t step;
 };
 
@@ -33,7 +33,7 @@ struct zdpu_model {
 	struct zdpu_work_item *tasks; /* one for each step */
 
 	struct zdpu_model_info info;
-	struct zdpu_ports inputs, outputs;
+	struct zdpu_port_list inputs, outputs;
 	struct zdpu_model_part *parts;
 	struct zdpu_head head;
 	struct zdpu_detector_info detector;

@@ -2,13 +2,13 @@
 /* From a placed graph to steps, and the order that their data forces on them. */
 #include "runtime/model.h"
 
-struct planner {
+struct step_planner {
 	struct zdpu_model *model;
 	size_t *step_of; /* by node id */
 	bool *early;	 /* by node id: it converts an input, and needs no part */
 };
 
-static bool needs_no_part(const struct planner *p, const struct zdpu_node *node)
+static bool needs_no_part(const struct step_planner *p, const struct zdpu_node *node)
 {
 	for (int i = 0; i < node->input_count; i++)
 		if (node->inputs[i]->producer && !p->early[node->inputs[i]->producer->id])
@@ -17,7 +17,7 @@ static bool needs_no_part(const struct planner *p, const struct zdpu_node *node)
 }
 
 /* Each input is converted by a step of its own, which a request can do without. */
-static bool begins_step(const struct planner *p, const struct zdpu_node *node)
+static bool begins_step(const struct step_planner *p, const struct zdpu_node *node)
 {
 	const struct zdpu_node *prev = node->prev;
 
@@ -26,7 +26,7 @@ static bool begins_step(const struct planner *p, const struct zdpu_node *node)
 	return p->early[node->id] && (!node->input_count || node->inputs[0]->producer != prev);
 }
 
-static int cut_steps(struct planner *p, struct zdpu_error *err)
+static int cut_steps(struct step_planner *p, struct zdpu_error *err)
 {
 	struct zdpu_model *model = p->model;
 	const struct zdpu_graph *graph = model->exe->graph;
@@ -58,7 +58,7 @@ static int cut_steps(struct planner *p, struct zdpu_error *err)
 	return 0;
 }
 
-static int prepare_step(struct planner *p, size_t index, struct zdpu_error *err)
+static int prepare_step(struct step_planner *p, size_t index, struct zdpu_error *err)
 {
 	struct zdpu_model *model = p->model;
 	struct zdpu_run_step *step = &model->steps[index];
@@ -82,7 +82,7 @@ static int prepare_step(struct planner *p, size_t index, struct zdpu_error *err)
 int zdpu_plan_init(struct zdpu_model *model, struct zdpu_error *err)
 {
 	size_t ids = model->exe->graph->node_ids;
-	struct planner p = {
+	struct step_planner p = {
 		.model = model,
 		.step_of = zdpu_calloc(ids, sizeof(*p.step_of), err),
 		.early = zdpu_calloc(ids, sizeof(*p.early), err),

@@ -20,13 +20,13 @@ struct zdpu_probes {
 };
 
 /* A program with the bytes of its regions. */
-struct trial {
+struct probe_run {
 	struct zdpu_probe_program program;
 	struct zdpu_vector vector;
 	struct zdpu_arena arena;
 };
 
-static void trial_fini(struct trial *trial)
+static void trial_fini(struct probe_run *trial)
 {
 	zdpu_buffer_fini(&trial->program.code);
 	zdpu_arena_fini(&trial->arena);
@@ -41,7 +41,7 @@ static void fill_random(uint8_t *bytes, size_t size, uint64_t state)
 }
 
 /* No probe goes to a core unchecked. One that breaks a rule of the target is not for it. */
-static int trial_init(struct trial *trial, const struct zdpu_target *target, struct zdpu_error *err)
+static int trial_init(struct probe_run *trial, const struct zdpu_target *target, struct zdpu_error *err)
 {
 	const struct zdpu_probe_program *program = &trial->program;
 	struct zdpu_vector *vector = &trial->vector;
@@ -67,7 +67,7 @@ static int trial_init(struct trial *trial, const struct zdpu_target *target, str
 	return 0;
 }
 
-static int trial_predict(struct trial *trial, struct zdpu_error *err)
+static int trial_predict(struct probe_run *trial, struct zdpu_error *err)
 {
 	struct zdpu_vector *vector = &trial->vector;
 	struct zdpu_emu_region regions[ZDPU_REGIONS];
@@ -97,7 +97,7 @@ static int trial_predict(struct trial *trial, struct zdpu_error *err)
 static int run_form(struct zdpu_probes *probes, const struct zdpu_form_probe *form,
 		    struct zdpu_probe *probe, struct zdpu_error *err)
 {
-	struct trial trial = { 0 };
+	struct probe_run trial = { 0 };
 	int ret;
 
 	if (form->features & ~probes->target.features)
@@ -112,12 +112,12 @@ static int run_form(struct zdpu_probes *probes, const struct zdpu_form_probe *fo
 	return ret;
 }
 
-struct cycles {
+struct probe_cycles {
 	int units;
 	int64_t measured, modelled, contended;
 };
 
-static int model_cycles(const struct zdpu_vector *vector, struct cycles *cycles,
+static int model_cycles(const struct zdpu_vector *vector, struct probe_cycles *cycles,
 			struct zdpu_error *err)
 {
 	struct zdpu_timing timing;
@@ -131,7 +131,7 @@ static int model_cycles(const struct zdpu_vector *vector, struct cycles *cycles,
 }
 
 static int measure_cycles(struct zdpu_device *device, const struct zdpu_vector *vector,
-			  struct zdpu_part_stats *stats, struct cycles *cycles,
+			  struct zdpu_part_stats *stats, struct probe_cycles *cycles,
 			  struct zdpu_error *err)
 {
 	for (int run = 0; device->info.kind == ZDPU_DEVICE_DPU && run < TIMING_RUNS; run++) {
@@ -144,9 +144,9 @@ static int measure_cycles(struct zdpu_device *device, const struct zdpu_vector *
 }
 
 static int time_size(struct zdpu_probes *probes, const struct zdpu_timing_probe *timer, int size,
-		     struct zdpu_probe *probe, struct cycles *cycles, struct zdpu_error *err)
+		     struct zdpu_probe *probe, struct probe_cycles *cycles, struct zdpu_error *err)
 {
-	struct trial trial = { 0 };
+	struct probe_run trial = { 0 };
 	int ret;
 
 	if (size == ZDPU_PROBE_NOTHING)
@@ -162,7 +162,7 @@ static int time_size(struct zdpu_probes *probes, const struct zdpu_timing_probe 
 static int run_timer(struct zdpu_probes *probes, const struct zdpu_timing_probe *timer,
 		     struct zdpu_probe *probe, struct zdpu_error *err)
 {
-	struct cycles few = { 0 }, many = { 0 };
+	struct probe_cycles few = { 0 }, many = { 0 };
 
 	if (time_size(probes, timer, timer->sizes[0], probe, &few, err) ||
 	    time_size(probes, timer, timer->sizes[1], probe, &many, err))

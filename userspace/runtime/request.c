@@ -14,7 +14,7 @@ static uint64_t now_ns(void)
 
 static void show_outputs(struct zdpu_request *request, int part)
 {
-	const struct zdpu_ports *outputs = &request->model->parts[part].outputs;
+	const struct zdpu_port_list *outputs = &request->model->parts[part].outputs;
 
 	pthread_mutex_lock(&request->observer_lock);
 	for (size_t i = 0; i < outputs->count; i++) {

@@ -52,7 +52,7 @@ int zdpu_class_map_init(struct zdpu_class_map *map, const struct zdpu_port_info 
 	return 0;
 }
 
-struct reader {
+struct map_reader {
 	struct zdpu_class_map map;
 	const struct zdpu_port_info *port;
 	const struct zdpu_tensor *tensor;
@@ -60,7 +60,7 @@ struct reader {
 	double threshold; /* for a single score */
 };
 
-static double value_at(const struct reader *r, int64_t i)
+static double value_at(const struct map_reader *r, int64_t i)
 {
 	double value = zdpu_load_real(r->tensor, r->data, i);
 
@@ -68,7 +68,7 @@ static double value_at(const struct reader *r, int64_t i)
 }
 
 /* A single score is a probability or a logit, and only its range tells which. */
-static double threshold_of(const struct reader *r)
+static double threshold_of(const struct map_reader *r)
 {
 	for (int64_t i = 0; i < (int64_t)r->map.width * r->map.height; i++)
 		if (value_at(r, i) < 0 || value_at(r, i) > 1)
@@ -76,7 +76,7 @@ static double threshold_of(const struct reader *r)
 	return 0.5;
 }
 
-static uint16_t class_at(const struct reader *r, int64_t pixel)
+static uint16_t class_at(const struct map_reader *r, int64_t pixel)
 {
 	bool planar = r->map.class_axis == 1;
 	int64_t step = planar ? (int64_t)r->map.width * r->map.height : 1;
@@ -98,24 +98,24 @@ static uint16_t class_at(const struct reader *r, int64_t pixel)
 }
 
 /* Pixel i of the caller's lies at offset + (i + 1/2) * scale in the map, which has @size. */
-struct axis {
+struct map_axis {
 	double offset, scale;
 	uint32_t size;
 };
 
-static int64_t locate(const struct axis *axis, size_t i)
+static int64_t locate(const struct map_axis *axis, size_t i)
 {
 	double place = floor(axis->offset + ((double)i + 0.5) * axis->scale);
 
 	return place >= 0 && place < axis->size ? (int64_t)place : -1;
 }
 
-static struct axis axis_of(uint32_t wanted, uint32_t picture, double offset, double scale,
+static struct map_axis axis_of(uint32_t wanted, uint32_t picture, double offset, double scale,
 			   uint32_t input, uint32_t map)
 {
 	double shrink = (double)map / input;
 
-	return (struct axis){ offset * shrink, (double)picture / wanted * scale * shrink, map };
+	return (struct map_axis){ offset * shrink, (double)picture / wanted * scale * shrink, map };
 }
 
 int zdpu_request_segment(struct zdpu_request *request, uint16_t *classes, uint32_t width,
@@ -123,9 +123,9 @@ int zdpu_request_segment(struct zdpu_request *request, uint16_t *classes, uint32
 {
 	const struct zdpu_model *model = request->model;
 	const struct zdpu_port_info *input = zdpu_model_input(model, 0);
-	struct reader r = { .port = zdpu_model_output(model, 0) };
+	struct map_reader r = { .port = zdpu_model_output(model, 0) };
 	struct zdpu_frame_shape frame;
-	struct axis across, down;
+	struct map_axis across, down;
 	struct zdpu_origin o;
 
 	err = zdpu_error_or_local(err);

@@ -23,12 +23,12 @@
 #define TYPE_KERNEL 1
 #define CORE_PREFIX "DPUCZDX8G:"
 
-struct span {
+struct byte_range {
 	const uint8_t *data;
 	size_t size;
 };
 
-static int find_blocks(struct span *blocks, struct span file, struct zdpu_error *err)
+static int find_blocks(struct byte_range *blocks, struct byte_range file, struct zdpu_error *err)
 {
 	uint64_t count = load_le(file.data + HEADER_SECTION_COUNT, 4);
 
@@ -44,7 +44,7 @@ static int find_blocks(struct span *blocks, struct span file, struct zdpu_error 
 			continue;
 		if (offset > file.size || length > file.size - offset || length < FIRST_BLOCK)
 			return fail(err, -EINVAL, "damaged: its table of blocks does not fit");
-		*blocks = (struct span){ file.data + offset, length };
+		*blocks = (struct byte_range){ file.data + offset, length };
 		return 0;
 	}
 	return fail(err, -ENODEV, "it has no table of blocks, and so no DPU");
@@ -81,7 +81,7 @@ static int add_core(struct xclbin *xclbin, const uint8_t *block, struct zdpu_err
 	return 0;
 }
 
-static int read_cores(struct xclbin *xclbin, struct span blocks, struct zdpu_error *err)
+static int read_cores(struct xclbin *xclbin, struct byte_range blocks, struct zdpu_error *err)
 {
 	uint64_t count = load_le(blocks.data, 4);
 
@@ -110,7 +110,7 @@ static void format_uuid(char *text, const uint8_t *uuid)
 
 int xclbin_parse(struct xclbin *xclbin, const uint8_t *data, size_t size, struct zdpu_error *err)
 {
-	struct span blocks = { 0 };
+	struct byte_range blocks = { 0 };
 
 	*xclbin = (struct xclbin){ 0 };
 	if (size < sizeof(MAGIC) || memcmp(data, MAGIC, sizeof(MAGIC)) != 0)
@@ -119,6 +119,6 @@ int xclbin_parse(struct xclbin *xclbin, const uint8_t *data, size_t size, struct
 		return fail(err, -EINVAL, "the file is cut short after %zu bytes", size);
 
 	format_uuid(xclbin->uuid, data + HEADER_UUID);
-	return find_blocks(&blocks, (struct span){ data, size }, err) ?:
+	return find_blocks(&blocks, (struct byte_range){ data, size }, err) ?:
 		       read_cores(xclbin, blocks, err);
 }

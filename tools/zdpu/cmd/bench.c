@@ -15,20 +15,20 @@
 #define MAX_REQUESTS 256
 #define LEAST_RUNS 3
 
-struct slot {
+struct flight {
 	struct zdpu_request *request;
 	double start;
 };
 
 struct bench {
 	struct runner runner;
-	struct slot *slots;
+	struct flight *slots;
 	size_t slot_count;
 	struct zdpu_frame frame; /* without data unless --frame is given */
 	struct zdpu_detection boxes[ZDPU_USUAL_DETECTIONS];
 };
 
-struct phase {
+struct bench_phase {
 	size_t in_flight, runs;
 	double *latencies, seconds;
 };
@@ -41,7 +41,7 @@ static double now(void)
 	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static int begin(struct bench *bench, struct slot *slot, struct zdpu_error *err)
+static int begin(struct bench *bench, struct flight *slot, struct zdpu_error *err)
 {
 	slot->start = now();
 	if (bench->frame.data && zdpu_request_set_frame(slot->request, 0, &bench->frame, NULL, err))
@@ -49,7 +49,7 @@ static int begin(struct bench *bench, struct slot *slot, struct zdpu_error *err)
 	return zdpu_request_submit(slot->request, err);
 }
 
-static int end(struct bench *bench, struct slot *slot, struct zdpu_error *err)
+static int end(struct bench *bench, struct flight *slot, struct zdpu_error *err)
 {
 	if (zdpu_request_wait(slot->request, -1, err))
 		return err->code;
@@ -67,14 +67,14 @@ static int compare_times(const void *a, const void *b)
 }
 
 /* Filling and draining the pipeline are timed too, so the rate errs on the low side. */
-static int measure(struct bench *bench, struct phase *phase, struct zdpu_error *err)
+static int measure(struct bench *bench, struct bench_phase *phase, struct zdpu_error *err)
 {
 	double seconds = bench->runner.flow.options->seconds ?: USUAL_SECONDS, start = now();
 	size_t begun = 0;
 
 	for (;;) {
 		bool more = begun < MAX(phase->in_flight, LEAST_RUNS) || now() - start < seconds;
-		struct slot *oldest = &bench->slots[phase->runs % phase->in_flight];
+		struct flight *oldest = &bench->slots[phase->runs % phase->in_flight];
 
 		if (more && begun - phase->runs < phase->in_flight) {
 			if (begin(bench, &bench->slots[begun++ % phase->in_flight], err))
@@ -92,7 +92,7 @@ static int measure(struct bench *bench, struct phase *phase, struct zdpu_error *
 	return 0;
 }
 
-static double percentile(const struct phase *phase, double percent)
+static double percentile(const struct bench_phase *phase, double percent)
 {
 	return phase->latencies[(size_t)ceil(percent / 100 * (double)phase->runs) - 1];
 }
@@ -123,7 +123,7 @@ static int open_slots(struct bench *bench, struct zdpu_error *err)
 		return fail(err, WRONG_CALL, "--requests is at most %d", MAX_REQUESTS);
 	bench->slots = xcalloc(count, sizeof(*bench->slots));
 	while (bench->slot_count < count) {
-		struct slot *slot = &bench->slots[bench->slot_count++];
+		struct flight *slot = &bench->slots[bench->slot_count++];
 
 		slot->request = zdpu_request_new(runner->flow.model, err);
 		if (!slot->request ||
@@ -148,7 +148,7 @@ static const char *kind_of(const struct workflow *flow)
 	return kinds[zdpu_device_info(flow->device)->kind];
 }
 
-static struct json_object *phase_json(const struct phase *phase)
+static struct json_object *phase_json(const struct bench_phase *phase)
 {
 	static const int percents[] = { 50, 90, 99 };
 	struct json_object *object = need(json_object_new_object());
@@ -164,7 +164,7 @@ static struct json_object *phase_json(const struct phase *phase)
 	return object;
 }
 
-static void print_json(const struct workflow *flow, const struct phase *phases)
+static void print_json(const struct workflow *flow, const struct bench_phase *phases)
 {
 	struct json_object *object = need(json_object_new_object());
 
@@ -176,7 +176,7 @@ static void print_json(const struct workflow *flow, const struct phase *phases)
 	json_object_put(object);
 }
 
-static void print_text(const struct bench *bench, const struct phase *phases)
+static void print_text(const struct bench *bench, const struct bench_phase *phases)
 {
 	const struct workflow *flow = &bench->runner.flow;
 	const struct zdpu_device_info *device = zdpu_device_info(flow->device);
@@ -193,7 +193,7 @@ static void print_text(const struct bench *bench, const struct phase *phases)
 	if (zdpu_model_detector(flow->model))
 		puts("Each run ends at boxes.");
 	printf("\nIn flight  Runs/s     Median     90%%        99%%        Longest    Runs\n");
-	for (const struct phase *p = phases; p < phases + 2; p++)
+	for (const struct bench_phase *p = phases; p < phases + 2; p++)
 		printf("%-9zu  %-9.1f  %-9s  %-9s  %-9s  %-9s  %zu\n", p->in_flight,
 		       (double)p->runs / p->seconds, time_text(percentile(p, 50)).text,
 		       time_text(percentile(p, 90)).text, time_text(percentile(p, 99)).text,
@@ -202,7 +202,7 @@ static void print_text(const struct bench *bench, const struct phase *phases)
 
 static int run_phases(struct bench *bench, struct zdpu_error *err)
 {
-	struct phase phases[2] = { { 1 }, { bench->slot_count } };
+	struct bench_phase phases[2] = { { 1 }, { bench->slot_count } };
 	int ret = measure(bench, &phases[0], err) ?: measure(bench, &phases[1], err);
 
 	if (!ret && given(bench->runner.flow.options, OPT(JSON)))

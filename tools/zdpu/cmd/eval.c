@@ -5,7 +5,7 @@
 #include "eval/eval.h"
 #include "view/tree.h"
 
-struct tally {
+struct class_tally {
 	size_t samples, top1, top5;
 };
 
@@ -61,7 +61,7 @@ static size_t *read_labels(const struct runner *runner, struct zdpu_error *err)
 	return labels;
 }
 
-static int evaluate(struct runner *runner, struct tally *tally, struct zdpu_error *err)
+static int evaluate(struct runner *runner, struct class_tally *tally, struct zdpu_error *err)
 {
 	size_t rows = runner_rows(runner, 0), count = runner->info->count;
 	size_t *labels = read_labels(runner, err);
@@ -83,7 +83,7 @@ static int evaluate(struct runner *runner, struct tally *tally, struct zdpu_erro
 	return ret;
 }
 
-static void print_tally(const struct tally *tally, bool json)
+static void print_tally(const struct class_tally *tally, bool json)
 {
 	double top1 = (double)tally->top1 / tally->samples;
 	double top5 = (double)tally->top5 / tally->samples;
@@ -104,7 +104,7 @@ static void print_tally(const struct tally *tally, bool json)
 
 static int eval_classes(struct runner *runner, struct zdpu_error *err)
 {
-	struct tally tally = { 0 };
+	struct class_tally tally = { 0 };
 
 	if (check_output(runner, err) || evaluate(runner, &tally, err) ||
 	    runner_check_ranges(runner, err))

@@ -10,7 +10,7 @@
 #include "workflow.h"
 #include "text.h"
 
-struct tally {
+struct vector_tally {
 	size_t passed, failed, skipped;
 };
 
@@ -78,7 +78,7 @@ static int find_vectors(struct listing *vectors, const struct options *options,
 	return ret ? advise(err, "install the conformance vectors, or name their folder") : 0;
 }
 
-static int run_vector(struct zdpu_device *device, const char *path, struct tally *tally)
+static int run_vector(struct zdpu_device *device, const char *path, struct vector_tally *tally)
 {
 	struct zdpu_error why;
 	int ret = zdpu_device_run_vector(device, path, &why);
@@ -96,7 +96,7 @@ static int run_vector(struct zdpu_device *device, const char *path, struct tally
 	return ret;
 }
 
-static int summarise(const struct zdpu_device_info *device, const struct tally *tally,
+static int summarise(const struct zdpu_device_info *device, const struct vector_tally *tally,
 		     struct zdpu_error *err)
 {
 	if (!tally->passed && !tally->failed)
@@ -115,7 +115,7 @@ static int summarise(const struct zdpu_device_info *device, const struct tally *
 static int survey_vectors(struct survey *survey, const struct listing *vectors,
 			  struct zdpu_error *err)
 {
-	struct tally tally = { 0 };
+	struct vector_tally tally = { 0 };
 
 	for (size_t i = 0; i < vectors->count && !survey->is_stranded; i++) {
 		const char *path = vectors->paths[i], *name = base_name(path);
@@ -151,7 +151,7 @@ static int write_report(struct workflow *flow, const struct listing *vectors, st
 static int test_device(struct workflow *flow, const struct listing *vectors, struct zdpu_error *err)
 {
 	const struct zdpu_device_info *info = zdpu_device_info(flow->device);
-	struct tally tally = { 0 };
+	struct vector_tally tally = { 0 };
 
 	if (info->kind == ZDPU_DEVICE_REFERENCE)
 		return fail(err, WRONG_CALL,

@@ -24,7 +24,7 @@ struct outcome {
 	uint16_t hit, ignored; /* a bit for each threshold */
 };
 
-struct tally {
+struct box_tally {
 	struct outcome *outcomes;
 	size_t count;
 	size_t *objects; /* by class, without crowds */
@@ -69,7 +69,7 @@ static bool is_surplus(const struct detector *detector, size_t index)
 	return better >= MOST_OF_A_CLASS;
 }
 
-static void judge(struct tally *tally, const struct detector *detector, const struct scene *scene)
+static void judge(struct box_tally *tally, const struct detector *detector, const struct scene *scene)
 {
 	uint16_t *taken = xcalloc(scene->count, sizeof(*taken));
 
@@ -138,14 +138,14 @@ static double average_precision(const struct outcome *outcomes, size_t count, si
 	return sum / RECALLS;
 }
 
-struct result {
+struct precision {
 	double map, map50;
 	size_t classes, objects;
 };
 
-static struct result sum_up(const struct tally *tally)
+static struct precision sum_up(const struct box_tally *tally)
 {
-	struct result r = { 0 };
+	struct precision r = { 0 };
 
 	if (tally->count)
 		qsort(tally->outcomes, tally->count, sizeof(*tally->outcomes), compare_outcomes);
@@ -169,7 +169,7 @@ static struct result sum_up(const struct tally *tally)
 	return r;
 }
 
-static void print_result(const struct result *r, size_t samples, bool json)
+static void print_result(const struct precision *r, size_t samples, bool json)
 {
 	struct json_object *object;
 
@@ -187,11 +187,11 @@ static void print_result(const struct result *r, size_t samples, bool json)
 	json_object_put(object);
 }
 
-static int evaluate(struct detector *detector, struct truth *truth, struct tally *tally,
+static int evaluate(struct detector *detector, struct truth *truth, struct box_tally *tally,
 		    struct zdpu_error *err)
 {
 	const struct runner *runner = detector->runner;
-	struct result result;
+	struct precision result;
 
 	for (size_t i = 0; i < truth->count; i++) {
 		if (detector_run(detector, i, err))
@@ -212,7 +212,7 @@ static int evaluate(struct detector *detector, struct truth *truth, struct tally
 
 int eval_boxes(struct runner *runner, struct zdpu_error *err)
 {
-	struct tally tally = { .objects = xcalloc(MAX_BOX_CLASSES, sizeof(size_t)) };
+	struct box_tally tally = { .objects = xcalloc(MAX_BOX_CLASSES, sizeof(size_t)) };
 	struct truth truth = { 0 };
 	struct detector detector;
 	int ret = detector_init(&detector, runner, LEAST_SCORE, err);

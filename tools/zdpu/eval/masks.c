@@ -10,12 +10,12 @@
 /* The label of a pixel that does not count, and one more than the last class. */
 #define VOID_LABEL 255
 
-struct tally {
+struct pixel_tally {
 	struct zdpu_class_map map;
 	size_t common[VOID_LABEL], labelled[VOID_LABEL], found[VOID_LABEL];
 };
 
-static int count_pixels(struct tally *tally, const struct zdpu_picture *mask,
+static int count_pixels(struct pixel_tally *tally, const struct zdpu_picture *mask,
 			const uint16_t *classes, struct zdpu_error *err)
 {
 	for (size_t i = 0; i < (size_t)mask->width * mask->height; i++) {
@@ -37,7 +37,7 @@ static int count_pixels(struct tally *tally, const struct zdpu_picture *mask,
 	return 0;
 }
 
-static int judge(struct tally *tally, struct runner *runner, size_t sample, const char *path,
+static int judge(struct pixel_tally *tally, struct runner *runner, size_t sample, const char *path,
 		 struct zdpu_error *err)
 {
 	struct zdpu_picture mask;
@@ -56,7 +56,7 @@ static int judge(struct tally *tally, struct runner *runner, size_t sample, cons
 	return ret;
 }
 
-static int print_tally(const struct tally *tally, size_t samples, bool json, struct zdpu_error *err)
+static int print_tally(const struct pixel_tally *tally, size_t samples, bool json, struct zdpu_error *err)
 {
 	double sum = 0, right = 0, pixels = 0;
 	struct json_object *object;
@@ -90,7 +90,7 @@ static int print_tally(const struct tally *tally, size_t samples, bool json, str
 int eval_masks(struct runner *runner, struct zdpu_error *err)
 {
 	const struct options *options = runner->flow.options;
-	struct tally tally = { 0 };
+	struct pixel_tally tally = { 0 };
 	int ret = expect_pictures(runner, err) ?: runner_class_map(runner, &tally.map, err);
 
 	if (!ret && (!options->labels || !is_folder(options->labels)))

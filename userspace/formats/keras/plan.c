@@ -7,7 +7,7 @@
 
 #define MAX_RESULTS 4096
 
-struct planner {
+struct layer_planner {
 	struct keras_reader *r;
 	struct keras_plan *plan;
 	struct keras_ends *ends;
@@ -143,7 +143,7 @@ static int note_first_index(void *context, struct json_object *reference, const 
 	return 0;
 }
 
-static int find_first_indices(struct planner *p, const struct keras_layer *model)
+static int find_first_indices(struct layer_planner *p, const struct keras_layer *model)
 {
 	for (size_t i = 0; i < model->child_count; i++) {
 		struct keras_layer *layer = &model->children[i];
@@ -160,7 +160,7 @@ static int find_first_indices(struct planner *p, const struct keras_layer *model
 			   note_first_index, p->plan);
 }
 
-static int list_nodes(struct planner *p, const struct keras_layer *model)
+static int list_nodes(struct layer_planner *p, const struct keras_layer *model)
 {
 	struct keras_plan *plan = p->plan;
 
@@ -195,7 +195,7 @@ static int list_nodes(struct planner *p, const struct keras_layer *model)
 
 static int add_end(void *context, struct json_object *reference, const char *key)
 {
-	struct planner *p = context;
+	struct layer_planner *p = context;
 	struct keras_end *end = p->ends->items ? &p->ends->items[p->ends->count] : NULL;
 
 	p->ends->count++;
@@ -207,7 +207,7 @@ static int add_end(void *context, struct json_object *reference, const char *key
 }
 
 /* The first visit counts. */
-static int list_ends(struct planner *p, struct json_object *list, struct keras_ends *ends)
+static int list_ends(struct layer_planner *p, struct json_object *list, struct keras_ends *ends)
 {
 	p->ends = ends;
 	if (keras_visit(p->r, list, false, add_end, p))
@@ -216,7 +216,7 @@ static int list_ends(struct planner *p, struct json_object *list, struct keras_e
 	return ends->items ? keras_visit(p->r, list, false, add_end, p) : p->r->err->code;
 }
 
-static int find_ends(struct planner *p, const struct keras_layer *model)
+static int find_ends(struct layer_planner *p, const struct keras_layer *model)
 {
 	struct keras_plan *plan = p->plan;
 	struct keras_end *last;
@@ -251,7 +251,7 @@ static bool find_named_end(const struct keras_plan *plan, const char *name, stru
 }
 
 /* Other names than those of the outermost layers are looked for once the whole model is read. */
-static int end_at_options(struct planner *p, bool *cut)
+static int end_at_options(struct layer_planner *p, bool *cut)
 {
 	const struct zdpu_import_options *options = p->r->options;
 	struct keras_ends ends = { options->output_count };
@@ -267,7 +267,7 @@ static int end_at_options(struct planner *p, bool *cut)
 	return 0;
 }
 
-static int want(struct planner *p, size_t index, size_t result)
+static int want(struct layer_planner *p, size_t index, size_t result)
 {
 	struct keras_node *node = &p->plan->nodes[index];
 
@@ -281,7 +281,7 @@ static int want(struct planner *p, size_t index, size_t result)
 
 static int want_reference(void *context, struct json_object *reference, const char *key)
 {
-	struct planner *p = context;
+	struct layer_planner *p = context;
 	struct keras_end end;
 
 	if (keras_resolve(p->r, p->plan, reference, &end))
@@ -292,7 +292,7 @@ static int want_reference(void *context, struct json_object *reference, const ch
 }
 
 /* Depth first, with a stack of its own, as a model may be a chain of any length. */
-static int order_up_to(struct planner *p, const struct keras_end *end)
+static int order_up_to(struct layer_planner *p, const struct keras_end *end)
 {
 	struct keras_plan *plan = p->plan;
 	int ret = want(p, end->node, end->index);
@@ -317,7 +317,7 @@ static int order_up_to(struct planner *p, const struct keras_end *end)
 	return ret;
 }
 
-static int plan_model(struct planner *p, struct keras_layer *model, bool *cut)
+static int plan_model(struct layer_planner *p, struct keras_layer *model, bool *cut)
 {
 	model->plan = keras_alloc(p->r, 1, sizeof(*model->plan));
 	if (!model->plan)
@@ -337,7 +337,7 @@ static int plan_model(struct planner *p, struct keras_layer *model, bool *cut)
 
 int keras_plan_models(struct keras_reader *r, bool *cut)
 {
-	struct planner p = { r };
+	struct layer_planner p = { r };
 	int ret = 0;
 
 	/* From the end, so that a model comes after those within it. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A node whose operands are being ordered, or one that waits for its turn. */
-struct visit {
+struct node_visit {
 	size_t node;
 	bool opened;
 };
@@ -20,7 +20,7 @@ struct sorter {
 	struct zdpu_error *err;
 	uint8_t *marks;
 
-	ZDPU_VEC(struct visit) stack;
+	ZDPU_VEC(struct node_visit) stack;
 };
 
 const char *onnx_node_name(const Zdpu__Onnx__Node *node)
@@ -202,7 +202,7 @@ void onnx_close_branch(struct onnx_reader *r, Zdpu__Onnx__Graph *branch)
 static int depend_on(struct sorter *s, const char *name)
 {
 	struct onnx_symbol *symbol = find_local(s->scope, name);
-	struct visit visit = { 0 };
+	struct node_visit visit = { 0 };
 
 	if (!symbol)
 		return 0;
@@ -254,10 +254,10 @@ static int open_node(struct sorter *s, const Zdpu__Onnx__Node *node)
 /* Appends @root to the order, after whatever it depends on that is not there yet. */
 static int place(struct sorter *s, size_t root)
 {
-	int ret = zdpu_vec_push(&s->stack, (struct visit){ root }, s->err);
+	int ret = zdpu_vec_push(&s->stack, (struct node_visit){ root }, s->err);
 
 	while (!ret && s->stack.count) {
-		struct visit *top = &s->stack.items[s->stack.count - 1];
+		struct node_visit *top = &s->stack.items[s->stack.count - 1];
 		size_t node = top->node;
 
 		if (s->marks[node] == UNSEEN) {

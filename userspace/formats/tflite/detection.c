@@ -20,7 +20,7 @@ struct survivors {
 	struct zdpu_tensor *count; /* [1] */
 };
 
-struct detector {
+struct post_process {
 	const struct zdpu_tflite_op *op;
 	struct zdpu_builder *b;
 	int64_t anchors, classes, detections, classes_per_detection, detections_per_class;
@@ -108,7 +108,7 @@ static int64_t read_count(struct zdpu_flatbuffer *options, const char *key, int 
 	return value >= 1 && value <= MAX_DETECTIONS ? (int64_t)value : 0;
 }
 
-static int read_options(struct detector *d)
+static int read_options(struct post_process *d)
 {
 	static const char *const scales[] = { "y_scale", "x_scale", "h_scale", "w_scale" };
 	struct zdpu_flatbuffer options = d->op->custom_options;
@@ -135,7 +135,7 @@ static int read_options(struct detector *d)
 }
 
 /* The first @count columns from @first of an input that is [1, anchors, n] or [anchors, n]. */
-static struct zdpu_tensor *by_anchor(const struct detector *d, int input, int64_t first,
+static struct zdpu_tensor *by_anchor(const struct post_process *d, int input, int64_t first,
 				     int64_t count)
 {
 	struct zdpu_tensor *x = d->op->in[input];
@@ -145,7 +145,7 @@ static struct zdpu_tensor *by_anchor(const struct detector *d, int input, int64_
 }
 
 /* From offsets to an anchor's centre and size, to [anchors, 4] corners. */
-static struct zdpu_tensor *decode_boxes(const struct detector *d)
+static struct zdpu_tensor *decode_boxes(const struct post_process *d)
 {
 	struct zdpu_tensor *anchor_size = by_anchor(d, 2, 2, 2), *codes, *centre, *half, *low;
 	struct zdpu_builder *b = d->b;
@@ -176,7 +176,7 @@ static struct zdpu_tensor *indices_of(struct zdpu_tensor *top)
 }
 
 /* Boxes compete by their best class, and each that is left reports its best few. */
-static struct detections detect_at_once(const struct detector *d, struct zdpu_tensor *boxes,
+static struct detections detect_at_once(const struct post_process *d, struct zdpu_tensor *boxes,
 					struct zdpu_tensor *scores)
 {
 	struct zdpu_tensor *best =
@@ -196,7 +196,7 @@ static struct detections detect_at_once(const struct detector *d, struct zdpu_te
 }
 
 /* Each class is suppressed alone, and the best of all that is left are kept. */
-static struct detections detect_by_class(const struct detector *d, struct zdpu_tensor *boxes,
+static struct detections detect_by_class(const struct post_process *d, struct zdpu_tensor *boxes,
 					 struct zdpu_tensor *scores)
 {
 	int64_t most = zdpu_min(d->detections, d->classes * d->detections_per_class);
@@ -220,7 +220,7 @@ static struct detections detect_by_class(const struct detector *d, struct zdpu_t
 }
 
 /* Lays out @x, with @width values for each class that a row reports, as [1, places, width]. */
-static struct zdpu_tensor *lay_out(const struct detector *d, struct zdpu_tensor *x,
+static struct zdpu_tensor *lay_out(const struct post_process *d, struct zdpu_tensor *x,
 				   struct zdpu_tensor *rows, int64_t width)
 {
 	struct zdpu_shape shape = ZDPU_SHAPE(1, d->detections * d->classes_per_detection, width);
@@ -246,7 +246,7 @@ static struct zdpu_tensor *lay_out(const struct detector *d, struct zdpu_tensor 
 struct zdpu_tensor *zdpu_tflite_detection(const struct zdpu_tflite_op *op)
 {
 	const struct zdpu_shape *predictions = &op->in[1]->shape;
-	struct detector d = { op, op->b, .anchors = predictions->dim[1] };
+	struct post_process d = { op, op->b, .anchors = predictions->dim[1] };
 	struct zdpu_tensor *boxes, *scores;
 	struct detections found;
 

@@ -21,7 +21,7 @@ static const char *const nonlinear_names[] = {
 };
 
 /* What is being written: the node on its own types, or on floats in place of fix8. */
-struct form {
+struct op_form {
 	struct zdpu_xwriter *w;
 	const struct zdpu_node *node;
 	const struct zdpu_attrs *a;
@@ -30,7 +30,7 @@ struct form {
 };
 
 /* Each gives NULL, having added nothing, if the op cannot mean the same as the node. */
-typedef struct zdpu_xdraft_op *write_fn(const struct form *f);
+typedef struct zdpu_xdraft_op *write_fn(const struct op_form *f);
 
 void zdpu_xwriter_define(struct zdpu_xwriter *w, const struct zdpu_tensor *tensor,
 			 struct zdpu_xdraft_op *op)
@@ -132,7 +132,7 @@ struct zdpu_xdraft_op *zdpu_xwriter_reshape(struct zdpu_xwriter *w, const char *
 }
 
 /* From fix8 to float32, or the other way. */
-static struct zdpu_xdraft_op *convert(const struct form *f, struct zdpu_xdraft_op *x,
+static struct zdpu_xdraft_op *convert(const struct op_form *f, struct zdpu_xdraft_op *x,
 				      enum zdpu_rounding rounding)
 {
 	bool widen = x->result.dtype == ZDPU_FIX8;
@@ -145,21 +145,21 @@ static struct zdpu_xdraft_op *convert(const struct form *f, struct zdpu_xdraft_o
 	return op;
 }
 
-static struct zdpu_xdraft_op *operand(const struct form *f, int index)
+static struct zdpu_xdraft_op *operand(const struct op_form *f, int index)
 {
 	struct zdpu_xdraft_op *op = zdpu_xwriter_operand(f->w, f->node->inputs[index]);
 
 	return !f->fix && op->result.dtype == ZDPU_FIX8 ? convert(f, op, ZDPU_ROUND_HALF_UP) : op;
 }
 
-static struct zdpu_type result_type(const struct form *f)
+static struct zdpu_type result_type(const struct op_form *f)
 {
 	return (struct zdpu_type){ f->y->dtype == ZDPU_FIX8 && !f->fix ? ZDPU_FLOAT32 : f->y->dtype,
 				   f->y->shape };
 }
 
 /* An op for the node's result, with its first @count operands as "input". */
-static struct zdpu_xdraft_op *begin(const struct form *f, const char *type, int count)
+static struct zdpu_xdraft_op *begin(const struct op_form *f, const char *type, int count)
 {
 	struct zdpu_xdraft_op **in = zdpu_xdraft_alloc(&f->w->draft, count, sizeof(*in)), *op;
 
@@ -172,7 +172,7 @@ static struct zdpu_xdraft_op *begin(const struct form *f, const char *type, int 
 }
 
 /* Float ops fuse nothing, so for them the activation is another op. */
-static struct zdpu_xdraft_op *activate(const struct form *f, struct zdpu_xdraft_op *op)
+static struct zdpu_xdraft_op *activate(const struct op_form *f, struct zdpu_xdraft_op *op)
 {
 	static const char *const types[] = { NULL, "relu", "relu6", "leaky-relu" };
 	enum zdpu_activation act = f->a->act;
@@ -192,7 +192,7 @@ static void put_pair(struct zdpu_xdraft_op *op, const char *name, const int pair
 	zdpu_xdraft_ints(&op->attrs, name, 2, (int64_t[]){ pair[1], pair[0] });
 }
 
-static void put_window(const struct form *f, struct zdpu_xdraft_op *op, const struct zdpu_window *w)
+static void put_window(const struct op_form *f, struct zdpu_xdraft_op *op, const struct zdpu_window *w)
 {
 	put_pair(op, "kernel", w->kernel);
 	put_pair(op, "stride", w->stride);
@@ -203,7 +203,7 @@ static void put_window(const struct form *f, struct zdpu_xdraft_op *op, const st
 		zdpu_xdraft_text(&op->attrs, "pad_mode", "FLOOR");
 }
 
-static struct zdpu_xdraft_op *conv_weights(const struct form *f, bool depthwise)
+static struct zdpu_xdraft_op *conv_weights(const struct op_form *f, bool depthwise)
 {
 	const struct zdpu_tensor *weights = f->node->inputs[1];
 	struct zdpu_shape shape = weights->shape;
@@ -229,14 +229,14 @@ static struct zdpu_xdraft_op *conv_weights(const struct form *f, bool depthwise)
 	return new_constant(f->w, weights, shape, data);
 }
 
-static struct zdpu_xdraft_op *finish_layer(const struct form *f, struct zdpu_xdraft_op *op,
+static struct zdpu_xdraft_op *finish_layer(const struct op_form *f, struct zdpu_xdraft_op *op,
 					   struct zdpu_xdraft_op *bias)
 {
 	zdpu_xdraft_role(op, "bias", !!bias, &bias);
 	return activate(f, op);
 }
 
-static struct zdpu_xdraft_op *write_conv(const struct form *f)
+static struct zdpu_xdraft_op *write_conv(const struct op_form *f)
 {
 	static const char *const types[2][2][2] = {
 		{ { "conv2d", "conv2d-fix" }, { "depthwise-conv2d", "depthwise-conv2d-fix" } },
@@ -263,7 +263,7 @@ static struct zdpu_xdraft_op *write_conv(const struct form *f)
 }
 
 /* On fix8 it is a 1x1 convolution, as AMD's compiler would make it. */
-static struct zdpu_xdraft_op *write_dense(const struct form *f)
+static struct zdpu_xdraft_op *write_dense(const struct op_form *f)
 {
 	static const struct zdpu_window point = { { 1, 1 }, { 1, 1 } };
 	const struct zdpu_tensor *matrix = f->node->inputs[1];
@@ -290,7 +290,7 @@ static struct zdpu_xdraft_op *write_dense(const struct form *f)
 	return zdpu_xwriter_reshape(f->w, "", finish_layer(f, op, bias), f->y->shape);
 }
 
-static struct zdpu_xdraft_op *write_matmul(const struct form *f)
+static struct zdpu_xdraft_op *write_matmul(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op;
 
@@ -302,7 +302,7 @@ static struct zdpu_xdraft_op *write_matmul(const struct form *f)
 	return op;
 }
 
-static bool averages_as_amd(const struct form *f)
+static bool averages_as_amd(const struct op_form *f)
 {
 	const struct zdpu_window *w = &f->a->window;
 	int factor = f->a->factor, shift = f->a->shift, their_factor, their_shift;
@@ -320,7 +320,7 @@ static bool averages_as_amd(const struct form *f)
 	return ldexp(factor, -shift) == ldexp(their_factor, -their_shift);
 }
 
-static struct zdpu_xdraft_op *write_pool(const struct form *f)
+static struct zdpu_xdraft_op *write_pool(const struct op_form *f)
 {
 	const struct zdpu_window *w = &f->a->window;
 	bool average = f->node->op == ZDPU_OP_AVG_POOL;
@@ -337,7 +337,7 @@ static struct zdpu_xdraft_op *write_pool(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *write_eltwise(const struct form *f)
+static struct zdpu_xdraft_op *write_eltwise(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op;
 
@@ -355,14 +355,14 @@ static struct zdpu_xdraft_op *write_eltwise(const struct form *f)
 }
 
 /* An op without attributes. */
-static struct zdpu_xdraft_op *write_plain(const struct form *f)
+static struct zdpu_xdraft_op *write_plain(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op = begin(f, zdpu_xmodel_type(f->node->op), f->node->input_count);
 
 	return zdpu_op_is(f->node->op, ZDPU_OPF_FUSES_ACT) ? activate(f, op) : op;
 }
 
-static struct zdpu_xdraft_op *write_with_alpha(const struct form *f)
+static struct zdpu_xdraft_op *write_with_alpha(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op = write_plain(f);
 
@@ -370,14 +370,14 @@ static struct zdpu_xdraft_op *write_with_alpha(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *write_clip(const struct form *f)
+static struct zdpu_xdraft_op *write_clip(const struct op_form *f)
 {
 	if (f->a->alpha == 0 && f->a->beta == 6)
 		return begin(f, "relu6", 1);
 	return f->a->alpha == -1 && f->a->beta == 1 ? begin(f, "hard-tanh", 1) : NULL;
 }
 
-static struct zdpu_xdraft_op *write_hard_sigmoid(const struct form *f)
+static struct zdpu_xdraft_op *write_hard_sigmoid(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op;
 
@@ -392,7 +392,7 @@ static struct zdpu_xdraft_op *write_hard_sigmoid(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *write_along_axis(const struct form *f)
+static struct zdpu_xdraft_op *write_along_axis(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op = begin(f, f->fix ? "concat-fix" : zdpu_xmodel_type(f->node->op),
 					  f->node->input_count);
@@ -401,23 +401,23 @@ static struct zdpu_xdraft_op *write_along_axis(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *cast(const struct form *f, struct zdpu_xdraft_op *x)
+static struct zdpu_xdraft_op *cast(const struct op_form *f, struct zdpu_xdraft_op *x)
 {
 	return loads_as_custom(op_on(f->w, "cast", f->node->name, x, result_type(f), 0));
 }
 
-static struct zdpu_xdraft_op *write_mish(const struct form *f)
+static struct zdpu_xdraft_op *write_mish(const struct op_form *f)
 {
 	return loads_as_custom(write_plain(f));
 }
 
-static struct zdpu_xdraft_op *write_cast(const struct form *f)
+static struct zdpu_xdraft_op *write_cast(const struct op_form *f)
 {
 	return cast(f, operand(f, 0));
 }
 
 /* AMD's keeps the axis, and gives floats. */
-static struct zdpu_xdraft_op *write_arg_max(const struct form *f)
+static struct zdpu_xdraft_op *write_arg_max(const struct op_form *f)
 {
 	struct zdpu_type kept = { ZDPU_FLOAT32, f->x->shape };
 	struct zdpu_xdraft_op *op;
@@ -431,7 +431,7 @@ static struct zdpu_xdraft_op *write_arg_max(const struct form *f)
 }
 
 /* AMD's runner moves only fixed point, and its samples read a fix point from every port. */
-static struct zdpu_xdraft_op *write_arg_max_on_dpu(const struct form *f)
+static struct zdpu_xdraft_op *write_arg_max_on_dpu(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op =
 		op_on(f->w, "argmax-fix", f->node->name, zdpu_xwriter_operand(f->w, f->x),
@@ -441,7 +441,7 @@ static struct zdpu_xdraft_op *write_arg_max_on_dpu(const struct form *f)
 	return loads_as_custom(op);
 }
 
-static struct zdpu_xdraft_op *write_reduction(const struct form *f)
+static struct zdpu_xdraft_op *write_reduction(const struct op_form *f)
 {
 	int64_t axes[ZDPU_MAX_RANK];
 	struct zdpu_xdraft_op *op;
@@ -458,14 +458,14 @@ static struct zdpu_xdraft_op *write_reduction(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *write_reshape(const struct form *f)
+static struct zdpu_xdraft_op *write_reshape(const struct op_form *f)
 {
 	if (f->fix && f->x->position != f->y->position)
 		return NULL;
 	return zdpu_xwriter_reshape(f->w, f->node->name, operand(f, 0), f->y->shape);
 }
 
-static struct zdpu_xdraft_op *write_transpose(const struct form *f)
+static struct zdpu_xdraft_op *write_transpose(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op = write_plain(f);
 	int64_t order[ZDPU_MAX_RANK];
@@ -476,7 +476,7 @@ static struct zdpu_xdraft_op *write_transpose(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *write_slice(const struct form *f)
+static struct zdpu_xdraft_op *write_slice(const struct op_form *f)
 {
 	int rank = f->y->shape.rank;
 	int64_t end[ZDPU_MAX_RANK];
@@ -494,7 +494,7 @@ static struct zdpu_xdraft_op *write_slice(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *write_pad(const struct form *f)
+static struct zdpu_xdraft_op *write_pad(const struct op_form *f)
 {
 	static const char *const modes[ZDPU_PAD_WRAP + 1] = {
 		[ZDPU_PAD_CONSTANT] = "CONSTANT",
@@ -519,7 +519,7 @@ static struct zdpu_xdraft_op *write_pad(const struct form *f)
 	return op;
 }
 
-static struct zdpu_xdraft_op *write_blocks(const struct form *f)
+static struct zdpu_xdraft_op *write_blocks(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op = begin(f, "tile-fix", 1);
 
@@ -546,7 +546,7 @@ static bool samples_as_amd(const struct zdpu_attrs *a)
 	}
 }
 
-static struct zdpu_xdraft_op *write_resize(const struct form *f)
+static struct zdpu_xdraft_op *write_resize(const struct op_form *f)
 {
 	enum zdpu_coordinates coordinates = f->a->coordinates;
 	struct zdpu_xdraft_op *op;
@@ -576,7 +576,7 @@ static struct zdpu_xdraft_op *write_resize(const struct form *f)
 }
 
 /* The work is in the conversions that surround every float form. */
-static struct zdpu_xdraft_op *write_convert(const struct form *f)
+static struct zdpu_xdraft_op *write_convert(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *x;
 
@@ -589,7 +589,7 @@ static struct zdpu_xdraft_op *write_convert(const struct form *f)
 	return activate(f, x);
 }
 
-static struct zdpu_xdraft_op *write_fake_quant(const struct form *f)
+static struct zdpu_xdraft_op *write_fake_quant(const struct op_form *f)
 {
 	const struct zdpu_tensor *scale = f->node->inputs[1], *zero = f->node->inputs[2];
 	struct zdpu_xdraft_op *op;
@@ -673,7 +673,7 @@ static bool exact_in_float(const struct zdpu_node *node)
 	}
 }
 
-static struct zdpu_xdraft_op *write_known(struct form *f)
+static struct zdpu_xdraft_op *write_known(struct op_form *f)
 {
 	enum zdpu_op op = f->node->op;
 	struct zdpu_xdraft_op *result = NULL;
@@ -759,7 +759,7 @@ static bool put_attribute(struct zdpu_xdraft_attrs *attrs, const char *name,
 	return true;
 }
 
-static int put_custom_attributes(const struct form *f, struct zdpu_xdraft_op *op)
+static int put_custom_attributes(const struct op_form *f, struct zdpu_xdraft_op *op)
 {
 	struct zdpu_xdraft *draft = &f->w->draft;
 	int first = zdpu_operand_count(f->node);
@@ -777,7 +777,7 @@ static int put_custom_attributes(const struct form *f, struct zdpu_xdraft_op *op
 	return 0;
 }
 
-static struct zdpu_xdraft_op *write_custom(struct form *f)
+static struct zdpu_xdraft_op *write_custom(struct op_form *f)
 {
 	struct zdpu_xdraft *draft = &f->w->draft;
 	struct zdpu_buffer text = { 0 };
@@ -805,7 +805,7 @@ static struct zdpu_xdraft_op *write_custom(struct form *f)
 
 int zdpu_xwriter_node(struct zdpu_xwriter *w, const struct zdpu_node *node)
 {
-	struct form f = { w, node, &node->attrs, .y = node->outputs[0] };
+	struct op_form f = { w, node, &node->attrs, .y = node->outputs[0] };
 	struct zdpu_xdraft_op *op;
 
 	f.x = node->input_count ? node->inputs[0] : f.y;
