@@ -64,7 +64,8 @@ static int open_inputs(struct runner *runner, struct zdpu_error *err)
 	const struct zdpu_samples_input *input;
 
 	runner->samples = new_samples(runner, err);
-	if (!runner->samples || samples_fill(runner->samples, runner->flow.options, OPT(INPUT), err))
+	if (!runner->samples ||
+	    samples_fill(runner->samples, runner->flow.options, OPT(INPUT), err))
 		return err->code;
 	runner->info = zdpu_samples_info(runner->samples);
 	for (unsigned int i = 0; (input = zdpu_samples_input(runner->samples, i)); i++) {

@@ -66,7 +66,7 @@ int workflow_open_device(struct workflow *flow, struct zdpu_error *err)
 		return err->code;
 	settings.fingerprint = flow->target;
 	flow->device = zdpu_device_open(device_is(flow, "float") ? "ref" : flow->options->device,
-				       &settings, err);
+					&settings, err);
 	if (!flow->device)
 		return err->code;
 
@@ -169,7 +169,7 @@ static int load_as_it_is(struct workflow *flow, struct zdpu_error *err)
 	if (given(options, OPTS_RECOMPILE) || device_is(flow, "float")) {
 		set_error(err, -ENOEXEC, "--%s needs the model to be compiled",
 			  device_is(flow, "float") ? "device float" :
-						    option_name(options->given & OPTS_RECOMPILE));
+						     option_name(options->given & OPTS_RECOMPILE));
 		return 0;
 	}
 	flow->model = zdpu_model_load(flow->device, options->model, &settings, err);

@@ -168,7 +168,8 @@ int workflow_open_network(struct workflow *flow, struct zdpu_error *err)
 {
 	if (flow->network)
 		return 0;
-	if (workflow_prepare(flow, err) || (flow->options->device && workflow_open_device(flow, err)) ||
+	if (workflow_prepare(flow, err) ||
+	    (flow->options->device && workflow_open_device(flow, err)) ||
 	    read_compile_options(flow, err) || read_network(flow, err) ||
 	    (given(flow->options, OPTS_PIXELS) && store_preprocess(flow, err)) ||
 	    end_for_task(flow, err))

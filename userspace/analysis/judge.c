@@ -297,7 +297,8 @@ static double signal_of_classes(const struct zdpu_group *group, const struct val
 }
 
 /* A few samples may all be alike, so the differences between the elements then count too. */
-static double signal_of(const struct zdpu_group *group, const struct value_survey *s, double samples)
+static double signal_of(const struct zdpu_group *group, const struct value_survey *s,
+			double samples)
 {
 	double least = fmin(LEAST_SCORES, LEAST_EACH_SCORE * s->elements), signal;
 
@@ -349,7 +350,8 @@ static void conclude(struct zdpu_judge *j, const struct value_survey *surveys, d
 static int survey(struct zdpu_judge *j, struct zdpu_sampler *samples, struct zdpu_arena *arena)
 {
 	size_t count = zdpu_min(samples->count, SURVEY_SAMPLES);
-	struct value_survey *surveys = zdpu_arena_alloc(arena, j->groups.count, sizeof(*surveys), j->err);
+	struct value_survey *surveys =
+		zdpu_arena_alloc(arena, j->groups.count, sizeof(*surveys), j->err);
 	double **means = zdpu_arena_alloc(arena, j->heads.count, sizeof(*means), j->err);
 
 	if (!surveys || !means)

@@ -147,8 +147,8 @@ struct seed {
 	int trial;
 };
 
-static void put(struct zdpu_head_probe *probe, const struct seed *s, enum zdpu_head_role which, size_t i,
-		double value)
+static void put(struct zdpu_head_probe *probe, const struct seed *s, enum zdpu_head_role which,
+		size_t i, double value)
 {
 	const struct zdpu_head_field *field = &s->level->fields[which];
 	size_t row = s->level->rows * (1 + s->trial) / 3;
@@ -209,7 +209,7 @@ static bool table_at(const struct zdpu_head_probe *probe, size_t index, struct v
 			sizes[count++] = x->shape.dim[axis];
 	}
 	*table = (struct value_table){ x, zdpu_interpreter_output(probe->interpreter, index / 2),
-				 sizes[index % 2], sizes[1 - index % 2], index % 2 };
+				       sizes[index % 2], sizes[1 - index % 2], index % 2 };
 	return true;
 }
 
@@ -323,7 +323,8 @@ static int try_seed(struct zdpu_head_probe *probe, const struct seed *s, struct 
 	return 0;
 }
 
-int zdpu_probe_confirms(struct zdpu_head_probe *probe, struct zdpu_head *head, struct zdpu_error *err)
+int zdpu_probe_confirms(struct zdpu_head_probe *probe, struct zdpu_head *head,
+			struct zdpu_error *err)
 {
 	int ret = 1;
 

@@ -48,8 +48,10 @@ struct zdpu_head_probe;
 struct zdpu_head_probe *zdpu_probe_new(const struct zdpu_ending *ending, struct zdpu_error *err);
 void zdpu_probe_del(struct zdpu_head_probe *probe);
 /* 1 if the tail gives the boxes that @head does, whose anchors it sets; else 0 or an error. */
-int zdpu_probe_confirms(struct zdpu_head_probe *probe, struct zdpu_head *head, struct zdpu_error *err);
+int zdpu_probe_confirms(struct zdpu_head_probe *probe, struct zdpu_head *head,
+			struct zdpu_error *err);
 /* Likewise 1 if maps of zeros give the corners of prior boxes. Sets their order and their unit. */
-int zdpu_probe_priors(struct zdpu_head_probe *probe, struct zdpu_head *head, struct zdpu_error *err);
+int zdpu_probe_priors(struct zdpu_head_probe *probe, struct zdpu_head *head,
+		      struct zdpu_error *err);
 
 #endif

@@ -97,7 +97,8 @@ static unsigned int repairs_of(const struct repair_chooser *c, const struct zdpu
 	return zdpu_spec_repairs(c->request->spec, c->request->exact, node);
 }
 
-static void add_node(const struct repair_chooser *c, struct candidate *to, const struct zdpu_node *node)
+static void add_node(const struct repair_chooser *c, struct candidate *to,
+		     const struct zdpu_node *node)
 {
 	for (int i = 0; i < to->count; i++)
 		if (to->nodes[i] == node)
@@ -156,7 +157,8 @@ double zdpu_rough_ns(const struct zdpu_graph *quantized)
 	return ns;
 }
 
-static double remedy_ns(const struct repair_chooser *c, const struct zdpu_node *node, unsigned int flag)
+static double remedy_ns(const struct repair_chooser *c, const struct zdpu_node *node,
+			unsigned int flag)
 {
 	double own = dpu_node_ns(node, &c->target), pass = zdpu_light_node_ns(node, &c->target);
 	double ramps = (zdpu_is_gated(node) ? 2 : 4) / (c->request->approximate ? 2.0 : 1);
@@ -179,7 +181,8 @@ static double remedy_ns(const struct repair_chooser *c, const struct zdpu_node *
 }
 
 /* @effect is the share of the tensor's harm that the candidate removes. */
-static int offer(struct repair_chooser *c, struct candidate offered, unsigned int flag, double effect)
+static int offer(struct repair_chooser *c, struct candidate offered, unsigned int flag,
+		 double effect)
 {
 	offered.flag = flag;
 	offered.gain = effect * c->harm[offered.layer];
@@ -398,7 +401,9 @@ static int choose(struct repair_chooser *c)
 int zdpu_choose_repairs(zdpu_remedies *chosen, const struct zdpu_repair_request *request,
 			struct zdpu_arena *arena, struct zdpu_error *err)
 {
-	struct repair_chooser c = { .request = request, .err = err, .arena = arena, .chosen = chosen };
+	struct repair_chooser c = {
+		.request = request, .err = err, .arena = arena, .chosen = chosen
+	};
 	int ret;
 
 	c.target = usual_target();

@@ -271,7 +271,8 @@ static void decode_axis(enum zdpu_box_coding coding, float a, float b, float cel
 }
 
 /* False if the result is no box. */
-static bool decode(const struct box_finder *f, const struct zdpu_candidate *c, struct zdpu_detection *d)
+static bool decode(const struct box_finder *f, const struct zdpu_candidate *c,
+		   struct zdpu_detection *d)
 {
 	const struct zdpu_head *head = f->head;
 	const struct zdpu_head_level *level = &head->levels[c->level];

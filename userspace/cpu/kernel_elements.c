@@ -288,7 +288,7 @@ int zdpu_plan_pairs(struct zdpu_kernel *kernel, struct zdpu_error *err)
 	zdpu_broadcast_steps(node->inputs[p.second], shape->rank, steps[2]);
 	for (int axis = 0; axis < shape->rank; axis++)
 		zdpu_nest_add(&p.nest, (struct zdpu_nest_loop){ shape->dim[axis],
-							   { steps[0][axis], steps[1][axis],
-							     steps[2][axis] } });
+								{ steps[0][axis], steps[1][axis],
+								  steps[2][axis] } });
 	return zdpu_kernel_take(kernel, run_pairs, &p, sizeof(p), err);
 }

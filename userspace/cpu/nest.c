@@ -25,7 +25,7 @@ struct nest_walk {
 
 /* Takes the place in @loop, which is cut into pieces of @size, off the end of @number. */
 static struct zdpu_nest_loop take_piece(struct zdpu_nest_block *block, struct zdpu_nest_loop loop,
-				   int64_t size, int64_t *number)
+					int64_t size, int64_t *number)
 {
 	int64_t pieces = zdpu_ceil_div(loop.count, size), first = *number % pieces * size;
 

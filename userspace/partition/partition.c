@@ -42,8 +42,8 @@ struct partitioner {
 	struct zdpu_executable *exe;
 	struct zdpu_graph *graph;
 	const struct zdpu_machine *machine;
-	struct node_slot *slots;   /* by the id of a node */
-	struct stage *stages; /* room for one for each node, and an empty first */
+	struct node_slot *slots; /* by the id of a node */
+	struct stage *stages;	 /* room for one for each node, and an empty first */
 	int stage_count;
 	struct zdpu_error *err;
 };

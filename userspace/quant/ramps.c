@@ -117,7 +117,7 @@ static void improve(struct fit *f, int k)
 			return;
 		}
 		next = (struct ramp_line){ (old.slope + next.slope) / 2,
-				      (old.offset + next.offset) / 2 };
+					   (old.offset + next.offset) / 2 };
 	}
 }
 
@@ -140,7 +140,7 @@ static struct ramp_line first_line(const struct fit *f, int k)
 		return (struct ramp_line){ 0, value[ZDPU_LEVELS / 2] };
 	slope = fminf(fmaxf((to - from) / (float)(last - first), 0), STEEPEST);
 	return (struct ramp_line){ slope,
-			      (from + to - slope * (float)(first + last + 2 * INT8_MIN)) / 2 };
+				   (from + to - slope * (float)(first + last + 2 * INT8_MIN)) / 2 };
 }
 
 /* About the squared error that a channel gets when its slope is rounded at this @shift. */

@@ -183,8 +183,8 @@ struct fitter_pass {
 
 /* Row @y of the frame, at the result's scale. It is put in @out, unless it @may_stay where it is.
  */
-static const uint8_t *resize_across(const struct fitter_pass *p, const struct workspace *w, size_t y,
-				    uint8_t *out, bool may_stay)
+static const uint8_t *resize_across(const struct fitter_pass *p, const struct workspace *w,
+				    size_t y, uint8_t *out, bool may_stay)
 {
 	const struct axis *across = &p->fitter->axes[ACROSS];
 	size_t channels = p->fitter->fitting.channels;

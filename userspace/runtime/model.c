@@ -268,7 +268,8 @@ const struct zdpu_model_info *zdpu_model_info(const struct zdpu_model *model)
 	return &model->info;
 }
 
-static const struct zdpu_port_info *port_info(const struct zdpu_port_list *ports, unsigned int index)
+static const struct zdpu_port_info *port_info(const struct zdpu_port_list *ports,
+					      unsigned int index)
 {
 	return index < ports->count ? &ports->infos[index] : NULL;
 }

@@ -41,7 +41,8 @@ static void fill_random(uint8_t *bytes, size_t size, uint64_t state)
 }
 
 /* No probe goes to a core unchecked. One that breaks a rule of the target is not for it. */
-static int trial_init(struct probe_run *trial, const struct zdpu_target *target, struct zdpu_error *err)
+static int trial_init(struct probe_run *trial, const struct zdpu_target *target,
+		      struct zdpu_error *err)
 {
 	const struct zdpu_probe_program *program = &trial->program;
 	struct zdpu_vector *vector = &trial->vector;

@@ -81,8 +81,8 @@ void zdpu_request_ports_end(struct zdpu_request *request)
 
 /* NULL, with the error set, if the port does not exist or must be left alone now. */
 static const struct zdpu_port_info *find_port(const struct zdpu_request *request,
-					      const struct zdpu_port_list *ports, unsigned int index,
-					      struct zdpu_error *err)
+					      const struct zdpu_port_list *ports,
+					      unsigned int index, struct zdpu_error *err)
 {
 	if (zdpu_request_expect_idle(request, err))
 		return NULL;

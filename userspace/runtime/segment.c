@@ -111,7 +111,7 @@ static int64_t locate(const struct map_axis *axis, size_t i)
 }
 
 static struct map_axis axis_of(uint32_t wanted, uint32_t picture, double offset, double scale,
-			   uint32_t input, uint32_t map)
+			       uint32_t input, uint32_t map)
 {
 	double shrink = (double)map / input;
 

@@ -8,7 +8,7 @@
 #include "board/fabric.h"
 #include "board/overlay.h"
 #include "cmd/commands.h"
-#include "job.h"
+#include "workflow.h"
 #include "text.h"
 
 /* The kernel binds drivers, and udev names nodes, in the background. */

@@ -52,7 +52,8 @@ static int disassemble(const struct workflow *flow, struct zdpu_error *err)
 	unsigned int count = zdpu_build_part_count(flow->build), printed = 0;
 	int ret = 0;
 
-	if (given(options, OPT(PART)) && (options->part >= count || !is_wanted(flow, options->part)))
+	if (given(options, OPT(PART)) &&
+	    (options->part >= count || !is_wanted(flow, options->part)))
 		return no_such_part(options, count, err);
 	if (options->raw_dir)
 		ret = save_parts(flow, options->raw_dir, err);

@@ -299,11 +299,13 @@ static void print_comparison(struct json_object *reports, const char *path)
 	puts("\nLatency adds the host's work. --target with one size gives its nodes and reasons.");
 }
 
-static int report_each_target(struct workflow *flow, struct json_object *reports, struct zdpu_error *err)
+static int report_each_target(struct workflow *flow, struct json_object *reports,
+			      struct zdpu_error *err)
 {
 	size_t count = 0;
 
-	if (workflow_open_network(flow, err) || (flow->compile.calibration && workflow_quantize(flow, err)))
+	if (workflow_open_network(flow, err) ||
+	    (flow->compile.calibration && workflow_quantize(flow, err)))
 		return err->code;
 	while (zdpu_fingerprint_standard(count))
 		count++;
@@ -340,7 +342,8 @@ static int inspect_all(struct workflow *flow, bool must_be_on_dpu, struct zdpu_e
 }
 
 /* A model with unknown operators is still refused, but only after a report on the rest of it. */
-static int open_what_is_known(struct workflow *flow, struct zdpu_error *refusal, struct zdpu_error *err)
+static int open_what_is_known(struct workflow *flow, struct zdpu_error *refusal,
+			      struct zdpu_error *err)
 {
 	if (!workflow_open_network(flow, err))
 		return 0;

@@ -151,7 +151,8 @@ static void print_measured(struct json_object *measured)
 }
 
 /* The modelled figures are worth having even if the model cannot run here. */
-static int add_measurements(struct workflow *flow, struct json_object *report, struct zdpu_error *err)
+static int add_measurements(struct workflow *flow, struct json_object *report,
+			    struct zdpu_error *err)
 {
 	struct json_object *measured = measure_parts(flow, err);
 

@@ -133,7 +133,8 @@ static int survey_vectors(struct survey *survey, const struct listing *vectors,
 }
 
 /* The vectors come last, since some mix several forms that may hang a core. */
-static int write_report(struct workflow *flow, const struct listing *vectors, struct zdpu_error *err)
+static int write_report(struct workflow *flow, const struct listing *vectors,
+			struct zdpu_error *err)
 {
 	struct survey survey;
 	int ret;

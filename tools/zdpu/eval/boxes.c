@@ -69,7 +69,8 @@ static bool is_surplus(const struct detector *detector, size_t index)
 	return better >= MOST_OF_A_CLASS;
 }
 
-static void judge(struct box_tally *tally, const struct detector *detector, const struct scene *scene)
+static void judge(struct box_tally *tally, const struct detector *detector,
+		  const struct scene *scene)
 {
 	uint16_t *taken = xcalloc(scene->count, sizeof(*taken));
 

@@ -56,7 +56,8 @@ static int judge(struct pixel_tally *tally, struct runner *runner, size_t sample
 	return ret;
 }
 
-static int print_tally(const struct pixel_tally *tally, size_t samples, bool json, struct zdpu_error *err)
+static int print_tally(const struct pixel_tally *tally, size_t samples, bool json,
+		       struct zdpu_error *err)
 {
 	double sum = 0, right = 0, pixels = 0;
 	struct json_object *object;

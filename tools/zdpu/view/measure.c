@@ -19,8 +19,9 @@ static struct json_object *counters(const uint32_t *counts)
 	return object;
 }
 
-static struct json_object *describe_part(const struct workflow *flow, const struct zdpu_request *request,
-					 unsigned int index, uint64_t origin)
+static struct json_object *describe_part(const struct workflow *flow,
+					 const struct zdpu_request *request, unsigned int index,
+					 uint64_t origin)
 {
 	const struct zdpu_part_stats *stats = zdpu_request_part_stats(request, index);
 	bool on_dpu = zdpu_model_part(flow->model, index)->on_dpu;

@@ -192,7 +192,8 @@ static void put_pair(struct zdpu_xdraft_op *op, const char *name, const int pair
 	zdpu_xdraft_ints(&op->attrs, name, 2, (int64_t[]){ pair[1], pair[0] });
 }
 
-static void put_window(const struct op_form *f, struct zdpu_xdraft_op *op, const struct zdpu_window *w)
+static void put_window(const struct op_form *f, struct zdpu_xdraft_op *op,
+		       const struct zdpu_window *w)
 {
 	put_pair(op, "kernel", w->kernel);
 	put_pair(op, "stride", w->stride);

@@ -17,9 +17,9 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from . import _c, _files
+from ._compilation import Compilation, flags
 from ._error import Error
 from ._files import StrPath
-from ._compilation import Compilation, flags
 from ._model import Model, open_device
 from ._pictures import Preprocess, choose
 from ._port import ports
@@ -101,7 +101,9 @@ def _labels(compilation: Compilation, given: Labels | None, classes: Classes | N
     return compilation.samples.labels(given, count, _class_names(compilation, classes, count))
 
 
-def _fit_spec(compilation: Compilation, max_drop: float, indices: Any) -> tuple[Any, dict[str, float]]:
+def _fit_spec(
+    compilation: Compilation, max_drop: float, indices: Any
+) -> tuple[Any, dict[str, float]]:
     """Gives the compilation a spec that meets the goal, and returns it with the accuracies."""
     goal = _c.AccuracyGoal(max_drop=max_drop, labels=indices, label_count=len(indices))
     accuracy = _c.Accuracy()
