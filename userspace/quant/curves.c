@@ -10,7 +10,12 @@
 /* So much of the weight is spread over all inputs: always, and as that of so many samples. */
 #define UNSEEN_SHARE 0.01f
 #define UNSEEN_SAMPLES 32.0f
-/* Further ramps cost next to nothing on a map of at most this many pixels. */
+/*
+ * Further ramps cost little on a small map, or beside a layer with many weights in each filter, and
+ * next to nothing on a few pixels.
+ */
+#define SMALL_MAP 400
+#define HEAVY_LAYER 96
 #define FEW_PIXELS 4
 #define MAX_STEP_GAIN 32.0
 /* The slopes for a coarser input would have no position. Only its sign matters by then. */
@@ -49,13 +54,17 @@ bool zdpu_is_smooth(const struct zdpu_node *node)
 static int count_ramps(const struct zdpu_quantizer *q, const struct zdpu_node *node)
 {
 	const struct zdpu_tensor *x = node->inputs[0];
+	int64_t weights = x->producer ? zdpu_node_macs(x->producer) / zdpu_tensor_elements(x) : 0;
+	int64_t pixels = zdpu_tensor_elements(x) / zdpu_channels(x);
 	int count = zdpu_is_gated(node) ? 2 : 4;
 
 	if (!zdpu_is_smooth(node))
 		return 1;
 	if (q->options->approximate)
 		count /= 2;
-	if (zdpu_tensor_elements(x) / zdpu_channels(x) <= FEW_PIXELS)
+	else if (weights >= HEAVY_LAYER || pixels <= SMALL_MAP)
+		count = 4;
+	if (pixels <= FEW_PIXELS)
 		count = 4;
 	if (q->nodes[node->id].repairs & ZDPU_SPEC_FINEST_CURVE)
 		count *= 4;
