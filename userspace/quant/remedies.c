@@ -204,7 +204,7 @@ static struct zdpu_tensor *emit_weights_term(struct zdpu_builder *b, const struc
 	if (!terms.low)
 		return NULL;
 	sum = input_at + position_of(terms.low);
-	if (layer->input_count > 2) {
+	if (inputs[2]) {
 		terms = split_constant(b, inputs[2], zdpu_clamp_bias_position(INT8_MIN, sum), sum);
 		inputs[2] = terms.high;
 		lows[2] = terms.low;
@@ -224,8 +224,9 @@ static int expand(struct zdpu_quantizer *q, struct zdpu_node *layer)
 	zdpu_is_fix8_quant(zdpu_fake_quant_behind(x.high), &input_at);
 	if (plan->repairs & ZDPU_SPEC_TWO_TERM_INPUT)
 		x = split_input(&b, x.high);
-	for (int i = 0; i < layer->input_count; i++)
-		inputs[i] = i ? layer->inputs[i] : x.high;
+	inputs[0] = x.high;
+	inputs[1] = layer->inputs[1];
+	inputs[2] = layer->input_count > 2 ? layer->inputs[2] : NULL;
 	if (plan->repairs & ZDPU_SPEC_TWO_TERM_WEIGHTS) {
 		rest = emit_weights_term(&b, layer, inputs, input_at, fine);
 		if (!rest)
