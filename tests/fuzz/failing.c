@@ -200,9 +200,19 @@ static enum outcome complain(const char *what, const char *detail)
 	return FAULT;
 }
 
+/*
+ * libzip 1.7 loses a small block when it cannot stack one source on another. tzset(), which it
+ * calls, frees a name that it keeps for good and then cannot copy it again.
+ */
+static bool upsets_count_of_blocks(void)
+{
+	return is_called_from("zip_close") || is_called_from("zip_fopen_index_encrypted") ||
+	       is_called_from("tzset");
+}
+
 static enum outcome judge(int ret, unsigned long digest, const struct zdpu_error *err)
 {
-	if (IN_USE() != state.in_use)
+	if (IN_USE() != state.in_use && !upsets_count_of_blocks())
 		return complain("memory leaks", "");
 	if (ret && (ret != -ENOMEM || err->code != ret || !strstr(err->message, "memory")))
 		return complain("the error is another: ", err->message);

@@ -89,6 +89,7 @@ def test_shapes(tmp_path):
 def test_report_and_diff_are_the_command_s(command, onnx_file, data):
     report = zdpu.inspect(onnx_file)
     as_the_command = json.dumps(report).replace("outputs= can end", "--outputs can end")
+    as_the_command = as_the_command.replace("(calibration=)", "(--calib)")
     assert json.loads(as_the_command) == command.json("inspect", onnx_file)
     assert "soft" in str(report) and "Modelled" in str(report)
     expected = command.json("diff", onnx_file, "--calib", command.save("x.npy", data))

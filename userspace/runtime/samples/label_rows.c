@@ -210,12 +210,13 @@ static int check_numbering(const struct zdpu_label_sheet *sheet, size_t column, 
 	size_t count = sheet->table.rows.count, descent = 0;
 	double number, before = -1, most = 0;
 
-	for (size_t i = 0; i < count; i++, before = number) {
+	for (size_t i = 0; i < count; i++) {
 		if (!zdpu_parse_number(zdpu_row_field(&sheet->table.rows.items[i], column),
 				       &number))
 			return 0;
 		descent = descent ?: number < before ? i : 0;
 		most = number > most ? number : most;
+		before = number;
 	}
 	sort_keys(sheet, column, keys);
 	for (size_t i = 1; i < count; i++) {

@@ -70,7 +70,7 @@ static size_t find_header(const struct zdpu_table *table, const struct zdpu_labe
 static int split_in_two(struct zdpu_table *table, struct zdpu_row *row,
 			const struct zdpu_labeller *labeller, struct zdpu_error *err)
 {
-	const char *text = row->text, *first = row->fields[0];
+	const char *text = row->text, *first;
 
 	if (row->field_count < 2 || !labeller->from.class_names) {
 		if (row->field_count <= 2 || !is_class(labeller, row->fields[row->field_count - 1]))

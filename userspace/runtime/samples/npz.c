@@ -21,7 +21,8 @@ static int archive_error(zip_error_t *cause, struct zdpu_error *err)
 {
 	int code = zip_error_code_zip(cause);
 
-	if (code == ZIP_ER_MEMORY)
+	/* libzip reports some failed allocations as other faults, or as none. */
+	if (code == ZIP_ER_MEMORY || errno == ENOMEM)
 		return zdpu_no_memory(err);
 	if (code == ZIP_ER_COMPNOTSUPP || code == ZIP_ER_ENCRNOTSUPP || code == ZIP_ER_NOPASSWD)
 		return zdpu_fail(err, -EINVAL, "the archive is not packed as NumPy packs a .npz");
@@ -36,6 +37,7 @@ static zip_t *open_archive(const void *data, size_t size, int flags, zip_source_
 	zip_source_t *bytes;
 	zip_error_t cause;
 
+	errno = 0;
 	zip_error_init(&cause);
 	bytes = zip_source_buffer_create(data, size, 0, &cause);
 	if (bytes)
@@ -139,20 +141,20 @@ static time_t fixed_date(void)
 	return mktime(&(struct tm){ .tm_year = 80, .tm_mday = 2, .tm_isdst = -1 });
 }
 
+/* The archive reads @bytes when it is closed. It must not own them: it frees them on some failures.
+ */
 static int add_member(zip_t *archive, const char *name, const struct zdpu_array *array,
-		      struct zdpu_error *err)
+		      struct zdpu_buffer *bytes, struct zdpu_error *err)
 {
-	struct zdpu_buffer bytes = { 0 }, member = { 0 };
+	struct zdpu_buffer member = { 0 };
 	zip_source_t *source = NULL;
 	zip_int64_t index = -1;
 
-	zdpu_npy_format(&bytes, array);
+	zdpu_npy_format(bytes, array);
 	zdpu_buffer_printf(&member, "%s" SUFFIX, name);
-	if (!bytes.failed && !member.failed)
-		source = zip_source_buffer(archive, bytes.data, bytes.size, 1);
-	if (!source)
-		zdpu_buffer_fini(&bytes);
-	else
+	if (!bytes->failed && !member.failed)
+		source = zip_source_buffer(archive, bytes->data, bytes->size, 0);
+	if (source)
 		index = zip_file_add(archive, member.data, source, ZIP_FL_OVERWRITE);
 	zdpu_buffer_fini(&member);
 	if (index < 0)
@@ -185,6 +187,7 @@ int zdpu_npz_write(const char *path, const char *const *names, const struct zdpu
 		   size_t count, struct zdpu_error *err)
 {
 	zip_source_t *source = NULL;
+	struct zdpu_buffer *members;
 	zip_t *archive;
 	int ret = 0;
 
@@ -197,13 +200,19 @@ int zdpu_npz_write(const char *path, const char *const *names, const struct zdpu
 			return err->code;
 	}
 	/* The archive is made in memory, where only allocation can fail. */
-	archive = open_archive(NULL, 0, ZIP_TRUNCATE, &source, err);
-	if (!archive)
+	members = zdpu_calloc(count, sizeof(*members), err);
+	archive = members ? open_archive(NULL, 0, ZIP_TRUNCATE, &source, err) : NULL;
+	if (!archive) {
+		free(members);
 		return zdpu_no_memory(err);
+	}
 	for (size_t i = 0; !ret && i < count; i++)
-		ret = add_member(archive, names[i], &arrays[i], err);
+		ret = add_member(archive, names[i], &arrays[i], &members[i], err);
 	if (!ret && zip_close(archive))
 		ret = zdpu_no_memory(err);
+	for (size_t i = 0; i < count; i++)
+		zdpu_buffer_fini(&members[i]);
+	free(members);
 	if (ret)
 		zip_discard(archive);
 	else
