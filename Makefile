@@ -12,9 +12,11 @@ INSTALL_PACKAGES := tools/dev/install-packages
 all: build/build.ninja
 	@ninja -C build
 
+# Warnings are errors on Debian 12, where the tests run. On a board, another compiler's must not be.
+WERROR := $(shell grep -qsx VERSION_CODENAME=bookworm /etc/os-release && echo true || echo false)
 build/build.ninja:
 	@$(INSTALL_PACKAGES) build
-	meson setup build
+	meson setup build -Dwerror=$(WERROR)
 
 build-asan/build.ninja:
 	@$(INSTALL_PACKAGES) build
