@@ -183,6 +183,13 @@ static TARGET void dequantize(const struct zdpu_linear *how, const void *in, voi
 		dequantize_bytes(*how, false, (const char *)in + i, (float *)out + i, count - i);
 }
 
+/* Picks lanes of two vectors. GCC 11, which most boards have, wants the indices as a vector. */
+#if defined(__clang__) || __GNUC__ >= 12
+#define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){ __VA_ARGS__ })
+#endif
+
 #define BYTE_BLOCK 16
 typedef uint8_t byte_row __attribute__((vector_size(BYTE_BLOCK)));
 
@@ -195,10 +202,8 @@ INLINE void transpose_words(const char *in, ptrdiff_t in_step, char *out, ptrdif
 		rows[i] = vf_load(in + i * in_step, LANES);
 	unrolled_for(int round = 0; round < __builtin_ctz(LANES); round++) {
 		unrolled_for(int i = 0; i < LANES / 2; i++) {
-			next[2 * i] =
-				__builtin_shufflevector(rows[i], rows[i + LANES / 2], ZIP_LOW);
-			next[2 * i + 1] =
-				__builtin_shufflevector(rows[i], rows[i + LANES / 2], ZIP_HIGH);
+			next[2 * i] = SHUFFLE(vi, rows[i], rows[i + LANES / 2], ZIP_LOW);
+			next[2 * i + 1] = SHUFFLE(vi, rows[i], rows[i + LANES / 2], ZIP_HIGH);
 		}
 		unrolled_for(int i = 0; i < LANES; i++)
 			rows[i] = next[i];
@@ -217,8 +222,8 @@ INLINE void transpose_bytes(const char *in, ptrdiff_t in_step, char *out, ptrdif
 		unrolled_for(int i = 0; i < BYTE_BLOCK / 2; i++) {
 			byte_row a = rows[i], b = rows[i + BYTE_BLOCK / 2];
 
-			next[2 * i] = __builtin_shufflevector(a, b, ZIP_LOW_16);
-			next[2 * i + 1] = __builtin_shufflevector(a, b, ZIP_HIGH_16);
+			next[2 * i] = SHUFFLE(byte_row, a, b, ZIP_LOW_16);
+			next[2 * i + 1] = SHUFFLE(byte_row, a, b, ZIP_HIGH_16);
 		}
 		unrolled_for(int i = 0; i < BYTE_BLOCK; i++)
 			rows[i] = next[i];
@@ -261,9 +266,9 @@ INLINE void transpose_narrow(const char *in, ptrdiff_t in_step, char *out, ptrdi
 		f(4, __VA_ARGS__), f(5, __VA_ARGS__), f(6, __VA_ARGS__), f(7, __VA_ARGS__),   \
 		f(8, __VA_ARGS__), f(9, __VA_ARGS__), f(10, __VA_ARGS__), f(11, __VA_ARGS__), \
 		f(12, __VA_ARGS__), f(13, __VA_ARGS__), f(14, __VA_ARGS__), f(15, __VA_ARGS__)
-#define SHUFFLED(in, ...)                                                                        \
-	__builtin_shufflevector(                                                                 \
-		__builtin_shufflevector((in)[0], (in)[1], EACH_BYTE(OF_FIRST_TWO, __VA_ARGS__)), \
+#define SHUFFLED(in, ...)                                                                  \
+	SHUFFLE(byte_row,                                                                  \
+		SHUFFLE(byte_row, (in)[0], (in)[1], EACH_BYTE(OF_FIRST_TWO, __VA_ARGS__)), \
 		(in)[2], EACH_BYTE(OR_OF_THIRD, __VA_ARGS__))
 #define WOVEN(in, place, k, size) \
 	((size) == 1 ? SHUFFLED(in, place, k, 1) : SHUFFLED(in, place, k, 4))

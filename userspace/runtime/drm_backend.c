@@ -63,6 +63,12 @@ static struct drm_job *to_job(struct zdpu_job *job)
 }
 
 /* For the errors that any call can meet. */
+/* libdrm has this only from 2.4.109, which came after the first releases of honister. */
+static void close_handle(int fd, uint32_t handle)
+{
+	drmIoctl(fd, DRM_IOCTL_GEM_CLOSE, &(struct drm_gem_close){ .handle = handle });
+}
+
 static int fail_with(struct drm_backend *drm, int errnum, const char *action,
 		     struct zdpu_error *err)
 {
@@ -122,7 +128,7 @@ static struct zdpu_memory *drm_memory_new(struct zdpu_backend *backend, size_t s
 	return &memory->base;
 
 close_handle:
-	drmCloseBufferHandle(drm->fd, memory->handle);
+	close_handle(drm->fd, memory->handle);
 free_memory:
 	free(memory);
 	return NULL;
@@ -148,7 +154,7 @@ static struct drm_memory *import_locked(struct drm_backend *drm, int fd, struct 
 
 	memory = zdpu_calloc(1, sizeof(*memory), err);
 	if (!memory) {
-		drmCloseBufferHandle(drm->fd, handle);
+		close_handle(drm->fd, handle);
 		return NULL;
 	}
 	*memory = (struct drm_memory){ { NULL, size }, handle, 1, drm->imports };
@@ -184,7 +190,7 @@ static void put_import(struct drm_backend *drm, struct drm_memory *memory)
 		while (*link != memory)
 			link = &(*link)->next;
 		*link = memory->next;
-		drmCloseBufferHandle(drm->fd, memory->handle);
+		close_handle(drm->fd, memory->handle);
 		free(memory);
 	}
 	pthread_mutex_unlock(&drm->imports_lock);
@@ -197,7 +203,7 @@ static void drm_memory_del(struct zdpu_backend *backend, struct zdpu_memory *mem
 		return;
 	}
 	munmap(memory->data, memory->size ?: 1);
-	drmCloseBufferHandle(to_drm(backend)->fd, to_memory(memory)->handle);
+	close_handle(to_drm(backend)->fd, to_memory(memory)->handle);
 	free(to_memory(memory));
 }
 
@@ -277,7 +283,7 @@ static struct zdpu_backend_program *drm_program_new(struct zdpu_backend *backend
 
 static void drm_program_del(struct zdpu_backend_program *program)
 {
-	drmCloseBufferHandle(to_drm(program->backend)->fd, to_program(program)->handle);
+	close_handle(to_drm(program->backend)->fd, to_program(program)->handle);
 	free(to_program(program));
 }
 
