@@ -55,7 +55,7 @@ static struct zdpu_frame random_frame(int most)
 }
 
 /* With the factors as ITU-R BT.601 and BT.709 print them. */
-static double from_yuv(uint32_t flags, double y, double u, double v, int channel)
+static double from_yuv(uint32_t flags, int y, int u, int v, int channel)
 {
 	static const double factors[2][3][2] = {
 		{ { 0, 1.402 }, { -0.344136, -0.714136 }, { 1.772, 0 } },
@@ -65,7 +65,7 @@ static double from_yuv(uint32_t flags, double y, double u, double v, int channel
 	double chroma = f[0] * (u - 128) + f[1] * (v - 128);
 
 	if (!(flags & ZDPU_FRAME_FULL_RANGE))
-		return fmin(fmax((y - 16) * 255 / 219 + chroma * 255 / 224, 0), 255);
+		return fmin(fmax((y - 16) * 255.0 / 219 + chroma * 255 / 224, 0), 255);
 	return fmin(fmax(y + chroma, 0), 255);
 }
 

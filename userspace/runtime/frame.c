@@ -61,7 +61,7 @@ static int check_size(size_t width, size_t height, struct zdpu_error *err)
 
 static int check_stride(size_t stride, size_t row_bytes, struct zdpu_error *err)
 {
-	if (stride < row_bytes)
+	if (!stride || stride < row_bytes)
 		return zdpu_fail(err, -EINVAL, "a stride of %zu bytes is shorter than a row of %zu",
 				 stride, row_bytes);
 	return 0;

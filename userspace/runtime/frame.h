@@ -22,7 +22,7 @@ struct zdpu_frame_view {
 };
 
 /* A frame in a dma-buf is mapped for reading until the view is closed. */
-int zdpu_frame_open(struct zdpu_frame_view *view, const struct zdpu_frame *frame,
+int zdpu_frame_open(struct zdpu_frame_view *view, const struct zdpu_frame *given,
 		    struct zdpu_error *err);
 void zdpu_frame_close(struct zdpu_frame_view *view);
 /* This view needs no closing. */

@@ -186,9 +186,9 @@ static GstFlowReturn annotate(GstZdpuInfer *self, struct slot *slot)
 	GST_OBJECT_UNLOCK(self);
 	options.score = threshold(settings.score);
 	options.iou = threshold(settings.iou);
-	count = zdpu_request_wait(slot->request, -1, &err) ?:
-			zdpu_request_detect(slot->request, &options, found, G_N_ELEMENTS(found),
-					    &err);
+	if (zdpu_request_wait(slot->request, -1, &err))
+		return refuse_frame(self, err.message);
+	count = zdpu_request_detect(slot->request, &options, found, G_N_ELEMENTS(found), &err);
 	if (count < 0)
 		return refuse_frame(self, err.message);
 
