@@ -5,13 +5,6 @@
 #include "compiler/heads.h"
 #include "ir/builder.h"
 
-/*
- * Beyond these logits a sigmoid is within 0.0004 of its ends. They are the range of fix8 at
- * position 4, where calibration alone would spend most steps on the scores of empty cells.
- */
-#define LEAST_LOGIT (-127.0f / 16)
-#define MOST_LOGIT (127.0f / 16)
-
 static const int to_nchw[] = { 0, 3, 1, 2 }, to_nhwc[] = { 0, 2, 3, 1 };
 
 static bool only_moves(const struct zdpu_node *node)
@@ -285,8 +278,8 @@ static int add_output(struct zdpu_builder *b, const struct zdpu_head *head,
 	if (map->planar)
 		x = zdpu_emit_transpose(b, x, to_nhwc);
 	if (logits && !map->quantized && head->score_coding == ZDPU_SCORE_SIGMOID)
-		x = ZDPU_EMIT(b, ZDPU_OP_CLIP, ZDPU_ATTRS(.alpha = LEAST_LOGIT, .beta = MOST_LOGIT),
-			      x);
+		x = ZDPU_EMIT(b, ZDPU_OP_CLIP,
+			      ZDPU_ATTRS(.alpha = -ZDPU_MOST_LOGIT, .beta = ZDPU_MOST_LOGIT), x);
 	return x ? zdpu_graph_add_output(b->graph, name, x, b->err) : b->err->code;
 }
 
@@ -311,8 +304,8 @@ int zdpu_head_cut(struct zdpu_head *head, const struct zdpu_ending *ending, stru
 /* Whether the boxes would be the same without @node. */
 static bool is_dispensable(const struct zdpu_node *node)
 {
-	if (node->op == ZDPU_OP_CLIP)
-		return node->attrs.alpha == LEAST_LOGIT && node->attrs.beta == MOST_LOGIT;
+	if (zdpu_clips_logits(node))
+		return true;
 	return node->op == ZDPU_OP_CONVERT && !node->attrs.act &&
 	       node->outputs[0]->dtype == ZDPU_FLOAT32;
 }
