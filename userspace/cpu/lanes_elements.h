@@ -185,9 +185,9 @@ static TARGET void dequantize(const struct zdpu_linear *how, const void *in, voi
 
 /* Picks lanes of two vectors. GCC 11, which most boards have, wants the indices as a vector. */
 #if defined(__clang__) || __GNUC__ >= 12
-#define SHUFFLE(indices, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define SHUFFLE(indices_t, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define SHUFFLE(indices, a, b, ...) __builtin_shuffle(a, b, (indices){ __VA_ARGS__ })
+#define SHUFFLE(indices_t, a, b, ...) __builtin_shuffle(a, b, (indices_t){ __VA_ARGS__ })
 #endif
 
 #define BYTE_BLOCK 16
