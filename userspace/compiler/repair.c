@@ -429,6 +429,16 @@ static const struct {
 	{ ZDPU_SPEC_FLOAT, "float on the CPU" },
 };
 
+/* Whether a later round left the node in float after all. */
+static bool is_overtaken(const zdpu_remedies *remedies, const struct zdpu_remedy *remedy)
+{
+	for (const struct zdpu_remedy *later = remedy + 1;
+	     remedy->name && later < remedies->items + remedies->count; later++)
+		if (later->flag == ZDPU_SPEC_FLOAT && !strcmp(later->name, remedy->name))
+			return true;
+	return false;
+}
+
 int zdpu_note_repairs(struct zdpu_graph *graph, const zdpu_remedies *remedies,
 		      struct zdpu_error *err)
 {
@@ -439,7 +449,7 @@ int zdpu_note_repairs(struct zdpu_graph *graph, const zdpu_remedies *remedies,
 		double ns = 0;
 
 		zdpu_vec_for_each(remedy, remedies) {
-			if (remedy->flag != kinds[i].flag)
+			if (remedy->flag != kinds[i].flag || is_overtaken(remedies, remedy))
 				continue;
 			if (remedy->name)
 				zdpu_buffer_printf(&list, "%s'%s' (%.0f us)", list.size ? ", " : "",

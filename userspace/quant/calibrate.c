@@ -258,10 +258,29 @@ static bool is_unbounded(const struct zdpu_quantizer *q, const struct zdpu_tenso
 	       zdpu_role_of(node) == ZDPU_ROLE_POOL || zdpu_is_gated(node);
 }
 
+/*
+ * How many values of as much other data would exceed @peak, each counted by the square of the share
+ * of its channel's peak that varies, as an offset does not grow.
+ */
+static double expect_crowd(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
+			   float peak)
+{
+	const struct zdpu_channel *channels = zdpu_state(q, tensor)->channels;
+	int64_t count = zdpu_channels(tensor);
+	double crowd = 0;
+
+	for (const struct zdpu_channel *c = channels; peak > 0 && c < channels + count; c++) {
+		double varying = c->peak > 0 ? fmax(1 - fabsf(c->mean) / c->peak, 0) : 0;
+
+		crowd += pow(fminf(c->peak / peak, 1), CROWD_ORDER) * varying * varying;
+	}
+	return crowd *
+	       (double)zdpu_clamp(zdpu_tensor_elements(tensor) / count / CLUSTER, 1, CLUSTER);
+}
+
 static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *tensor)
 {
 	struct zdpu_quant_tensor *state = zdpu_state(q, tensor);
-	double cluster;
 	float peak = 0;
 
 	find_heeded(q, tensor);
@@ -281,11 +300,7 @@ static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *t
 		zdpu_histogram_init(state->histogram, peak);
 	else
 		zdpu_histogram_of_range(state->histogram, peak);
-	cluster = (double)zdpu_clamp(zdpu_tensor_elements(tensor) / zdpu_channels(tensor) / CLUSTER,
-				     1, CLUSTER);
-	for (int64_t c = 0; peak > 0 && c < zdpu_channels(tensor); c++)
-		state->histogram->crowd +=
-			cluster * pow(fminf(state->channels[c].peak / peak, 1), CROWD_ORDER);
+	state->histogram->crowd = expect_crowd(q, tensor, peak);
 	state->histogram->open = is_counted(q, state) && is_unbounded(q, tensor, peak);
 	return 0;
 }
