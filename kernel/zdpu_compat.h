@@ -28,6 +28,9 @@
 #include <drm/drm_utils.h>
 #endif
 
+#include "zdpu_drv.h"
+#include "zdpu_gem.h"
+
 /* The kind of node */
 
 #if IS_ENABLED(CONFIG_DRM_ACCEL)
@@ -70,20 +73,14 @@
 /* MODULE_IMPORT_NS() has taken both a bare name and a string. This is what either gives. */
 #define ZDPU_IMPORT_NS(string) MODULE_INFO(import_ns, string)
 
-/* Defines a platform driver's remove callback that calls @function, which returns nothing. */
 #ifdef ZDPU_HAVE_REMOVE_STATUS
-#define ZDPU_DEFINE_REMOVE(name, function)            \
-	static int name(struct platform_device *pdev) \
-	{                                             \
-		function(&pdev->dev);                 \
-		return 0;                             \
-	}
+static inline int zdpu_compat_remove(struct platform_device *pdev)
+{
+	zdpu_remove(pdev);
+	return 0;
+}
 #else
-#define ZDPU_DEFINE_REMOVE(name, function)             \
-	static void name(struct platform_device *pdev) \
-	{                                              \
-		function(&pdev->dev);                  \
-	}
+#define zdpu_compat_remove zdpu_remove
 #endif
 
 #ifndef RUNTIME_PM_OPS
@@ -125,27 +122,24 @@ static inline int dma_mmap_pages(struct device *dev, struct vm_area_struct *vma,
 }
 #endif
 
-/* Defines a GEM object's vmap callback, given the @function that tells its kernel address. */
+/* A GEM object's vmap callback. Buffers are mapped for as long as they exist. */
 #if defined(ZDPU_HAVE_IOSYS_MAP)
-#define ZDPU_DEFINE_VMAP(name, function)                                   \
-	static int name(struct drm_gem_object *obj, struct iosys_map *map) \
-	{                                                                  \
-		iosys_map_set_vaddr(map, function(obj));                   \
-		return 0;                                                  \
-	}
+static inline int zdpu_compat_vmap(struct drm_gem_object *obj, struct iosys_map *map)
+{
+	iosys_map_set_vaddr(map, to_zdpu_bo(obj)->vaddr);
+	return 0;
+}
 #elif defined(ZDPU_HAVE_DMA_BUF_MAP)
-#define ZDPU_DEFINE_VMAP(name, function)                                     \
-	static int name(struct drm_gem_object *obj, struct dma_buf_map *map) \
-	{                                                                    \
-		dma_buf_map_set_vaddr(map, function(obj));                   \
-		return 0;                                                    \
-	}
+static inline int zdpu_compat_vmap(struct drm_gem_object *obj, struct dma_buf_map *map)
+{
+	dma_buf_map_set_vaddr(map, to_zdpu_bo(obj)->vaddr);
+	return 0;
+}
 #else
-#define ZDPU_DEFINE_VMAP(name, function)              \
-	static void *name(struct drm_gem_object *obj) \
-	{                                             \
-		return function(obj);                 \
-	}
+static inline void *zdpu_compat_vmap(struct drm_gem_object *obj)
+{
+	return to_zdpu_bo(obj)->vaddr;
+}
 #endif
 
 /* Fences */

@@ -295,14 +295,12 @@ static int zdpu_probe(struct platform_device *pdev)
 	return zdpu_block_join(block);
 }
 
-static void zdpu_block_leave(struct device *dev)
+void zdpu_remove(struct platform_device *pdev)
 {
 	/* The first call does nothing unless the block leads. */
-	component_master_del(dev, &zdpu_device_master_ops);
-	component_del(dev, &zdpu_block_component_ops);
+	component_master_del(&pdev->dev, &zdpu_device_master_ops);
+	component_del(&pdev->dev, &zdpu_block_component_ops);
 }
-
-ZDPU_DEFINE_REMOVE(zdpu_remove, zdpu_block_leave);
 
 /* The next kernel must not find a core writing to memory. */
 static void zdpu_shutdown(struct platform_device *pdev)
@@ -324,7 +322,7 @@ MODULE_DEVICE_TABLE(of, zdpu_of_match);
 
 static struct platform_driver zdpu_platform_driver = {
 	.probe = zdpu_probe,
-	.remove = zdpu_remove,
+	.remove = zdpu_compat_remove,
 	.shutdown = zdpu_shutdown,
 	.driver.name = "zdpu",
 	.driver.of_match_table = zdpu_of_match,

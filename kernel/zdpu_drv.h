@@ -4,6 +4,8 @@
 
 #include <linux/types.h>
 
+struct platform_device;
+
 struct workqueue_struct;
 
 /* Module parameters. All but zdpu_poll may change at any time. */
@@ -16,5 +18,7 @@ extern bool zdpu_wipe;
 extern struct workqueue_struct *zdpu_signal_wq;
 /* For the rest, which may do both. */
 extern struct workqueue_struct *zdpu_cleanup_wq;
+
+void zdpu_remove(struct platform_device *pdev);
 
 #endif

@@ -93,18 +93,11 @@ static struct sg_table *zdpu_gem_get_sg_table(struct drm_gem_object *obj)
 	return sgt;
 }
 
-static void *zdpu_gem_vaddr(struct drm_gem_object *obj)
-{
-	return to_zdpu_bo(obj)->vaddr;
-}
-
-ZDPU_DEFINE_VMAP(zdpu_gem_vmap, zdpu_gem_vaddr);
-
 static const struct drm_gem_object_funcs zdpu_gem_funcs = {
 	.free = zdpu_gem_free,
 	.export = zdpu_prime_export,
 	.get_sg_table = zdpu_gem_get_sg_table,
-	.vmap = zdpu_gem_vmap,
+	.vmap = zdpu_compat_vmap,
 	.mmap = zdpu_gem_mmap,
 	/* clang-format off */
 	ZDPU_GEM_ALWAYS_RESIDENT
