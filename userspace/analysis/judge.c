@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "cpu/element.h"
-#include "ir/head.h"
 #include "quant/rules.h"
 
 #define SURVEY_SAMPLES 32
@@ -328,14 +327,6 @@ static bool detects(const struct zdpu_group *group, const struct value_survey *s
 		s->mass < (1 - LOW_SHARE) * rows);
 }
 
-/* A detection head says what it has, and its clipped logits vary too little to be confirmed. */
-static bool is_declared(const struct zdpu_judge *j, const struct zdpu_group *group)
-{
-	const struct zdpu_node *last = j->source->outputs.items[group->head].tensor->producer;
-
-	return group->measure == ZDPU_MEASURE_SCORE_LOGITS && last && zdpu_clips_logits(last);
-}
-
 static void conclude(struct zdpu_judge *j, const struct value_survey *surveys, double samples)
 {
 	bool detector = false;
@@ -345,7 +336,7 @@ static void conclude(struct zdpu_judge *j, const struct value_survey *surveys, d
 
 		if (!surveys[i].elements)
 			continue;
-		if (!is_declared(j, group) && !confirms(group, &surveys[i], samples))
+		if (!confirms(group, &surveys[i], samples))
 			group->measure = ZDPU_MEASURE_VALUES;
 		group->signal = signal_of(group, &surveys[i], samples);
 		detector |= detects(group, &surveys[i]);

@@ -99,6 +99,7 @@ static struct zdpu_executable *compile_both_ways(const struct zdpu_context *ctx)
 	struct zdpu_context rest = *ctx;
 
 	quantized.metadata.head = ctx->network->metadata.head;
+	quantized.metadata.head_outputs = ctx->network->metadata.head_outputs;
 	rest.network = &quantized;
 	if (quantized.graph)
 		exe = zdpu_context_compile(&rest);

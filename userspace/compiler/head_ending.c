@@ -5,6 +5,12 @@
 #include "compiler/heads.h"
 #include "ir/builder.h"
 
+/*
+ * Beyond the logits that fix8 holds at this position, a sigmoid is within 0.0004 of its ends.
+ * Calibration spends most steps on the very low scores of empty cells.
+ */
+#define LOGIT_POSITION 4
+
 static const int to_nchw[] = { 0, 3, 1, 2 }, to_nhwc[] = { 0, 2, 3, 1 };
 
 static bool only_moves(const struct zdpu_node *node)
@@ -53,7 +59,6 @@ static struct zdpu_head_map map_of(struct zdpu_tensor *x)
 	const struct zdpu_node *user;
 	bool planar = false;
 
-	map.quantized = x->dtype == ZDPU_FIX8;
 	for (; (user = zdpu_sole_user(x)); x = user->outputs[0]) {
 		if (user->op == ZDPU_OP_TRANSPOSE &&
 		    !memcmp(user->attrs.perm, planar ? to_nhwc : to_nchw, sizeof(to_nchw))) {
@@ -64,8 +69,6 @@ static struct zdpu_head_map map_of(struct zdpu_tensor *x)
 			   user->outputs[0]->dtype == ZDPU_FIX8) {
 			map.tensor = user->outputs[0];
 			map.planar = planar;
-			map.quantized |= user->op == ZDPU_OP_FAKE_QUANT ||
-					 user->op == ZDPU_OP_DEQUANTIZE_LINEAR;
 		}
 	}
 	return map;
@@ -263,11 +266,8 @@ static unsigned int fields_in(const struct zdpu_head *head, size_t map)
 	return fields;
 }
 
-static int add_output(struct zdpu_builder *b, const struct zdpu_head *head,
-		      const struct zdpu_head_map *map, unsigned int fields)
+static int add_output(struct zdpu_builder *b, const struct zdpu_head_map *map, unsigned int fields)
 {
-	bool logits = !(fields & 1U << ZDPU_FIELD_BOX) || head->box_coding == ZDPU_BOX_YOLOV5 ||
-		      head->box_coding == ZDPU_BOX_YOLOV3;
 	struct zdpu_tensor *x = map->tensor;
 	char name[64];
 
@@ -277,9 +277,6 @@ static int add_output(struct zdpu_builder *b, const struct zdpu_head *head,
 	b->name = x->producer->name;
 	if (map->planar)
 		x = zdpu_emit_transpose(b, x, to_nhwc);
-	if (logits && !map->quantized && head->score_coding == ZDPU_SCORE_SIGMOID)
-		x = ZDPU_EMIT(b, ZDPU_OP_CLIP,
-			      ZDPU_ATTRS(.alpha = -ZDPU_MOST_LOGIT, .beta = ZDPU_MOST_LOGIT), x);
 	return x ? zdpu_graph_add_output(b->graph, name, x, b->err) : b->err->code;
 }
 
@@ -293,7 +290,7 @@ int zdpu_head_cut(struct zdpu_head *head, const struct zdpu_ending *ending, stru
 	b.graph->outputs.count = 0;
 	for (size_t i = 0; i < ending->map_count; i++) {
 		places[i] = (struct map_place){ i, 0, ending->maps[i].channels };
-		if (add_output(&b, head, &ending->maps[i], fields_in(head, i)))
+		if (add_output(&b, &ending->maps[i], fields_in(head, i)))
 			return err->code;
 	}
 	move_fields(head, places);
@@ -301,23 +298,38 @@ int zdpu_head_cut(struct zdpu_head *head, const struct zdpu_ending *ending, stru
 	return 0;
 }
 
-/* Whether the boxes would be the same without @node. */
-static bool is_dispensable(const struct zdpu_node *node)
+static bool only_dequantizes(const struct zdpu_node *node)
 {
-	if (zdpu_clips_logits(node))
-		return true;
-	return node->op == ZDPU_OP_CONVERT && !node->attrs.act &&
+	return node && node->op == ZDPU_OP_CONVERT && !node->attrs.act &&
 	       node->outputs[0]->dtype == ZDPU_FLOAT32;
 }
 
-void zdpu_head_keep_integers(struct zdpu_graph *graph)
+/* With anchors, the values of a box go through sigmoids too, or an exponential that is as small. */
+static bool holds_only_logits(const struct zdpu_head *head, size_t output)
 {
+	return head->score_coding == ZDPU_SCORE_SIGMOID &&
+	       (zdpu_head_has_anchors(head) || !(fields_in(head, output) & 1U << ZDPU_FIELD_BOX));
+}
+
+/*
+ * The logits get their finer steps only now. Clipped before, the classes that the samples lack
+ * would be constant, and the quantizer would not weigh their errors.
+ */
+void zdpu_head_keep_integers(const struct zdpu_head *head, struct zdpu_graph *graph)
+{
+	for (size_t i = 0; i < graph->outputs.count; i++) {
+		const struct zdpu_node *last = graph->outputs.items[i].tensor->producer;
+
+		if (only_dequantizes(last))
+			zdpu_graph_set_output(graph, i, last->inputs[0]);
+	}
+	zdpu_graph_prune(graph);
 	for (size_t i = 0; i < graph->outputs.count; i++) {
 		struct zdpu_tensor *x = graph->outputs.items[i].tensor;
 
-		while (x->producer && is_dispensable(x->producer))
-			x = x->producer->inputs[0];
-		zdpu_graph_set_output(graph, i, x);
+		if (holds_only_logits(head, i) && x->dtype == ZDPU_FIX8 && !x->uses &&
+		    x->output_count == 1 && x->producer && x->producer->op == ZDPU_OP_CONV &&
+		    !x->producer->attrs.act)
+			x->position = (int)zdpu_max(x->position, LOGIT_POSITION);
 	}
-	zdpu_graph_prune(graph);
 }

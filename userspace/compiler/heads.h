@@ -15,8 +15,7 @@
 /* The result of one of the last layers. */
 struct zdpu_head_map {
 	struct zdpu_tensor *tensor;
-	bool planar;	/* NCHW */
-	bool quantized; /* by the model itself */
+	bool planar; /* NCHW */
 	uint32_t rows, columns, channels;
 };
 
@@ -41,7 +40,7 @@ bool zdpu_head_find_in_outputs(struct zdpu_head *head, const struct zdpu_ending 
 /* Ends the graph at the maps, in NHWC, and makes the fields of @head point there. */
 int zdpu_head_cut(struct zdpu_head *head, const struct zdpu_ending *ending, struct zdpu_error *err);
 /* Once a graph that was cut is quantized, lets its outputs be the DPU's own integers. */
-void zdpu_head_keep_integers(struct zdpu_graph *graph);
+void zdpu_head_keep_integers(const struct zdpu_head *head, struct zdpu_graph *graph);
 
 struct zdpu_head_probe;
 

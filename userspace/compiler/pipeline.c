@@ -50,8 +50,13 @@ static int check(const struct zdpu_context *ctx, struct work *w,
 /* What the network's kind and the options decide about where nodes may run. */
 static void apply_choices(const struct zdpu_context *ctx, struct zdpu_graph *graph)
 {
-	if (ctx->network->metadata.head.score_coding != ZDPU_SCORE_PLAIN && !ctx->network->compiled)
-		zdpu_head_keep_integers(graph);
+	struct zdpu_head head;
+
+	/* A graph that was cut elsewhere has lost its head. */
+	if (!ctx->network->compiled &&
+	    !zdpu_metadata_head(&ctx->network->metadata, graph, &head, &(struct zdpu_error){ 0 }) &&
+	    head.score_coding != ZDPU_SCORE_PLAIN)
+		zdpu_head_keep_integers(&head, graph);
 	if (zdpu_context_has(ctx, ZDPU_COMPILE_REPARTITION))
 		zdpu_undo_cuts(graph);
 	if (ctx->network->format == ZDPU_FORMAT_XMODEL && !ctx->machine.approximate)

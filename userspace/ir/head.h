@@ -100,18 +100,6 @@ static inline bool zdpu_head_has_anchors(const struct zdpu_head *head)
  */
 bool zdpu_resize_feeds_arg_max(const struct zdpu_node *node);
 
-/*
- * A head's logits are clipped to this, which marks them as such for the quantizer. A sigmoid of it
- * is within 0.0004 of 1, and calibration alone would spend most steps on the scores of empty cells.
- */
-#define ZDPU_MOST_LOGIT (127.0f / 16)
-
-static inline bool zdpu_clips_logits(const struct zdpu_node *node)
-{
-	return node->op == ZDPU_OP_CLIP && node->attrs.alpha == -ZDPU_MOST_LOGIT &&
-	       node->attrs.beta == ZDPU_MOST_LOGIT;
-}
-
 const char *zdpu_field_name(enum zdpu_head_role which);
 size_t zdpu_head_boxes(const struct zdpu_head *head);
 /* Such as "YOLOX grid". */
