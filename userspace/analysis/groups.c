@@ -104,6 +104,14 @@ static int add_heads(struct zdpu_judge *j, const struct zdpu_graph *graph,
 	return 0;
 }
 
+/* A result without a name is given that of its port when it is quantized. */
+static bool is_same_selector(const struct zdpu_node *node, const struct zdpu_node *selector)
+{
+	if (!*selector->outputs[0]->name)
+		return !strcmp(node->name, selector->name);
+	return !strcmp(node->outputs[0]->name, selector->outputs[0]->name);
+}
+
 /* Quantizing may have replaced the tensor, but the node that selects from it is still there. */
 static struct zdpu_tensor *find_head(const struct zdpu_graph *graph, const struct zdpu_judged *head)
 {
@@ -113,7 +121,7 @@ static struct zdpu_tensor *find_head(const struct zdpu_graph *graph, const struc
 		return graph->outputs.items[head->index].tensor;
 	zdpu_for_each_node(node, graph)
 		if (node->op == selector->op && node->input_count == selector->input_count &&
-		    !strcmp(node->outputs[0]->name, selector->outputs[0]->name) &&
+		    is_same_selector(node, selector) &&
 		    zdpu_tensor_elements(node->inputs[head->index]) == head->elements)
 			return node->inputs[head->index];
 	return NULL;
