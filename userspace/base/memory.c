@@ -18,6 +18,8 @@
 #else
 #define ARENA_BLOCK_UNITS 2048
 #endif
+#define ARENA_FIRST_UNITS 32
+#define ARENA_GROWTH 8
 
 struct zdpu_arena_block {
 	struct zdpu_arena_block *next;
@@ -56,7 +58,9 @@ void *zdpu_arena_alloc(struct zdpu_arena *arena, size_t count, size_t size, stru
 	}
 	units = (bytes + sizeof(max_align_t) - 1) / sizeof(max_align_t);
 	if (!block || block->capacity - block->used < units) {
-		size_t capacity = zdpu_max(units, ARENA_BLOCK_UNITS);
+		/* Each of a graph's kernels has an arena, and most need very little of it. */
+		size_t grown = block ? ARENA_GROWTH * block->capacity : ARENA_FIRST_UNITS;
+		size_t capacity = zdpu_max(units, zdpu_min(grown, ARENA_BLOCK_UNITS));
 
 		block = zdpu_calloc(1, sizeof(*block) + capacity * sizeof(max_align_t), err);
 		if (!block)

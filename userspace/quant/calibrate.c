@@ -259,18 +259,21 @@ static bool is_unbounded(const struct zdpu_quantizer *q, const struct zdpu_tenso
 }
 
 /*
- * How many values of as much other data would exceed @peak, each counted by the square of the share
- * of its channel's peak that varies, as an offset does not grow.
+ * How many values of as much other data would exceed @peak. A result for the host may lie about a
+ * large offset, which does not grow, so only the share of its peak that varies counts.
  */
 static double expect_crowd(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
 			   float peak)
 {
 	const struct zdpu_channel *channels = zdpu_state(q, tensor)->channels;
 	int64_t count = zdpu_channels(tensor);
+	bool result = true;
 	double crowd = 0;
 
+	zdpu_for_each_use(use, tensor)
+		result &= !q->nodes[use->node->id].fixed;
 	for (const struct zdpu_channel *c = channels; peak > 0 && c < channels + count; c++) {
-		double varying = c->peak > 0 ? fmax(1 - fabsf(c->mean) / c->peak, 0) : 0;
+		double varying = result && c->peak > 0 ? fmax(1 - fabsf(c->mean) / c->peak, 0) : 1;
 
 		crowd += pow(fminf(c->peak / peak, 1), CROWD_ORDER) * varying * varying;
 	}

@@ -15,7 +15,7 @@
  * next to nothing on a few pixels.
  */
 #define SMALL_MAP 400
-#define HEAVY_LAYER 96
+#define HEAVY_LAYER 128
 #define FEW_PIXELS 4
 #define MAX_STEP_GAIN 32.0
 /* The slopes for a coarser input would have no position. Only its sign matters by then. */
