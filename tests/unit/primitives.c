@@ -19,6 +19,7 @@ struct maker {
 	struct zdpu_builder b;
 	struct zdpu_tensor *made[MAX_NODES + 1];
 	int count;
+	bool stacks;
 };
 
 static int between(struct maker *m, int low, int high)
@@ -224,10 +225,44 @@ static struct zdpu_tensor *add_join(struct maker *m, struct zdpu_tensor *x, bool
 			 inputs);
 }
 
+/* Of the same shape as @x: another tensor, or one that a layer makes of it. */
+static struct zdpu_tensor *add_piece(struct maker *m, struct zdpu_tensor *x)
+{
+	struct zdpu_attrs pool = {
+		.window = { .kernel = { 3, 3 }, .pad_before = { 1, 1 }, .pad_after = { 1, 1 } }
+	};
+	int kind = between(m, 0, 3);
+
+	if (kind == 0)
+		return partner(m, x, ZDPU_AXIS_N);
+	if (kind == 1)
+		x = ZDPU_EMIT(&m->b, ZDPU_OP_ADD, NULL, x, partner(m, x, ZDPU_AXIS_N));
+	else
+		x = ZDPU_EMIT(&m->b, ZDPU_OP_MAX_POOL, &pool, x);
+	return zdpu_with_position(x, POSITION);
+}
+
+/* A 1x1 convolution of a concat of equal pieces, which can be read as a stack. */
+static struct zdpu_tensor *add_stack(struct maker *m, struct zdpu_tensor *x)
+{
+	int count = between(m, 2, 4), channels = dim(x, ZDPU_AXIS_C), depth = count * channels;
+	struct zdpu_tensor *pieces[4] = { x }, *weights;
+
+	if (zdpu_tensor_elements(x) * count > MAX_ELEMENTS || depth > 512)
+		return NULL;
+	for (int i = 1; i < count; i++)
+		pieces[i] = add_piece(m, pieces[between(m, 0, i - 1)]);
+	x = zdpu_emit(&m->b, ZDPU_OP_CONCAT, ZDPU_ATTRS(.axis = ZDPU_AXIS_C), count, pieces);
+	x = zdpu_with_position(x, POSITION);
+	weights = constant(m, ZDPU_SHAPE(channels, 1, 1, depth), 7 + ilogb(depth) / 2);
+	return ZDPU_EMIT(&m->b, ZDPU_OP_CONV, ZDPU_ATTRS(.window.kernel = { 1, 1 }, .groups = 1), x,
+			 weights);
+}
+
 /* NULL if what was drawn would be too large. */
 static struct zdpu_tensor *add_node(struct maker *m, struct zdpu_tensor *x)
 {
-	int kind = between(m, 0, 19);
+	int kind = between(m, 0, m->stacks ? 29 : 19);
 
 	switch (kind) {
 	case 0 ... 8:
@@ -244,6 +279,8 @@ static struct zdpu_tensor *add_node(struct maker *m, struct zdpu_tensor *x)
 		return add_slice(m, x);
 	case 16:
 		return add_reshape(m, x);
+	case 20 ... 29:
+		return add_stack(m, x);
 	default:
 		return add_join(m, x, kind == 17);
 	}
@@ -267,7 +304,7 @@ static void add_outputs(struct maker *m)
 	}
 }
 
-struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *target)
+struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *target, bool stacks)
 {
 	struct zdpu_error err = { 0 };
 	struct maker m = { state, target, zdpu_builder_append(zdpu_graph_new(&err), &err) };
@@ -275,6 +312,7 @@ struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *
 	int width = size_up_to(&m, zdpu_min(MAX_ELEMENTS / 4 / channels, 1500));
 	int height = size_up_to(&m, zdpu_min(MAX_ELEMENTS / channels / width, 600));
 
+	m.stacks = stacks;
 	/* Even sizes are the usual ones, and the ones that can be folded. */
 	if (between(&m, 0, 1))
 		width = zdpu_round_up(width, 4);

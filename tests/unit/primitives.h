@@ -5,7 +5,11 @@
 #include "ir/graph.h"
 #include "isa/target.h"
 
-/* A random graph within the code generator's contract for @target, rich in branches and views. */
-struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *target);
+/*
+ * A random graph within the code generator's contract for @target, rich in branches and views. With
+ * @stacks, a third of its nodes are 1x1 convolutions of a concat of equal pieces.
+ */
+struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *target,
+				     bool stacks);
 
 #endif

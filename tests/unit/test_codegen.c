@@ -73,15 +73,15 @@ static struct zdpu_target random_target(uint64_t *state)
 	return target;
 }
 
-static void random_graphs(void **unused)
+static void try_random_graphs(int cases, bool stacks)
 {
 	uint64_t first, end;
 
-	test_case_range(CASES, &first, &end);
+	test_case_range(cases, &first, &end);
 	for (uint64_t seed = first; seed < end; seed++) {
 		uint64_t state = seed;
 		struct zdpu_target target = random_target(&state);
-		struct zdpu_graph *graph = random_primitives(&state, &target);
+		struct zdpu_graph *graph = random_primitives(&state, &target, stacks);
 		struct zdpu_codegen_options options = {
 			.disabled = seed % 3 ? 0 : random_next(&state) & ZDPU_OPT_ALL,
 		};
@@ -96,6 +96,16 @@ static void random_graphs(void **unused)
 		}
 		zdpu_graph_del(graph);
 	}
+}
+
+static void random_graphs(void **unused)
+{
+	try_random_graphs(CASES, false);
+}
+
+static void random_graphs_with_stacks(void **unused)
+{
+	try_random_graphs(CASES / 5, true);
 }
 
 /* Shapes at the ends of the contract, which chance would hardly find. */
@@ -152,6 +162,13 @@ static const struct {
 	  "\n %c: fix8@4 = concat(%l, %r, %b) axis=3\n"
 	  "%d: fix8@4 = max_pool(%c) kernel=[3,3]" PADDED
 	  "\n %y: fix8@4 = concat(%d, %l, %r, %b) axis=3\n output %y\n" },
+	/* In strips, where one piece is wider than the others, and before a stride. */
+	{ "strips=[2-9].*stack of 3",
+	  "input %x: fix8@4[1,43,199,32]\n const %v: fix8@11[32,3,3,32] = random(1)\n"
+	  "const %w: fix8@10[32,1,1,96] = random(2)\n %a: fix8@4 = conv(%x, %v)" PADDED "\n"
+	  "%b: fix8@4 = max_pool(%a) kernel=[3,3]" PADDED
+	  "\n %c: fix8@4 = concat(%b, %x, %a) axis=3\n"
+	  "%d: fix8@4 = conv(%c, %w)\n %y: fix8@4 = max_pool(%d) kernel=[2,2] stride=[2,2]\n output %y\n" },
 	{ "CONV 1x1/1x1, 5x5x40",
 	  "input %x: fix8@4[1,5,5,40]\n const %w: fix8@9[40,1,1,40] = random(1)\n"
 	  "%a: fix8@4 = interleave(%x, %x, %x, %x) stride=[2,2]\n %y: fix8@4 = conv(%a, %w)\n output %y\n" },
@@ -214,6 +231,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_graphs),
+		cmocka_unit_test(random_graphs_with_stacks),
 		cmocka_unit_test(rewrites_are_taken_and_exact),
 		cmocka_unit_test(extreme_shapes),
 	};

@@ -74,7 +74,7 @@ static int choose_trim(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 						   out->groups };
 	struct zdpu_trim *trim;
 
-	if (!mg->trims || out->width == 1 || in->row_bytes ||
+	if (!mg->trims || out->width == 1 || in->row_bytes || zdpu_layer_pieces(layer) > 1 ||
 	    zdpu_max(in->groups, out->groups) > ZDPU_MAX_TRIMMED_GROUPS)
 		return 0;
 	trim = zdpu_arena_alloc(&mg->arena, 1, sizeof(*trim), err);
@@ -94,12 +94,18 @@ static struct zdpu_range kept_lines(const struct zdpu_layer *layer, int group)
 		       (struct zdpu_range){ 0, layer->window.kernel[1] * layer->inputs[0]->groups };
 }
 
+/* The bytes of a 1x1 filter are also those of one with a row for each piece of a stack. */
+static int filter_rows(const struct zdpu_layer *layer)
+{
+	return layer->window.kernel[0] * zdpu_layer_pieces(layer);
+}
+
 static void pack_filter(int8_t *to, const int8_t *from, const struct zdpu_layer *layer,
 			struct zdpu_range lines, int cp)
 {
 	const struct zdpu_map *in = layer->inputs[0];
 
-	for (int row = 0; row < layer->window.kernel[0]; row++)
+	for (int row = 0; row < filter_rows(layer); row++)
 		for (int line = lines.begin; line < lines.end; line++, to += cp) {
 			size_t tap = (size_t)row * layer->window.kernel[1] + line / in->groups;
 			int channel = line % in->groups * cp;
@@ -115,7 +121,7 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 {
 	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
 	struct zdpu_filters *filters = &layer->filters;
-	int cp = mg->target->cp, taps = zdpu_layer_taps(layer);
+	int cp = mg->target->cp, taps = filter_rows(layer) * layer->window.kernel[1];
 	size_t tap_bytes = (size_t)in->groups * cp;
 	const int8_t *from = weights->data;
 	struct zdpu_blob *packed;
@@ -123,9 +129,8 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 	if (choose_trim(mg, layer, weights, err))
 		return -ENOMEM;
 	for (int g = 0; g < out->groups; g++)
-		filters->lines =
-			zdpu_max(filters->lines,
-				 layer->window.kernel[0] * zdpu_range_size(kept_lines(layer, g)));
+		filters->lines = zdpu_max(
+			filters->lines, filter_rows(layer) * zdpu_range_size(kept_lines(layer, g)));
 	if (!layer->trim && tap_bytes == in->channels && filters->lines >= VERBATIM_LINES) {
 		filters->bank_stride = taps * tap_bytes;
 		filters->group_stride = cp * filters->bank_stride;

@@ -136,6 +136,16 @@ static void trim_window(const struct zdpu_layer *layer, const struct patch *patc
 		g->bases[i] = zdpu_wrap_line(g->bases[i] + lines.begin);
 }
 
+/* To the CONV, the pieces of a stack are rows that share a bank, and its window covers them. */
+static void span_stack(const struct zdpu_step *step, struct zdpu_convinit_insn *init,
+		       struct zdpu_conv_insn *conv)
+{
+	init->kernel_h = zdpu_layer_pieces(step->layer);
+	init->stride_h = init->kernel_h;
+	init->jump_read_endl = step->in[0].pitch * step->in[0].stride;
+	conv->pad_bottom = init->kernel_h - 1;
+}
+
 /* @patch is one group of channels. */
 static int emit_conv(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 		     const struct patch *patch, struct zdpu_error *err)
@@ -156,6 +166,8 @@ static int emit_conv(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	if (layer->window.kernel[0] == 1)
 		g.stride_h = zdpu_max(g.stride_h, g.stride_w);
 	SET_WINDOW(&insns[0].convinit, conv, step, &g);
+	if (zdpu_layer_pieces(layer) > 1)
+		span_stack(step, &insns[0].convinit, conv);
 	insns[0].convinit.valid_pixel_parallel = patch->lanes.count;
 	conv->length = patch_length(patch);
 	conv->channel_group = depth;

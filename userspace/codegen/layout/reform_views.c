@@ -296,14 +296,13 @@ int zdpu_reform_views(const struct zdpu_reformer *r)
 static bool is_pointwise_on_upsampled(const struct zdpu_node *node)
 {
 	const struct zdpu_node *join = zdpu_made_by(node->inputs[0], ZDPU_OP_INTERLEAVE);
-	const struct zdpu_window *window = &node->attrs.window;
 
 	if (!join || node->op != ZDPU_OP_CONV)
 		return false;
 	for (int i = 1; i < join->input_count; i++)
 		if (join->inputs[i] != join->inputs[0])
 			return false;
-	return window->kernel[0] * window->kernel[1] * window->stride[0] * window->stride[1] == 1;
+	return zdpu_has_unit_window(node);
 }
 
 static int convolve_first(const struct zdpu_reformer *r, struct zdpu_node *conv)

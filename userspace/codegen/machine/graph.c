@@ -203,12 +203,15 @@ static int append_operation(struct builder *b, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &b->placed[node->outputs[0]->id];
 	struct zdpu_layer layer = blank_layer(b, NULL, result->map);
+	const struct zdpu_node *holder = zdpu_operand_holder(b->mg, node);
 	int ret = zdpu_layer_describe(&layer, node, b->mg->target, b->err);
 
 	if (ret)
 		return ret;
-	for (int i = 0; i < zdpu_map_inputs(node); i++) {
-		const struct zdpu_placed_tensor *input = &b->placed[node->inputs[i]->id];
+	if (holder != node)
+		layer.input_count = holder->input_count;
+	for (int i = 0; i < zdpu_map_inputs(holder); i++) {
+		const struct zdpu_placed_tensor *input = &b->placed[holder->inputs[i]->id];
 		bool gate = i >= layer.input_count;
 
 		if (gate)

@@ -67,13 +67,16 @@ struct zdpu_filters {
 	int64_t bank_stride, group_stride;
 };
 
+/* A CONV has more than one input if it reads the pieces of a concat as a stack: see views.h. */
+#define ZDPU_MAX_LAYER_INPUTS 4
+
 struct zdpu_layer {
 	int index;
 	int source;	  /* the node's layer */
 	const char *name; /* the node's, for dumps */
 	enum zdpu_opcode opcode;
 	int input_count;
-	struct zdpu_map *inputs[2], *output;
+	struct zdpu_map *inputs[ZDPU_MAX_LAYER_INPUTS], *output;
 	struct zdpu_window window;
 	int after; /* the last layer whose results reach this one through DDR alone, or -1 */
 
@@ -96,6 +99,7 @@ struct zdpu_machine_graph {
 	const struct zdpu_target *target;
 	const struct zdpu_codegen_options *options;
 	bool trims;			      /* whether windows may be trimmed */
+	bool stacks;			      /* whether concats may be read as stacks */
 	ZDPU_VEC(struct zdpu_layer *) layers; /* in running order */
 	ZDPU_VEC(struct zdpu_map *) maps;
 	ZDPU_VEC(struct zdpu_store *) stores; /* the graph's inputs, its outputs, then the rest */
@@ -113,6 +117,12 @@ static inline bool zdpu_optimises(const struct zdpu_codegen_options *options,
 static inline enum zdpu_engine zdpu_layer_engine(const struct zdpu_layer *layer)
 {
 	return zdpu_opcode_engine(layer->opcode);
+}
+
+/* The pieces in the stack that @layer reads, which is 1 for a plain input. */
+static inline int zdpu_layer_pieces(const struct zdpu_layer *layer)
+{
+	return layer->opcode == ZDPU_INSN_CONV ? layer->input_count : 1;
 }
 
 static inline bool zdpu_is_dilated(const struct zdpu_window *window)
@@ -148,7 +158,7 @@ static inline int zdpu_diagonal_taps(const struct zdpu_layer *layer)
 	return layer->window.kernel[0] * zdpu_window_extent(&layer->window, 1);
 }
 
-/* graph.c. @mg must be zeroed but for its first three members. */
+/* graph.c. @mg must be zeroed but for its first four members. */
 int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
 			     struct zdpu_error *err);
 void zdpu_machine_graph_fini(struct zdpu_machine_graph *mg);

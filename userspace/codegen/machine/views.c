@@ -17,6 +17,48 @@ int zdpu_map_inputs(const struct zdpu_node *node)
 	return node->op == ZDPU_OP_CONV || node->op == ZDPU_OP_PRELU ? 1 : node->input_count;
 }
 
+static bool is_pointwise_conv(const struct zdpu_node *node)
+{
+	return node->op == ZDPU_OP_CONV && node->attrs.groups == 1 && zdpu_has_unit_window(node);
+}
+
+static bool has_distinct_equal_pieces(const struct zdpu_node *join)
+{
+	for (int i = 1; i < join->input_count; i++)
+		for (int j = 0; j < i; j++)
+			if (join->inputs[i] == join->inputs[j] ||
+			    !zdpu_shape_equal(&join->inputs[i]->shape, &join->inputs[j]->shape))
+				return false;
+	return true;
+}
+
+bool zdpu_can_stack(const struct zdpu_target *target, const struct zdpu_node *node)
+{
+	const struct zdpu_tensor *y = node->outputs[0];
+	int64_t lines, joined_lines;
+
+	if (node->op != ZDPU_OP_CONCAT || node->attrs.axis != ZDPU_AXIS_C || y->output_count ||
+	    node->input_count > ZDPU_MAX_LAYER_INPUTS || y->shape.dim[ZDPU_AXIS_W] == 1 ||
+	    !has_distinct_equal_pieces(node))
+		return false;
+	zdpu_for_each_use(use, y)
+		if (use->index || !is_pointwise_conv(use->node))
+			return false;
+	/* Each piece fills whole lines. More of those are free while the write port is slower. */
+	lines = node->input_count *
+		zdpu_ceil_div(node->inputs[0]->shape.dim[ZDPU_AXIS_C], target->cp);
+	joined_lines = zdpu_ceil_div(y->shape.dim[ZDPU_AXIS_C], target->cp);
+	return lines <= zdpu_max(joined_lines, target->pp / target->conv_write_parallel);
+}
+
+const struct zdpu_node *zdpu_operand_holder(const struct zdpu_machine_graph *mg,
+					    const struct zdpu_node *node)
+{
+	const struct zdpu_node *join = node->inputs[0]->producer;
+
+	return mg->stacks && join && zdpu_can_stack(mg->target, join) ? join : node;
+}
+
 static struct zdpu_view dense_view(const struct zdpu_map *map, struct zdpu_store *store,
 				   int64_t offset)
 {
@@ -255,6 +297,7 @@ static int place_slice(struct tensor_placer *p, const struct zdpu_node *node)
 static int place_node(struct tensor_placer *p, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
+	const struct zdpu_node *holder = zdpu_operand_holder(p->mg, node);
 
 	if (node->op == ZDPU_OP_RESHAPE)
 		return place_reshape(p, node);
@@ -263,8 +306,8 @@ static int place_node(struct tensor_placer *p, const struct zdpu_node *node)
 	if (zdpu_op_is_view(node->op))
 		return place_join(p, node);
 
-	for (int i = 0; i < zdpu_map_inputs(node); i++)
-		p->placed[node->inputs[i]->id].read = true;
+	for (int i = 0; i < zdpu_map_inputs(holder); i++)
+		p->placed[holder->inputs[i]->id].read = true;
 	if (zdpu_node_is_gate(node))
 		p->placed[node->inputs[1]->id].viewed = true;
 	return find_home(p, result, result->map, true);

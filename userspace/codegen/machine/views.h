@@ -25,8 +25,27 @@ static inline bool zdpu_op_is_view(enum zdpu_op op)
 	       op == ZDPU_OP_INTERLEAVE;
 }
 
+/* Whether each result of @conv comes from the one pixel at its own place. */
+static inline bool zdpu_has_unit_window(const struct zdpu_node *conv)
+{
+	const struct zdpu_window *window = &conv->attrs.window;
+
+	return window->kernel[0] * window->kernel[1] == 1 &&
+	       window->stride[0] * window->stride[1] == 1;
+}
+
 /* The inputs of @node that are data, as opposed to weights that get packed. */
 int zdpu_map_inputs(const struct zdpu_node *node);
+
+/*
+ * A 1x1 convolution need not have a concat built. If the pieces are equally wide and lie at equal
+ * distances in each bank, as a stack, a CONV can take each for one row of its kernel. Returns
+ * whether @node is a concat whose readers all can.
+ */
+bool zdpu_can_stack(const struct zdpu_target *target, const struct zdpu_node *node);
+/* The node whose inputs are the data of @node: the concat that it reads as a stack, or itself. */
+const struct zdpu_node *zdpu_operand_holder(const struct zdpu_machine_graph *mg,
+					    const struct zdpu_node *node);
 
 /* Makes the maps and their stores. Gives an array by tensor id, which the network owns. */
 struct zdpu_placed_tensor *zdpu_place_tensors(struct zdpu_machine_graph *mg,

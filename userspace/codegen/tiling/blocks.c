@@ -66,8 +66,14 @@ void zdpu_block_release(struct zdpu_walk *walk, struct zdpu_block *block)
 
 static int block_lines(const struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
 {
-	return zdpu_range_size(plane->box.columns) * walk->segment.laps *
+	return zdpu_range_size(plane->frame) * walk->segment.laps *
 	       zdpu_range_size(zdpu_part_groups(plane, planar)) * plane->stride;
+}
+
+/* The pieces of a stack take their blocks together, as one. */
+static int stack_lines(const struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
+{
+	return block_lines(walk, plane, planar) * zdpu_stack_size(plane);
 }
 
 /* The first row that a stage other than @except has yet to read. */
@@ -102,7 +108,7 @@ static int expected_blocks(struct zdpu_walk *walk, const struct zdpu_plane *plan
 		if (walk->segment.stages[__builtin_ctzll(readers)].whole)
 			expected = total;
 	return zdpu_clamp(expected - (state->end_block - state->first_block), 0,
-			  total - state->end_block);
+			  zdpu_max(total - state->end_block, 0));
 }
 
 /* Notes what a spanned plane will still take of its group, so that others leave it that room. */
@@ -134,7 +140,7 @@ static int preferred_group(struct zdpu_walk *walk, const struct zdpu_plane *plan
 {
 	int group = zdpu_preferred_group(&walk->segment.tiling,
 					 zdpu_part_index(&walk->segment, plane, planar));
-	int lines = expected_blocks(walk, plane) * block_lines(walk, plane, planar);
+	int lines = expected_blocks(walk, plane) * stack_lines(walk, plane, planar);
 
 	return group >= 0 && walk->timeline.rings[group].free_lines - walk->claims[group] >= lines ?
 		       group :
@@ -159,6 +165,7 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 		int end = zdpu_min(zdpu_block_end(walk, input, row), input->box.rows.end);
 
 		if (input->saved || !same_range(input->box.columns, plane->box.columns) ||
+ !same_range(input->frame, plane->frame) ||
 		    !same_range(zdpu_part_groups(input, planar), groups) ||
 		    !same_range(input->box.rows, plane->box.rows) ||
 		    first_row_needed(walk, input, stage) < end ||
@@ -179,7 +186,7 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar,
 				struct zdpu_block *block, int64_t wanted)
 {
-	int best_group = 0, best_room = 0, lines = block_lines(walk, plane, planar);
+	int best_group = 0, best_room = 0, lines = stack_lines(walk, plane, planar);
 	int preferred = preferred_group(walk, plane, planar);
 	struct zdpu_ring_offer best = { -1 };
 	int64_t best_delay = 0;
@@ -215,19 +222,56 @@ static int extend_part(struct zdpu_walk *walk, const struct zdpu_plane *plane, b
 	struct zdpu_part_state *part = &state->parts[planar];
 	struct zdpu_block *block = &part->blocks[state->end_block % ZDPU_LIVE_BLOCKS];
 	bool elew = plane->writer && plane->writer->layer->opcode == ZDPU_INSN_ELEW;
-	int lines = block_lines(walk, plane, planar), group = part->bank_group, ret = 0;
+	int lines = stack_lines(walk, plane, planar), group = part->bank_group, ret = 0;
 
 	block->ring = -1;
 	if (!lines)
 		return 0;
 	walk->uses[zdpu_part_index(&walk->segment, plane, planar)].lines =
 		lines * (plane->spanned ? 2 : 1);
-	if (!elew || !take_over_input(walk, plane, planar, block))
+	if (!elew || plane->stacked_by || !take_over_input(walk, plane, planar, block))
 		ret = group < 0 ? take_from_best_group(walk, plane, planar, block, wanted) :
 				  take(walk, block, group, find(walk, group, lines, wanted), lines);
 	if (plane->spanned)
 		part->bank_group = block->ring;
 	return ret;
+}
+
+/* Gives @piece its part of the block that was taken for its stack. */
+static int add_piece(struct zdpu_walk *walk, const struct zdpu_plane *piece, struct zdpu_block block)
+{
+	struct zdpu_plane_state *state = zdpu_plane_state(walk, piece);
+
+	if (state->end_block - state->first_block == ZDPU_LIVE_BLOCKS)
+		return -ENOSPC;
+	state->parts[0].blocks[state->end_block % ZDPU_LIVE_BLOCKS] = block;
+	state->parts[1].blocks[state->end_block % ZDPU_LIVE_BLOCKS].ring = -1;
+	if (piece->spanned)
+		state->parts[0].bank_group = block.ring;
+	state->end_block++;
+	update_claim(walk, piece);
+	return 0;
+}
+
+/* Each piece lets go of its own lines. A CONV reads it, so none is planar. */
+static int deal_out(struct zdpu_walk *walk, const struct zdpu_plane *plane)
+{
+	const struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
+	const struct zdpu_block all = state->parts[0].blocks[state->end_block % ZDPU_LIVE_BLOCKS];
+	int lines = block_lines(walk, plane, false);
+
+	for (int i = zdpu_stack_size(plane) - 1; i >= 0; i--) {
+		struct zdpu_block block = all;
+
+		if (i)
+			block.line = zdpu_ring_split(&walk->timeline.rings[all.ring], lines);
+		if (block.line < 0 || add_piece(walk, zdpu_stack_piece(plane, i), block))
+			return -ENOSPC;
+	}
+	/* One that has fewer rows than @plane may be finished already. */
+	for (int i = 0; i < zdpu_stack_size(plane); i++)
+		zdpu_plane_trim(walk, zdpu_stack_piece(plane, i));
+	return 0;
 }
 
 int zdpu_plane_extend(struct zdpu_walk *walk, const struct zdpu_plane *plane, int row,
@@ -240,6 +284,8 @@ int zdpu_plane_extend(struct zdpu_walk *walk, const struct zdpu_plane *plane, in
 	if (state->end_block - state->first_block == ZDPU_LIVE_BLOCKS ||
 	    extend_part(walk, plane, false, wanted) || extend_part(walk, plane, true, wanted))
 		return -ENOSPC;
+	if (plane->stacked_by)
+		return deal_out(walk, plane);
 	state->end_block++;
 	update_claim(walk, plane);
 	return 0;
@@ -272,7 +318,7 @@ void zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane
 			  struct zdpu_range rows, int group, struct zdpu_placement *place)
 {
 	int first = zdpu_max(rows.begin, 0), end = zdpu_min(rows.end, plane->box.rows.end);
-	int width = zdpu_range_size(plane->box.columns) * walk->segment.laps;
+	int width = zdpu_range_size(plane->frame) * walk->segment.laps;
 	struct zdpu_range groups;
 
 	place->bank_group = zdpu_block_at(walk, plane, first, group)->ring;
@@ -283,7 +329,7 @@ void zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane
 		return;
 	groups = zdpu_part_groups(plane, place->planar);
 	place->row = zdpu_block_end(walk, plane, rows.begin) - zdpu_block_rows(walk, plane);
-	place->column = plane->box.columns.begin;
+	place->column = plane->frame.begin;
 	place->group = groups.begin;
 	place->jump = place->planar ? 1 : zdpu_range_size(groups);
 	place->group_jump = place->planar ? width : 1;

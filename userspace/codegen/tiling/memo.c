@@ -37,8 +37,8 @@ static uint64_t mix_stage(uint64_t hash, const struct zdpu_segment *segment,
 	const struct zdpu_store *weights = layer->weights.store;
 	const struct zdpu_stage *first = segment->stages;
 
-	hash = MIX(hash, layer->opcode, layer->mode, layer->shareable, !layer->bias,
-		   stage->inputs[0] - segment->planes);
+	hash = MIX(hash, layer->opcode, layer->input_count, layer->mode, layer->shareable,
+		   !layer->bias, stage->inputs[0] - segment->planes);
 	for (int i = 0; i < 2; i++)
 		hash = MIX(hash, window->kernel[i], window->stride[i], window->dilation[i],
 			   window->pad_before[i]);

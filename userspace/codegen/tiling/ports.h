@@ -12,10 +12,11 @@ struct zdpu_part_use {
 	int lines; /* of a block */
 };
 
+/* The pieces of a stack count as one part. */
 static inline int zdpu_part_index(const struct zdpu_segment *segment,
 				  const struct zdpu_plane *plane, bool planar)
 {
-	return 2 * (int)(plane - segment->planes) + planar;
+	return 2 * (int)(zdpu_stack_piece(plane, 0) - segment->planes) + planar;
 }
 
 /* The group of banks that a part prefers under @tiling, or -1. */

@@ -92,6 +92,19 @@ int zdpu_ring_take(struct zdpu_ring *ring, struct zdpu_ring_offer offer, int siz
 	return line;
 }
 
+int zdpu_ring_split(struct zdpu_ring *ring, int size)
+{
+	struct zdpu_extent *taken = ring->extents;
+
+	if (ring->count == ZDPU_RING_EXTENTS)
+		return -1;
+	memmove(taken + 1, taken, ring->count++ * sizeof(*taken));
+	taken[0].size = (int16_t)(taken[0].size - size);
+	taken[1].size = (int16_t)size;
+	taken[1].line = (int16_t)((taken[0].line + taken[0].size) % ZDPU_BANK_LINES);
+	return taken[1].line;
+}
+
 /* Joins the two free neighbours whose times are nearest. */
 static void tidy(struct zdpu_ring *ring)
 {

@@ -30,6 +30,8 @@ void zdpu_ring_init(struct zdpu_ring *ring);
 struct zdpu_ring_offer zdpu_ring_find(const struct zdpu_ring *ring, int size, int64_t wanted);
 /* Takes what was offered and returns its first line. It may wrap past the end of the bank. */
 int zdpu_ring_take(struct zdpu_ring *ring, struct zdpu_ring_offer offer, int size);
+/* Cuts the last @size lines off what was taken last, and returns the first of them, or -1. */
+int zdpu_ring_split(struct zdpu_ring *ring, int size);
 void zdpu_ring_release(struct zdpu_ring *ring, int line, int64_t time);
 
 #endif

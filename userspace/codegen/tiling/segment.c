@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "codegen/tiling/segment.h"
 
+#include <string.h>
+
 #include "dpu/geometry.h"
 #include "isa/check.h"
 
@@ -92,6 +94,8 @@ static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stag
 	if (output->stride < stage->least_stride ||
 	    (zdpu_is_dilated(window) && stride != window->dilation[0]))
 		return false;
+	if (segment->plane_count + layer->input_count > ZDPU_MAX_PLANES)
+		return false;
 	segment->needs_single_rows |= stride > limit;
 
 	for (int i = 0; i < layer->input_count; i++) {
@@ -104,6 +108,30 @@ static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stag
 		plane->spanned |=
 			window->pad_before[0] || zdpu_window_extent(window, 0) > window->stride[0];
 		stage->inputs[i] = plane;
+	}
+	return true;
+}
+
+/* Returns false if one of the inputs of @stage is in another stack, or at another place in it. */
+static bool stack_inputs(const struct zdpu_stage *stage)
+{
+	int pieces = zdpu_layer_pieces(stage->layer);
+	bool spanned = false;
+
+	if (pieces == 1)
+		return true;
+	for (int i = 0; i < pieces; i++) {
+		const struct zdpu_plane *piece = stage->inputs[i];
+
+		if (piece->stacked_by && (zdpu_stack_size(piece) != pieces ||
+					  memcmp(piece->stacked_by->inputs, stage->inputs,
+						 pieces * sizeof(struct zdpu_plane *)) != 0))
+			return false;
+		spanned |= piece->spanned;
+	}
+	for (int i = 0; i < pieces; i++) {
+		stage->inputs[i]->stacked_by = stage;
+		stage->inputs[i]->spanned = spanned;
 	}
 	return true;
 }
@@ -162,6 +190,14 @@ static bool same_filters(const struct zdpu_layer *a, const struct zdpu_layer *b)
 	       a->bias == b->bias && !a->trim && !b->trim && a->filters.lines == b->filters.lines;
 }
 
+static bool convolves_results(const struct zdpu_stage *stage)
+{
+	for (int i = 0; i < stage->layer->input_count; i++)
+		if (stage->inputs[i]->writer)
+			return stage->layer->opcode == ZDPU_INSN_CONV;
+	return false;
+}
+
 /* Slices would repeat whatever feeds a CONV, which needs every channel. */
 static void find_limits(struct zdpu_segment *segment)
 {
@@ -177,8 +213,7 @@ static void find_limits(struct zdpu_segment *segment)
 		}
 		if (stage > segment->stages && same_filters(stage->layer, stage[-1].layer))
 			segment->repeats_weights = true;
-		if (map->argmax ||
-		    (stage->layer->opcode == ZDPU_INSN_CONV && stage->inputs[0]->writer))
+		if (map->argmax || convolves_results(stage))
 			segment->max_slices = 1;
 	}
 	if (segment->tall)
@@ -212,6 +247,9 @@ bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_g
 	}
 	for (int i = count - 1; i >= 0; i--)
 		if (!connect_inputs(segment, &segment->stages[i]))
+			return false;
+	zdpu_for_each_stage(stage, segment)
+		if (!stack_inputs(stage))
 			return false;
 	find_limits(segment);
 	if (find_components(segment) > MAX_COMPONENTS && !segment->repeats_weights)
@@ -322,7 +360,8 @@ static int single_row_stride(const struct zdpu_segment *segment, int strips)
 bool zdpu_segment_set_tiling(struct zdpu_segment *segment, const struct zdpu_tiling *tiling)
 {
 	struct zdpu_stage *stage = &segment->stages[0];
-	bool lone_window = segment->count == 1 && !zdpu_keeps_layout(stage->layer);
+	bool lone_window = segment->count == 1 && !zdpu_keeps_layout(stage->layer) &&
+			   zdpu_layer_pieces(stage->layer) == 1;
 
 	if (tiling->single_rows ? !lone_window : segment->needs_single_rows)
 		return false;
@@ -384,7 +423,7 @@ static int choose_origin(const struct zdpu_segment *segment, const struct zdpu_p
 	int pad = 0;
 
 	if (plane->writer || plane->box.rows.end <= 2 * segment->mg->target->pp * plane->stride ||
-	    segment->tiling.single_rows || segment->tall)
+	    segment->tiling.single_rows || segment->tall || plane->stacked_by)
 		return plane->box.rows.begin;
 	for (uint64_t readers = plane->readers; readers; readers &= readers - 1) {
 		const struct zdpu_layer *layer = segment->stages[__builtin_ctzll(readers)].layer;
@@ -425,9 +464,13 @@ bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, i
 
 		if (plane->map->row_bytes)
 			widen_augmented(plane);
-		columns = zdpu_range_size(plane->box.columns) * segment->laps;
+		plane->frame = plane->box.columns;
+		for (int i = 0; plane->stacked_by && i < zdpu_stack_size(plane); i++)
+			widen(&plane->frame, zdpu_stack_piece(plane, i)->box.columns,
+			      plane->map->width);
+		columns = zdpu_range_size(plane->frame) * segment->laps;
 		if (columns > MAX_COLUMNS || groups > MAX_GROUPS ||
-		    columns * groups * plane->stride > ZDPU_BANK_LINES)
+		    columns * groups * plane->stride * zdpu_stack_size(plane) > ZDPU_BANK_LINES)
 			return false;
 		plane->origin = choose_origin(segment, plane);
 	}

@@ -44,6 +44,8 @@ struct zdpu_plane {
 	int stride;
 	bool spilled, saved; /* to its home; to anywhere */
 	bool spanned;	     /* by a window, so that its blocks must share a bank group */
+	/* If not NULL, its blocks lie in a stack with those of the other inputs of this stage. */
+	const struct zdpu_stage *stacked_by;
 
 	/*
 	 * Under the current tiling, this many of its last groups are a second part, in which each
@@ -53,12 +55,13 @@ struct zdpu_plane {
 
 	/* In the current tile. */
 	struct zdpu_box box, share; /* what is present; what of that is saved */
+	struct zdpu_range frame; /* the columns that a block has room for */
 	int origin;		    /* the first row of block 0 */
 };
 
 struct zdpu_stage {
 	const struct zdpu_layer *layer;
-	struct zdpu_plane *inputs[2], *output;
+	struct zdpu_plane *inputs[ZDPU_MAX_LAYER_INPUTS], *output;
 	uint64_t component; /* the stages that it shares data with, however indirectly */
 
 	int least_stride; /* of its output */
@@ -93,6 +96,17 @@ struct zdpu_segment {
 static inline int zdpu_segment_strips(const struct zdpu_segment *segment)
 {
 	return segment->tall ? 1 : segment->tiling.strips;
+}
+
+/* A plane that is in no stack is the only piece of its own. */
+static inline int zdpu_stack_size(const struct zdpu_plane *plane)
+{
+	return plane->stacked_by ? plane->stacked_by->layer->input_count : 1;
+}
+
+static inline const struct zdpu_plane *zdpu_stack_piece(const struct zdpu_plane *plane, int index)
+{
+	return plane->stacked_by ? plane->stacked_by->inputs[index] : plane;
 }
 
 /* The groups of @plane, in the current tile, that are in its first or in its planar part. */

@@ -98,7 +98,7 @@ static int count_taps(const struct zdpu_step *step)
 	const struct zdpu_layer *layer = step->layer;
 
 	if (step->opcode == ZDPU_INSN_CONV)
-		return zdpu_diagonal_taps(layer) * zdpu_conv_depth(step);
+		return zdpu_diagonal_taps(layer) * zdpu_conv_depth(step) * zdpu_layer_pieces(layer);
 	return step->opcode == ZDPU_INSN_ELEW ? layer->input_count : zdpu_layer_taps(layer);
 }
 

@@ -6,7 +6,7 @@
 /* How to derive a variant from the graph. A @misc_price of 0 leaves the pixels as they are. */
 struct recipe {
 	struct zdpu_pixel_policy policy;
-	bool reorder;
+	bool reorder, stacks;
 };
 
 /* The first is for an even load on the engines, and is the one to take without a search. */
@@ -19,7 +19,7 @@ struct contest {
 	struct zdpu_memo *memo;
 	struct zdpu_variant *best;
 	struct recipe best_recipe;
-	uint64_t tried[ARRAY_SIZE(misc_prices) + ARRAY_SIZE(transfer_prices) + 1];
+	uint64_t tried[ARRAY_SIZE(misc_prices) + ARRAY_SIZE(transfer_prices) + 2];
 	size_t tries;
 };
 
@@ -30,6 +30,14 @@ void zdpu_variant_del(struct zdpu_variant *variant)
 	zdpu_vec_fini(&variant->plan.segments);
 	zdpu_machine_graph_fini(&variant->mg);
 	free(variant);
+}
+
+static bool has_stacks(const struct zdpu_reformer *r)
+{
+	zdpu_for_each_node(node, r->graph)
+		if (zdpu_can_stack(r->target, node))
+			return true;
+	return false;
 }
 
 /* Returns whether the result is a graph that has not been planned yet, or an error. */
@@ -45,7 +53,7 @@ static int follow(struct contest *c, const struct zdpu_reformer *r, struct recip
 		ret = zdpu_reform_order(r);
 	if (ret < 0)
 		return ret;
-	signature = 2 * recipe->policy.signature + ret;
+	signature = 4 * recipe->policy.signature + 2 * (recipe->stacks && has_stacks(r)) + ret;
 	for (size_t i = 0; i < c->tries; i++)
 		if (c->tried[i] == signature)
 			return false;
@@ -63,6 +71,7 @@ static int enter(struct contest *c, const struct zdpu_graph *graph, struct recip
 	variant->mg.target = c->r.target;
 	variant->mg.options = c->r.options;
 	variant->mg.trims = recipe.policy.trims;
+	variant->mg.stacks = recipe.stacks;
 	ret = zdpu_machine_graph_build(&variant->mg, graph, c->r.err);
 	ret = ret ?: zdpu_plan_graph(&variant->mg, c->memo, &variant->plan, c->r.err);
 	if (ret || (c->best && c->best->plan.cost <= variant->plan.cost)) {
@@ -134,7 +143,12 @@ static int search_recipes(struct contest *c, struct recipe recipe)
 		recipe.policy.transfer_price = transfer_prices[i];
 		ret = try_recipe(c, recipe);
 	}
-	return ret ?: try_recipe(c, (struct recipe){ c->best_recipe.policy, false });
+	recipe = c->best_recipe;
+	recipe.reorder = false;
+	ret = ret ?: try_recipe(c, recipe);
+	recipe = c->best_recipe;
+	recipe.stacks = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
+	return ret ?: try_recipe(c, recipe);
 }
 
 struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,

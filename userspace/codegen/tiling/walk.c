@@ -41,6 +41,12 @@ static void tally_ports(struct zdpu_walk *walk, const struct zdpu_plane *plane,
 	group->writes[engine] += writes;
 }
 
+/* The first piece of a stack stands for all. */
+static int count_placements(const struct zdpu_layer *layer)
+{
+	return layer->input_count / zdpu_layer_pieces(layer);
+}
+
 /* Times and records @step. @plane is the one at its @out, or NULL if it loads parameters. */
 static int run(struct zdpu_walk *walk, const struct zdpu_step *step, const struct zdpu_plane *plane,
 	       int64_t ready, struct zdpu_span *span)
@@ -52,7 +58,7 @@ static int run(struct zdpu_walk *walk, const struct zdpu_step *step, const struc
 	if (plane)
 		tally_ports(walk, plane, &step->out, cost.engine, computes ? 0 : cost.reads,
 			    cost.writes);
-	for (int i = 0; computes && i < step->layer->input_count; i++)
+	for (int i = 0; computes && i < count_placements(step->layer); i++)
 		tally_ports(walk, plane->writer->inputs[i], &step->in[i], cost.engine, cost.reads,
 			    0);
 	if (!walk->steps)
@@ -266,7 +272,7 @@ static int load_parameters(struct zdpu_walk *walk, const struct weight_pass *pas
 /* The blocks that a step reads, and when what it needs of them is there. */
 struct operands {
 	int count;
-	struct zdpu_block *blocks[2 * ZDPU_INPUT_BASES];
+	struct zdpu_block *blocks[ZDPU_MAX_LAYER_INPUTS * ZDPU_INPUT_BASES];
 	int64_t ready;
 };
 
@@ -301,7 +307,8 @@ static void find_operands(struct zdpu_walk *walk, const struct zdpu_stage *stage
 			operands->ready =
 				zdpu_max(operands->ready, groups_ready(block, part, needed));
 		}
-		zdpu_plane_placement(walk, in, rows, group, &step->in[i]);
+		if (i < count_placements(stage->layer))
+			zdpu_plane_placement(walk, in, rows, group, &step->in[i]);
 	}
 }
 
