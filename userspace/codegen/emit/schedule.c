@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * A list scheduler on the timing model. Whenever an engine is free it takes the oldest task that is
- * ready, and the stream is in the order in which tasks start, so that fetching is never in the way.
- * The oldest task is the one whose results were wanted first.
+ * A list scheduler on the timing model. Whenever an engine is free it takes the ready task that has
+ * the longest path of work after it. The stream is in the order in which tasks start, so that
+ * fetching is never in the way.
  */
 #include "codegen/emit/tasks.h"
 #include "isa/timing.h"
@@ -20,6 +20,7 @@ struct heap {
 
 struct task_state {
 	int64_t ready;
+	int64_t tail;	  /* the cycles from its start to the end, along the longest path */
 	uint32_t missing; /* tasks before it that are not issued yet */
 };
 
@@ -27,7 +28,7 @@ struct scheduler {
 	struct zdpu_tasks *tasks;
 	struct zdpu_edges after;
 	struct task_state *states;
-	struct heap waiting[ZDPU_ENGINES], ready[ZDPU_ENGINES]; /* by time; by age */
+	struct heap waiting[ZDPU_ENGINES], ready[ZDPU_ENGINES]; /* by time; by tail */
 	struct zdpu_clock clock;
 	const struct zdpu_task *previous[ZDPU_ENGINES];
 };
@@ -89,8 +90,11 @@ static struct entry next_on(struct scheduler *s, enum zdpu_engine engine)
 	const int64_t *idle = engine == ZDPU_ENGINE_SAVE ? s->clock.finished : s->clock.free;
 	int64_t now = zdpu_max(idle[engine], s->clock.fetched);
 
-	while (waiting->count && waiting->entries[0].key <= now)
-		heap_push(ready, 0, heap_pop(waiting));
+	while (waiting->count && waiting->entries[0].key <= now) {
+		uint32_t task = heap_pop(waiting);
+
+		heap_push(ready, -s->states[task].tail, task);
+	}
 	if (ready->count)
 		return (struct entry){ now, ready->entries[0].task };
 	return waiting->count ? waiting->entries[0] : (struct entry){ INT64_MAX };
@@ -134,6 +138,38 @@ static int64_t issue(struct scheduler *s, const struct zdpu_task *task, int64_t 
 	return done;
 }
 
+static int64_t work_of(const struct zdpu_target *target, const struct zdpu_task *task)
+{
+	struct zdpu_insn insns[ZDPU_TASK_INSNS];
+	int count = zdpu_task_decode(task, insns);
+	struct zdpu_isa_state state = { 0 };
+	int64_t work = 0;
+
+	for (int i = 0; i < count; i++) {
+		work += zdpu_insn_cost(target, &state, &insns[i]).work;
+		zdpu_isa_state_step(&state, &insns[i]);
+	}
+	return work;
+}
+
+/* The conv engine is nearly always the busiest, so its tasks count as a chain in their order. */
+static void measure_tails(struct scheduler *s)
+{
+	int64_t conv_tail = 0;
+
+	for (size_t task = s->tasks->list.count; task--;) {
+		const struct zdpu_task *t = &s->tasks->list.items[task];
+		bool conv = t->engine == ZDPU_ENGINE_CONV;
+		int64_t tail = conv ? conv_tail : 0;
+
+		zdpu_for_each_edge(other, &s->after, task)
+			tail = zdpu_max(tail, s->states[*other].tail);
+		s->states[task].tail = tail + work_of(s->tasks->target, t);
+		if (conv)
+			conv_tail = s->states[task].tail;
+	}
+}
+
 /* Orders the tasks from @begin to @end. All before them are issued. */
 static void run_range(struct scheduler *s, size_t begin, size_t end)
 {
@@ -165,6 +201,7 @@ static void run(struct scheduler *s)
 	size_t count = s->tasks->list.count, begin = 0;
 
 	zdpu_clock_init(&s->clock);
+	measure_tails(s);
 	for (size_t task = 0; task < count; task++)
 		s->states[task].missing = first[task + 1] - first[task];
 	for (size_t end = 1; end <= count; end++)
