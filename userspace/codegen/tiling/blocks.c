@@ -165,7 +165,7 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 		int end = zdpu_min(zdpu_block_end(walk, input, row), input->box.rows.end);
 
 		if (input->saved || !same_range(input->box.columns, plane->box.columns) ||
- !same_range(input->frame, plane->frame) ||
+		    !same_range(input->frame, plane->frame) ||
 		    !same_range(zdpu_part_groups(input, planar), groups) ||
 		    !same_range(input->box.rows, plane->box.rows) ||
 		    first_row_needed(walk, input, stage) < end ||
@@ -202,6 +202,8 @@ static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane 
 			continue;
 		if (plane->spanned || walk->segment.tiling.tight || room < lines)
 			delay = INT64_MAX;
+		if (g == preferred && walk->segment.tiling.firm)
+			delay = 0;
 		if (g == preferred)
 			room += ZDPU_BANK_LINES;
 		if (best.extent < 0 || delay < best_delay ||
@@ -238,7 +240,8 @@ static int extend_part(struct zdpu_walk *walk, const struct zdpu_plane *plane, b
 }
 
 /* Gives @piece its part of the block that was taken for its stack. */
-static int add_piece(struct zdpu_walk *walk, const struct zdpu_plane *piece, struct zdpu_block block)
+static int add_piece(struct zdpu_walk *walk, const struct zdpu_plane *piece,
+		     struct zdpu_block block)
 {
 	struct zdpu_plane_state *state = zdpu_plane_state(walk, piece);
 

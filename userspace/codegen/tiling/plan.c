@@ -111,6 +111,7 @@ struct step_recorder {
 	const struct zdpu_machine_graph *mg;
 	struct zdpu_steps *steps;
 	struct zdpu_plan recorded;
+	struct zdpu_memo refinements;
 };
 
 static int note_recorded(struct step_recorder *r, struct zdpu_planned_segment planned,
@@ -167,6 +168,16 @@ static int record(struct step_recorder *r, struct zdpu_planned_segment planned)
 	return ret ?: record(r, planned);
 }
 
+static int record_refined(struct step_recorder *r, const struct zdpu_planned_segment *planned)
+{
+	struct zdpu_planned_segment refined = *planned;
+	int ret;
+
+	zdpu_refine_tiling(&r->walk, r->mg, &r->refinements, &refined);
+	ret = record_from(r, &refined, &r->timeline);
+	return ret == -ENOSPC ? record(r, *planned) : ret;
+}
+
 int zdpu_plan_steps(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		    struct zdpu_steps *steps, struct zdpu_error *err)
 {
@@ -180,7 +191,7 @@ int zdpu_plan_steps(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 	r->walk.err = err;
 	zdpu_timeline_init(&r->timeline);
 	zdpu_vec_for_each(segment, &plan->segments)
-		ret = ret ?: record(r, *segment);
+		ret = ret ?: record_refined(r, segment);
 	zdpu_vec_fini(&plan->segments);
 	plan->segments = r->recorded.segments;
 	free(r);

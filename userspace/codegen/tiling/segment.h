@@ -26,6 +26,8 @@ enum zdpu_weight_plan {
 struct zdpu_tiling {
 	int strips, slices; /* a tall segment has blocks of rows in place of strips */
 	int share;	    /* the conv engine's part of the depthwise work, of ZDPU_WHOLE_SHARE */
+	int8_t extra_shares[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
+	int piece_cycles; /* of the misc engine's pieces of a small map, or 0 for the usual */
 	enum zdpu_weight_plan weights;
 	int bundle_lines;  /* the most that kept filters of several layers load together, or 0 */
 	bool small_chunks; /* load filters in pieces that are ready sooner, but more to fetch */
@@ -33,6 +35,7 @@ struct zdpu_tiling {
 	bool tight;	   /* pack the banks, even if that means waiting for lines */
 	/* With @grouped, each part of each plane has a bit for the group that it prefers. */
 	bool grouped;
+	bool firm; /* it would rather wait for lines there than take the other group's */
 	uint64_t groups[2 * ZDPU_MAX_PLANES / 64];
 };
 
@@ -55,7 +58,7 @@ struct zdpu_plane {
 
 	/* In the current tile. */
 	struct zdpu_box box, share; /* what is present; what of that is saved */
-	struct zdpu_range frame; /* the columns that a block has room for */
+	struct zdpu_range frame;    /* the columns that a block has room for */
 	int origin;		    /* the first row of block 0 */
 };
 
@@ -145,6 +148,7 @@ static inline bool zdpu_keeps_layout(const struct zdpu_layer *layer)
 
 /* share.c: sets @shared of each stage and @planar of each plane, for the segment's tiling. */
 void zdpu_segment_share(struct zdpu_segment *segment);
+bool zdpu_can_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage);
 /* The cycles that the work which could be shared takes on the misc and on the conv engine. */
 void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, int64_t *conv);
 

@@ -51,7 +51,7 @@ static bool repays_its_filters(const struct zdpu_segment *segment, const struct 
 	return misc_cycles(segment, layer) > 2 * zdpu_rate_cycles(ZDPU_LOAD_LINE_RATE * lines);
 }
 
-static bool can_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
+bool zdpu_can_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
 {
 	const struct zdpu_layer *layer = stage->layer;
 
@@ -72,7 +72,7 @@ void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, in
 		const struct zdpu_layer *layer = segment->stages[i].layer;
 		int groups = layer->output->groups, taps = zdpu_diagonal_taps(layer);
 
-		if (!can_share(segment, &segment->stages[i]))
+		if (!zdpu_can_share(segment, &segment->stages[i]))
 			continue;
 		taps *= reads_whole_pixels(segment, layer) ? groups : 1;
 		*misc += groups * misc_cycles(segment, layer);
@@ -89,7 +89,7 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 	for (int i = 0; i < segment->plane_count; i++)
 		segment->planes[i].planar = 0;
 	zdpu_for_each_stage(stage, segment)
-		if (segment->tiling.share && can_share(segment, stage))
+		if (segment->tiling.share && zdpu_can_share(segment, stage))
 			last = stage;
 	zdpu_for_each_stage(stage, segment) {
 		int groups = stage->layer->output->groups / segment->tiling.slices, unit;
@@ -97,7 +97,7 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 		bool whole;
 
 		stage->shared = 0;
-		if (!segment->tiling.share || !groups || !can_share(segment, stage))
+		if (!segment->tiling.share || !groups || !zdpu_can_share(segment, stage))
 			continue;
 		/* Dividing a thin layer contends for its write port: do so only once. */
 		whole = reads_whole_pixels(segment, stage->layer);
@@ -106,6 +106,8 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 		owed += cycles * groups * segment->tiling.share / ZDPU_WHOLE_SHARE;
 		stage->shared = zdpu_clamp((int64_t)(owed / cycles / unit + 0.5) * unit, 0, groups);
 		owed -= cycles * stage->shared;
+		stage->shared += unit * segment->tiling.extra_shares[stage - segment->stages];
+		stage->shared = zdpu_clamp(stage->shared, 0, groups);
 		if (!whole)
 			stage->inputs[0]->planar =
 				zdpu_max(stage->inputs[0]->planar, stage->shared);

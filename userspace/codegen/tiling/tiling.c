@@ -17,6 +17,9 @@
 #define SHARE_STEP 2
 #define LEAST_BUNDLE_LINES 64
 #define MOST_BUNDLE_LINES 256
+#define LEAST_PIECE_CYCLES (7 * ZDPU_OPERATION_CYCLES / 2)
+#define MOST_PIECE_CYCLES (16 * LEAST_PIECE_CYCLES)
+#define MOST_ROUNDS 2 /* of refinement */
 /* Every try walks all the rows. Far beyond the height of any picture, that takes minutes. */
 #define MOST_SEARCHED_ROWS 8192
 
@@ -214,6 +217,8 @@ static void try_groups(struct tiling_search *search)
 			   &search->walked);
 	if (memcmp(tiling.groups, search->best->tiling.groups, sizeof(tiling.groups)) != 0)
 		try_tiling(search, tiling);
+	tiling.firm = true;
+	try_tiling(search, tiling);
 }
 
 bool zdpu_is_worth_searching(const struct zdpu_machine_graph *mg, size_t layer)
@@ -241,14 +246,15 @@ static void search_all(struct tiling_search *search)
 	try_weight_loads(search);
 }
 
-static void search_or_recall(struct tiling_search *search, struct zdpu_memo *memo)
+static void search_or_recall(struct tiling_search *search, struct zdpu_memo *memo,
+			     void (*run)(struct tiling_search *search))
 {
 	uint64_t key = zdpu_segment_key(&search->walk->segment);
 	struct zdpu_memo_entry *entry = zdpu_memo_find(memo, key);
 	struct zdpu_planned_segment *best = search->best;
 
 	if (entry->key != key) {
-		search_all(search);
+		run(search);
 		*entry = (struct zdpu_memo_entry){ key, best->tiling, best->cost };
 	}
 	best->tiling = entry->tiling;
@@ -271,8 +277,114 @@ bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *m
 	if (!zdpu_segment_init(&walk->segment, mg, planned->first, planned->count))
 		return false;
 	if (walk->memo)
-		search_or_recall(&search, walk->memo);
+		search_or_recall(&search, walk->memo, search_all);
 	else
 		search_all(&search);
 	return planned->cost != NO_FIT;
+}
+
+/* As it is, and with the groups of banks that suit it, kept to loosely and firmly. */
+static void try_regrouped(struct tiling_search *search, struct zdpu_tiling tiling)
+{
+	struct zdpu_walk *walk = search->walk;
+
+	if (try_tiling(search, tiling) == NO_FIT)
+		return;
+	zdpu_choose_groups(&tiling, walk->uses, 2 * walk->segment.plane_count,
+			   &walk->timeline.tally);
+	try_tiling(search, tiling);
+	tiling.firm = !tiling.firm;
+	try_tiling(search, tiling);
+}
+
+static void refine_tiles(struct tiling_search *search)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+	int most = zdpu_min(tiling.strips + 2, search->walk->segment.max_strips);
+
+	for (tiling.strips = zdpu_max(tiling.strips - 1, 1); tiling.strips <= most; tiling.strips++)
+		try_regrouped(search, tiling);
+}
+
+static void refine_weights(struct tiling_search *search)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+
+	if (tiling.weights != ZDPU_WEIGHTS_KEPT)
+		for (tiling.weights = 0; tiling.weights < ZDPU_WEIGHT_PLANS; tiling.weights++)
+			try_regrouped(search, tiling);
+	tiling = search->best->tiling;
+	tiling.small_chunks = !tiling.small_chunks;
+	try_once(search, &tiling);
+}
+
+/* Every share for the segment, and then a little more or less for each stage. */
+static void refine_shares(struct tiling_search *search)
+{
+	struct zdpu_segment *segment = &search->walk->segment;
+	struct zdpu_tiling tiling = search->best->tiling;
+	uint64_t stages = 0;
+
+	zdpu_segment_set_tiling(segment, &tiling);
+	for (int i = 0; i < segment->count; i++)
+		stages |= (uint64_t)zdpu_can_share(segment, &segment->stages[i]) << i;
+	for (tiling.share = 0; stages && tiling.share <= ZDPU_WHOLE_SHARE; tiling.share++)
+		try_regrouped(search, tiling);
+	for (; stages; stages &= stages - 1)
+		for (int step = -1; step <= 1; step += 2) {
+			tiling = search->best->tiling;
+			tiling.share = zdpu_max(tiling.share, 1);
+			tiling.extra_shares[__builtin_ctzll(stages)] += step;
+			try_regrouped(search, tiling);
+		}
+}
+
+static void refine_pieces(struct tiling_search *search)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+
+	for (tiling.piece_cycles = LEAST_PIECE_CYCLES; tiling.piece_cycles <= MOST_PIECE_CYCLES;
+	     tiling.piece_cycles *= 2)
+		try_once(search, &tiling);
+}
+
+/* zdpu_choose_groups() goes by totals, and cannot see who waits for lines. */
+static void refine_groups(struct tiling_search *search)
+{
+	for (int part = 0; part < 2 * search->walk->segment.plane_count; part++) {
+		struct zdpu_tiling tiling = search->best->tiling;
+
+		if (!tiling.grouped || !search->walk->best_uses[part].lines)
+			continue;
+		tiling.groups[part / 64] ^= UINT64_C(1) << part % 64;
+		try_once(search, &tiling);
+	}
+}
+
+static void refine_all(struct tiling_search *search)
+{
+	struct zdpu_planned_segment *best = search->best;
+	int64_t before = NO_FIT;
+
+	best->cost = NO_FIT;
+	try_tiling(search, best->tiling);
+	for (int round = 0; round < MOST_ROUNDS && best->cost < before; round++) {
+		before = best->cost;
+		if (zdpu_optimises(search->walk->segment.mg->options, ZDPU_OPT_BALANCE))
+			refine_shares(search);
+		refine_tiles(search);
+		refine_weights(search);
+		refine_pieces(search);
+		refine_groups(search);
+	}
+}
+
+void zdpu_refine_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
+			struct zdpu_memo *memo, struct zdpu_planned_segment *planned)
+{
+	walk->steps = NULL;
+	if (zdpu_is_worth_searching(mg, planned->first) &&
+	    zdpu_segment_init(&walk->segment, mg, planned->first, planned->count))
+		search_or_recall(&(struct tiling_search){ .walk = walk, .best = planned }, memo,
+				 refine_all);
 }

@@ -13,6 +13,13 @@
 bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
 		      struct zdpu_planned_segment *planned, bool certain);
 
+/*
+ * Tries small changes to the tiling of a segment that has been chosen. Few are, so it tries many.
+ * @memo has the results of earlier calls.
+ */
+void zdpu_refine_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
+			struct zdpu_memo *memo, struct zdpu_planned_segment *planned);
+
 /* Whether to compare ways of doing that layer, or to take the first that fits. */
 bool zdpu_is_worth_searching(const struct zdpu_machine_graph *mg, size_t layer);
 

@@ -412,7 +412,7 @@ static int count_pieces(const struct zdpu_walk *walk, const struct zdpu_stage *s
 					      zdpu_layer_taps(stage->layer),
 					      zdpu_min(zdpu_range_size(rows), mg->target->ap),
 					      mg->target->alu_write_parallel) /
-				  PIECE_CYCLES,
+				  (walk->segment.tiling.piece_cycles ?: PIECE_CYCLES),
 			  1, groups);
 }
 
