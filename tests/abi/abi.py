@@ -35,7 +35,7 @@ def probe_source(root):
     lines = [f'#include "{header}"' for header in headers]
     for header in headers:
         lines += [f"__typeof__({name}) *probe_{name};" for name in declared_functions(header)]
-        for name in re.findall(r"^#define (\w+) ", header.read_text(), re.M):
+        for name in re.findall(r'^#define (\w+) +[^" ]', header.read_text(), re.M):
             # DRM finds an ioctl by its number, whatever size the caller knew.
             mask = " & ~IOCSIZE_MASK" if name.startswith("DRM_IOCTL") else ""
             if name != "ZDPU_API":
