@@ -126,8 +126,8 @@ static bool reduced_axes(const struct zdpu_shape *from, const struct zdpu_shape 
 {
 	unsigned int wide = 0, choices = 0;
 
-	for (int axis = 0; axis < from->rank; axis++)
-		wide |= (unsigned int)(from->dim[axis] != 1) << axis;
+	for (int axis = from->rank; axis--;)
+		wide = wide << 1 | (from->dim[axis] != 1);
 	for (unsigned int tried = 1; tried < 1U << from->rank; tried++) {
 		bool keeps_dims = from->rank == to->rank;
 		struct zdpu_shape left = { 0 };
