@@ -135,8 +135,9 @@ static int keep_data(struct zdpu_label_sheet *sheet, const struct zdpu_labeller 
 	in_two = table->delimiter == ' ' && !has_columns(table, first, &sheet->header);
 	if (in_two && sheet->header.field_count <= 2)
 		sheet->header.field_count = 0;
-	for (struct zdpu_row *row = table->rows.items + first;
-	     row < table->rows.items + table->rows.count; row++) {
+	for (size_t i = first; i < table->rows.count; i++) {
+		struct zdpu_row *row = &table->rows.items[i];
+
 		if (row->is_comment || (has_heading && !strcmp(row->text, sheet->header.text)))
 			continue;
 		if (in_two && split_in_two(table, row, labeller, err))
