@@ -212,9 +212,10 @@ static bool try_odd_node(enum zdpu_op op)
 					random_between(&seed, 0, ZDPU_FIX8) :
 					random_between(&seed, 0, ZDPU_FLOAT64);
 	struct zdpu_attrs attrs = odd_attrs(rank);
-	struct zdpu_tensor *in[3], *y;
+	struct zdpu_tensor *in[8], *y;
 	bool runs;
 
+	assert_true(count <= ARRAY_SIZE(in));
 	for (int i = 0; i < count; i++)
 		in[i] = odd_constant(&b, dtype, i == 2 ? 1 : rank);
 	y = zdpu_emit(&b, op, &attrs, count, in);
