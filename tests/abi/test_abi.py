@@ -30,7 +30,10 @@ def test_arm64_is_the_same(headers):
 @pytest.mark.parametrize(
     "library, names",
     [
-        ("libzdpu.so", ["common", "detect", "preprocess", "samples", "system", "text", "xmodel", "zdpu"]),
+        (
+            "libzdpu.so",
+            ["common", "detect", "preprocess", "samples", "system", "text", "xmodel", "zdpu"],
+        ),
         ("libzdpu-compiler.so", ["accuracy", "compiler", "quantize"]),
     ],
 )

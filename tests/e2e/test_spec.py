@@ -105,6 +105,8 @@ def test_partial_mode_quantizes_only_its_entry(zdpu, layer, selector):
 @pytest.mark.parametrize("layer", LAYERS)
 def test_partial_mode_for_the_dpu_adds_bias_and_output(zdpu, layer):
     case = Case(zdpu, classifier).with_spec({"name": layer}, mode="partial")
+    # Noise averages to nearly the same features in every sample, so the check finds little signal.
+    case.options += ["--min-fidelity", 6]
     file = case.quantize()
     assert file.inputs(layer) == [True] * 3 and file.output_pair(layer)
     assert len(file.pairs) == 4

@@ -116,7 +116,8 @@ def test_what_the_converter_writes(zdpu, name, layers, floor):
     # A quantized file saturates at the range that its few samples gave its output.
     quantized = zdpu.run(path, "--calib", data, "-i", data).popitem()[1]
     assert decibels(quantized.clip(expected.min(), expected.max()), expected) > 20
-    report = zdpu.json("inspect", path, "--calib", data)
+    # Before any repair for accuracy.
+    report = zdpu.json("inspect", path, "--calib", data, "--min-fidelity", 0)
     found = [layer["op"] for layer in report["layers"]]
     assert [op for op in found if op in ("lstm", "gru", "rnn")] == layers
     assert len(found) < 8 + 8 * max(len(layers), 4)
