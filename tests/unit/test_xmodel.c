@@ -45,7 +45,7 @@ static const struct {
 	{ "conv_transpose(%x, %d) groups=4 stride=[2,2]", ON_BOTH },
 	{ "conv_transpose(%x, %w) stride=[2,2] pad_after=[-1,-1]", NOWHERE },
 	{ "dense(%x, %m) act=relu", ON_BOTH },
-	{ "affine(%x, %c) axis=3", NOWHERE },
+	{ "affine(%x, %c) axis=3", ON_FLOAT },
 	{ "max_pool(%x) kernel=[3,2] stride=[1,2] pad_after=[1,0]", ON_BOTH },
 	{ "avg_pool(%x) kernel=[2,3] pad_before=[1,1] count_pad=true", ON_BOTH },
 	{ "avg_pool(%x) kernel=[2,3] pad_before=[1,1]", ON_FLOAT },

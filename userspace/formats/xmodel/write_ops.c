@@ -393,6 +393,19 @@ static struct zdpu_xdraft_op *write_hard_sigmoid(const struct op_form *f)
 	return op;
 }
 
+static struct zdpu_xdraft_op *write_affine(const struct op_form *f)
+{
+	struct zdpu_xdraft_op *scale = operand(f, 1);
+	struct zdpu_xdraft_op *bias = f->node->input_count > 2 ? operand(f, 2) : NULL;
+	struct zdpu_xdraft_op *op = begin(f, "scale", 1);
+
+	zdpu_xdraft_role(op, "scale", 1, &scale);
+	if (bias)
+		zdpu_xdraft_role(op, "bias", 1, &bias);
+	zdpu_xdraft_int(&op->attrs, "axis", f->a->axis);
+	return activate(f, op);
+}
+
 static struct zdpu_xdraft_op *write_along_axis(const struct op_form *f)
 {
 	struct zdpu_xdraft_op *op = begin(f, f->fix ? "concat-fix" : zdpu_xmodel_type(f->node->op),
@@ -612,6 +625,7 @@ static const struct {
 	[ZDPU_OP_CONV] = { write_conv, write_conv },
 	[ZDPU_OP_CONV_TRANSPOSE] = { write_conv, write_conv },
 	[ZDPU_OP_DENSE] = { write_dense, write_dense },
+	[ZDPU_OP_AFFINE] = { NULL, write_affine },
 	[ZDPU_OP_MATMUL] = { NULL, write_matmul },
 	[ZDPU_OP_MAX_POOL] = { write_pool, write_pool },
 	[ZDPU_OP_AVG_POOL] = { write_pool, write_pool },
