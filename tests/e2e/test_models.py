@@ -90,7 +90,7 @@ def look_at(zdpu, photos, name, options, pictures):
     [
         ("onnx/vww_96_float.onnx", ["--scale", "1/255"], PERSONS),
         ("tflite/vww_96_float.tflite", ["--scale", "1/255"], PERSONS),
-        ("tflite/vww_96_int8.tflite", ["--mean", 128], PERSONS),
+        ("tflite/vww_96_int8.tflite", ["--scale", "1/255"], PERSONS),
         (
             "onnx/shufflenet_v2_qop.onnx",
             ["--preprocess", "imagenet", "--resize", "stretch"],
