@@ -2,7 +2,8 @@
 """Runs the demo, and the commands that the manual's first pages show.
 
 In a code block, each line that calls zdpu is run, in order. If it follows a "$ " prompt, the lines
-under it must be in what it prints, with any figures; "..." stands for what is left out.
+under it must be in what it prints; "..." stands for what is left out. Figures must agree too,
+unless they are measured. ZDPU_UPDATE=1 rewrites those that do not.
 """
 
 import os
@@ -14,6 +15,7 @@ import pytest
 from support import BUILD, DEMO_MODEL, ROOT, shared
 
 CALL = re.compile(r"(\$ )?((?:\./)?(?:build/)?zdpu .*)")
+FIGURE = re.compile(r"[-<>]?\d[\d.]*(?:e[-+]\d+)?(?: (?:[num]?s|[KMG]iB|[BkMG])\b)?")
 
 
 @pytest.fixture
@@ -55,9 +57,22 @@ def examples(page):
     return found
 
 
-def without_figures(text):
-    text = re.sub(r"[-<>]?\d[\d.]*(e[-+]\d+)?( ([num]?s|[KMG]iB|[BkMG])\b)?", "#", text)
-    return " ".join(text.split())
+def like(line):
+    """A pattern for the line with any figures, in columns of any width."""
+    words = (r"\s+".join(map(re.escape, text.split())) for text in FIGURE.split(line))
+    return re.compile(rf"\s*{FIGURE.pattern}\s*".join(words))
+
+
+def stale_lines(lines, output):
+    """Pairs of a line as it is shown and as it is printed."""
+    measured, position = False, 0
+    for shown in filter(None, map(str.strip, "\n".join(lines).replace("...", "\n").splitlines())):
+        printed = like(shown).search(output, position)
+        assert printed, f"{shown}\nis not in\n{output}"
+        position = printed.end()
+        measured |= "measured" in shown.lower()
+        if not measured and shown.split() != printed[0].split():
+            yield shown, printed[0].strip()
 
 
 def test_demo(checkout):
@@ -90,7 +105,12 @@ def test_commands_shown(checkout, request, name):
             (checkout / picture).symlink_to(shared("data/chelsea_cat.png"))
         (checkout / "photos/coffee.png").symlink_to(shared("data/coffee.png"))
 
-    for command, lines in shown:
-        output = without_figures(shell(command, checkout))
-        for piece in "\n".join(lines).replace("...", "\n").splitlines():
-            assert without_figures(piece) in output, command
+    stale = [pair for call, lines in shown for pair in stale_lines(lines, shell(call, checkout))]
+    if stale and os.environ.get("ZDPU_UPDATE"):
+        done, rest = "", (ROOT / name).read_text()
+        for old, new in stale:
+            before, _, rest = rest.partition(old)
+            done += before + new
+        (ROOT / name).write_text(done + rest)
+    else:
+        assert not stale, "run this test with ZDPU_UPDATE=1"
