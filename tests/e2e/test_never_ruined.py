@@ -57,6 +57,12 @@ def test_ranges_clamp_without_data(zdpu, name):
     assert devices(zdpu, model) == ["dpu"]
 
 
+def test_ranges_that_only_record_cost_nothing(zdpu):
+    """This model has only ReLUs, and an input whose range lies far to one side of zero."""
+    layers = zdpu.json("inspect", shared("tflite/kws_dscnn_int8.tflite"))["layers"]
+    assert "clip" not in {layer["op"] for layer in layers}
+
+
 def test_diff_compares_with_the_source(zdpu):
     model, samples = FAULTS / "qdq_clip.onnx", FAULTS / "qdq_clip.npy"
     wanted = expected(model, np.load(samples))

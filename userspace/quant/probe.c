@@ -25,27 +25,38 @@ static double normal(uint64_t *state)
 	return sum * sqrt(3);
 }
 
+/* Where zero is well inside a range, real data gathers about it, and the far end is an outlier. */
+static struct zdpu_affine_range typical_part(struct zdpu_affine_range range)
+{
+	int64_t nearer = zdpu_min(range.below, range.above);
+
+	if (nearer * SPAN_IN_DEVIATIONS >= range.below + range.above)
+		range.below = range.above = nearer;
+	return range;
+}
+
 /* Wider integers are likely to be indices, for which only 0 is safe. */
 static void find_range(const struct zdpu_tensor *x, double *low, double *high)
 {
 	const struct zdpu_node *user = x->uses ? x->uses->node : NULL;
+	bool real = x->dtype == ZDPU_FLOAT32;
 	struct zdpu_affine_range range;
+	double zero;
 
 	*low = *high = 0;
-	if (x->dtype == ZDPU_INT8 || x->dtype == ZDPU_UINT8) {
-		*low = (double)zdpu_dtype_min(x->dtype);
-		*high = (double)zdpu_dtype_max(x->dtype);
-	}
-	if (x->dtype != ZDPU_FLOAT32)
+	if (!real && x->dtype != ZDPU_INT8 && x->dtype != ZDPU_UINT8)
 		return;
+	*low = real ? -SPAN_IN_DEVIATIONS / 2.0 : (double)zdpu_dtype_min(x->dtype);
+	*high = real ? SPAN_IN_DEVIATIONS / 2.0 : (double)zdpu_dtype_max(x->dtype);
 	while (user && zdpu_op_is(user->op, ZDPU_OPF_MOVEMENT))
 		user = zdpu_sole_user(user->outputs[0]);
-	*high = SPAN_IN_DEVIATIONS / 2.0;
-	*low = -*high;
-	if (user && user->op == ZDPU_OP_FAKE_QUANT && zdpu_affine_range(user, &range)) {
-		*low = -range.scale * (double)range.below;
-		*high = range.scale * (double)range.above;
-	}
+	if (!user || user->op != (real ? ZDPU_OP_FAKE_QUANT : ZDPU_OP_DEQUANTIZE_LINEAR) ||
+	    !zdpu_affine_range(user, &range))
+		return;
+	zero = real ? 0 : *low + (double)range.below;
+	range = typical_part(range);
+	*low = zero - (real ? range.scale : 1) * (double)range.below;
+	*high = zero + (real ? range.scale : 1) * (double)range.above;
 }
 
 static int open_noise(void *graph, const struct zdpu_calibration_input *inputs, size_t input_count,
