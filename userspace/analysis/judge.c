@@ -201,7 +201,8 @@ static void propose_measure(const struct zdpu_judge *j, struct zdpu_group *group
 		return;
 	for (int axis = 0; axis < shape->rank; axis++)
 		vector |= shape->dim[axis] == width;
-	if (!vector) {
+	/* The levels of a detector of one class are joined into a vector. */
+	if (!vector || (width >= MANY_PLACES && j->heads.items[group->head].labels)) {
 		group->measure = ZDPU_MEASURE_SCORE_LOGITS;
 	} else if (width > 1 && !j->heads.items[group->head].labels) {
 		group->measure = ZDPU_MEASURE_CLASS_LOGITS;
