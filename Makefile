@@ -60,7 +60,8 @@ venv:
 	@$(INSTALL_PACKAGES) test
 	@tools/dev/make-venv $(VENV) tests/requirements.txt
 
-test: test-unit test-abi test-sanitize test-tsan test-neon test-e2e test-python test-fuzz vm-test
+# The environment comes first, as its packages decide which plug-ins are built.
+test: venv test-unit test-abi test-sanitize test-tsan test-neon test-e2e test-python test-fuzz vm-test
 
 test-unit: all
 	meson test -C build --verbose
