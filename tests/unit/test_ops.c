@@ -181,7 +181,8 @@ static void onnx_is_written_and_read_back(void **state)
 		assert_made(file, &err);
 		read = zdpu_import(file, ZDPU_FORMAT_ONNX, &options, &err);
 		if (!read)
-			fail_msg("the ONNX reader lacks %s: %s", name_of(node), err.message);
+			zdpu_wrap(&err, "the ONNX reader lacks %s", name_of(node));
+		assert_made(read, &err);
 		expect_same(node, read, "after a trip through ONNX");
 		zdpu_blob_put(file);
 		zdpu_graph_del(graph);

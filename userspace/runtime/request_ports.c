@@ -229,6 +229,7 @@ static int open_sink(struct pixel_sink *sink, struct zdpu_request *request, unsi
 	struct zdpu_preprocess preprocess;
 	struct zdpu_port_info port;
 
+	sink->direct = false;
 	if (!info || zdpu_sized_copy(&preprocess, sizeof(preprocess), given ?: info->preprocess,
 				     "zdpu_preprocess", err))
 		return err->code;

@@ -248,7 +248,6 @@ struct zdpu_tensor *simplify_fuse_average_factor(struct simplifier *s, struct zd
 	struct zdpu_tensor *x = NULL;
 	const struct zdpu_node *average;
 	struct zdpu_attrs attrs;
-	double ratio;
 	float gain;
 
 	if (node->op == ZDPU_OP_MUL && !node->attrs.act && !simplify_keeps(s, node))
@@ -258,13 +257,15 @@ struct zdpu_tensor *simplify_fuse_average_factor(struct simplifier *s, struct zd
 	    average->attrs.factor || !average_area(average) || !(fabsf(gain - 1) < MAX_CORRECTION))
 		return NULL;
 	attrs = average->attrs;
-	ratio = gain / (double)average_area(average);
-	for (attrs.shift = 0; ratio < INT8_MAX + 0.5; attrs.shift++, ratio *= 2) {
+	for (attrs.shift = 0;; attrs.shift++) {
+		double ratio = ldexp(gain / (double)average_area(average), attrs.shift);
+
+		if (ratio >= INT8_MAX + 0.5)
+			return NULL;
 		attrs.factor = (int)lround(ratio);
 		if (fabs(ratio - attrs.factor) <= ratio * FACTOR_TOLERANCE)
 			return simplify_rebuild_on(s, average, &attrs, average->inputs[0]);
 	}
-	return NULL;
 }
 
 /* On fix8 only a ReLU gives the same before and after rounding. */

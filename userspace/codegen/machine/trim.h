@@ -41,9 +41,9 @@ struct zdpu_trim_problem {
  */
 static inline int zdpu_least_phases(const struct zdpu_window *window, int stride_w, int64_t rows)
 {
-	if (window->kernel[0] == 1 || rows == 1)
-		return 1;
-	return (int)zdpu_ceil_div(stride_w, window->stride[0]);
+	int phases = (int)zdpu_ceil_div(stride_w, window->stride[0]);
+
+	return window->kernel[0] > 1 && rows != 1 && phases > 1 ? phases : 1;
 }
 
 /*
