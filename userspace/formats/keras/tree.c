@@ -37,8 +37,9 @@ static bool is_built_in(const struct keras_layer *layer)
 	struct json_object *module;
 	const char *name;
 
+	/* Keras 2 registers the one own layer of its Inception-ResNet as a user would. */
 	if (strchr(layer->class_name, '>'))
-		return false;
+		return !strcmp(layer->class_name, "Custom>CustomScaleLayer");
 	if (!json_object_object_get_ex(layer->json, "module", &module))
 		return true;
 	name = zdpu_json_text(module, "");
