@@ -49,7 +49,11 @@ def test_compiles_runs_and_is_placed_as_inspected(zdpu, standins, name):
         assert report["verdict"]["dpu_mac_share"] == 1
         assert all(n["reason"] and n["remedy"] for n in report["nodes"] if n["device"] == "cpu")
         zdpu("compile", *source, *calibration, "--target", target, "-o", "net.zdpu")
-        assert placement(zdpu.json("inspect", *compiled)) == placement(report)
+        result = zdpu.json("inspect", *compiled)
+        # Only with the samples can the inspector foresee a repair.
+        if any(kind["code"] == "repaired" for kind in result["note_kinds"]):
+            report = zdpu.json("inspect", *source, *calibration, "--target", target)
+        assert placement(result) == placement(report)
 
         # Targets share one reference, unless a sum is split.
         splits = tuple(note for note in report["notes"] if "is split" in note)
