@@ -6,7 +6,6 @@ exporter writes, so PyTorch is not needed. The files are kept in $ZDPU_CACHE.
 """
 
 import argparse
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -198,15 +197,7 @@ def export(name: str) -> Path:
     """The path of the ONNX file, which is made if the cache does not have it yet."""
     if name in resnet.REPOSITORIES:
         return resnet.export(name)
-    path = resnet.cache_folder() / f"{name}.onnx"
-    if not path.exists():
-        model = build(name)
-        onnx.checker.check_model(model, full_check=True)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(model.SerializeToString())
-        unfinished.replace(path)
-    return path
+    return resnet.cached(name, partial(build, name))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ Batch norms are left unfolded, as an exporter leaves them. The files are kept in
 
 import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -95,17 +96,22 @@ def cache_folder() -> Path:
     return Path(os.environ.get("ZDPU_CACHE") or default) / "models"
 
 
-def export(name: str) -> Path:
+def cached(name: str, make: Callable[[], onnx.ModelProto]) -> Path:
     """The path of the ONNX file, which is made if the cache does not have it yet."""
     path = cache_folder() / f"{name}.onnx"
     if not path.exists():
-        model = build(name, load_file(hf_hub_download(REPOSITORIES[name], "model.safetensors")))
+        model = make()
         onnx.checker.check_model(model, full_check=True)
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}")
         partial.write_bytes(model.SerializeToString())
         partial.replace(path)
     return path
+
+
+def export(name: str) -> Path:
+    weights = REPOSITORIES[name], "model.safetensors"
+    return cached(name, lambda: build(name, load_file(hf_hub_download(*weights))))
 
 
 if __name__ == "__main__":
