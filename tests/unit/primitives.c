@@ -19,7 +19,7 @@ struct maker {
 	struct zdpu_builder b;
 	struct zdpu_tensor *made[MAX_NODES + 1];
 	int count;
-	bool stacks;
+	enum primitives_mix mix;
 };
 
 static int between(struct maker *m, int low, int high)
@@ -117,8 +117,9 @@ static struct zdpu_tensor *add_conv(struct maker *m, struct zdpu_tensor *x, bool
 	int64_t pixels = (int64_t)dim(x, ZDPU_AXIS_H) * dim(x, ZDPU_AXIS_W) + taps;
 	int64_t most = zdpu_min(MAX_ELEMENTS / pixels, MAX_PRODUCTS / pixels / taps / channels);
 	int groups = zdpu_ceil_div(channels, m->target->cp);
-	int outputs =
-		depthwise || !between(m, 0, 2) ? channels : size_up_to(m, zdpu_min(most, 2000));
+	int outputs = depthwise || !between(m, 0, m->mix == MIX_DEEP ? 1 : 2) ?
+			      channels :
+			      size_up_to(m, zdpu_min(most, 2000));
 	int depth = depthwise ? 1 : channels;
 	int position = 7 + ilogb((double)taps * depth) / 2;
 	struct zdpu_tensor *inputs[3] = { x };
@@ -262,8 +263,10 @@ static struct zdpu_tensor *add_stack(struct maker *m, struct zdpu_tensor *x)
 /* NULL if what was drawn would be too large. */
 static struct zdpu_tensor *add_node(struct maker *m, struct zdpu_tensor *x)
 {
-	int kind = between(m, 0, m->stacks ? 29 : 19);
+	int kind = between(m, 0, m->mix == MIX_ANY ? 19 : 29);
 
+	if (m->mix == MIX_DEEP && kind > 21)
+		kind = between(m, 0, 1) ? 0 : 12;
 	switch (kind) {
 	case 0 ... 8:
 		return add_conv(m, x, kind > 6);
@@ -304,7 +307,8 @@ static void add_outputs(struct maker *m)
 	}
 }
 
-struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *target, bool stacks)
+struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *target,
+				     enum primitives_mix mix)
 {
 	struct zdpu_error err = { 0 };
 	struct maker m = { state, target, zdpu_builder_append(zdpu_graph_new(&err), &err) };
@@ -312,7 +316,12 @@ struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *
 	int width = size_up_to(&m, zdpu_min(MAX_ELEMENTS / 4 / channels, 1500));
 	int height = size_up_to(&m, zdpu_min(MAX_ELEMENTS / channels / width, 600));
 
-	m.stacks = stacks;
+	m.mix = mix;
+	if (mix == MIX_DEEP) {
+		channels = between(&m, 30, 140);
+		width = between(&m, 5, 28);
+		height = between(&m, 2, 30);
+	}
 	/* Even sizes are the usual ones, and the ones that can be folded. */
 	if (between(&m, 0, 1))
 		width = zdpu_round_up(width, 4);

@@ -5,11 +5,14 @@
 #include "ir/graph.h"
 #include "isa/target.h"
 
-/*
- * A random graph within the code generator's contract for @target, rich in branches and views. With
- * @stacks, a third of its nodes are 1x1 convolutions of a concat of equal pieces.
- */
+enum primitives_mix {
+	MIX_ANY,
+	MIX_STACKS, /* a third of the nodes are 1x1 convolutions of a concat of equal pieces */
+	MIX_DEEP,   /* the same on small maps of many channels, which most layers keep */
+};
+
+/* A random graph within the code generator's contract for @target, rich in branches and views. */
 struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *target,
-				     bool stacks);
+				     enum primitives_mix mix);
 
 #endif

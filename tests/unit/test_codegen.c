@@ -73,17 +73,34 @@ static struct zdpu_target random_target(uint64_t *state)
 	return target;
 }
 
-static void try_random_graphs(int cases, bool stacks)
+static void find_mark(void *context, const char *stage, const char *text)
 {
-	uint64_t first, end;
+	const char **mark = context;
+	regex_t pattern;
+
+	if (!*mark || strcmp(stage, "plan") != 0)
+		return;
+	assert_int_equal(regcomp(&pattern, *mark, REG_EXTENDED | REG_NOSUB), 0);
+	if (!regexec(&pattern, text, 0, NULL, 0))
+		*mark = NULL;
+	regfree(&pattern);
+}
+
+/* If there is a @mark, at least a tenth of the plans must have it. */
+static void try_random_graphs(int cases, enum primitives_mix mix, const char *mark)
+{
+	uint64_t first, end, marked = 0;
 
 	test_case_range(cases, &first, &end);
 	for (uint64_t seed = first; seed < end; seed++) {
 		uint64_t state = seed;
 		struct zdpu_target target = random_target(&state);
-		struct zdpu_graph *graph = random_primitives(&state, &target, stacks);
+		struct zdpu_graph *graph = random_primitives(&state, &target, mix);
+		const char *missing = mark;
 		struct zdpu_codegen_options options = {
 			.disabled = seed % 3 ? 0 : random_next(&state) & ZDPU_OPT_ALL,
+			.dump = mark ? find_mark : NULL,
+			.context = &missing,
 		};
 		struct zdpu_buffer text = { 0 };
 		struct zdpu_error err, ignored;
@@ -94,18 +111,25 @@ static void try_random_graphs(int cases, bool stacks)
 			fail_msg("seed %" PRIu64 " on %#llx without %#x: %s", seed,
 				 target.fingerprint, options.disabled, err.message);
 		}
+		marked += !missing;
 		zdpu_graph_del(graph);
 	}
+	assert_true(marked >= (end - first) / 10);
 }
 
 static void random_graphs(void **unused)
 {
-	try_random_graphs(CASES, false);
+	try_random_graphs(CASES, MIX_ANY, NULL);
 }
 
 static void random_graphs_with_stacks(void **unused)
 {
-	try_random_graphs(CASES / 5, true);
+	try_random_graphs(CASES / 5, MIX_STACKS, NULL);
+}
+
+static void random_graphs_with_tails(void **unused)
+{
+	try_random_graphs(CASES / 3, MIX_DEEP, "tail dealt");
 }
 
 /* Shapes at the ends of the contract, which chance would hardly find. */
@@ -169,25 +193,23 @@ static const struct {
 	  "%b: fix8@4 = max_pool(%a) kernel=[3,3]" PADDED
 	  "\n %c: fix8@4 = concat(%b, %x, %a) axis=3\n"
 	  "%d: fix8@4 = conv(%c, %w)\n %y: fix8@4 = max_pool(%d) kernel=[2,2] stride=[2,2]\n output %y\n" },
+	/* The tail stays in its lanes from one 1x1 convolution, through a sum, to the next. */
+	{ "3x3[^\n]*tail dealt.*CONV 1x1[^\n]*swept, tail dealt.*ELEW[^\n]*tail dealt",
+	  "input %x: fix8@4[1,13,13,320]\n const %u: fix8@11[160,1,1,320] = random(1)\n"
+	  "const %v: fix8@12[160,3,3,160] = random(2)\n const %w: fix8@11[320,1,1,160] = random(3)\n"
+	  "%a: fix8@4 = conv(%x, %u)\n %b: fix8@4 = conv(%a, %v)" PADDED "\n"
+	  "%c: fix8@4 = conv(%b, %w)\n %d: fix8@4 = add(%c, %x)\n %y: fix8@4 = conv(%d, %u)\n output %y\n" },
+	/* Windows with a stride and padding on all sides, whose results are read with a stride. */
+	{ "5x5/2x2[^\n]*tail dealt",
+	  "input %x: fix8@4[1,17,45,48]\n const %w: fix8@12[96,5,5,48] = random(1)\n"
+	  "%a: fix8@4 = conv(%x, %w) stride=[2,2] pad_before=[2,2] pad_after=[2,2]\n"
+	  "%y: fix8@4 = max_pool(%a) kernel=[3,3] stride=[2,2]\n output %y\n" },
 	{ "CONV 1x1/1x1, 5x5x40",
 	  "input %x: fix8@4[1,5,5,40]\n const %w: fix8@9[40,1,1,40] = random(1)\n"
 	  "%a: fix8@4 = interleave(%x, %x, %x, %x) stride=[2,2]\n %y: fix8@4 = conv(%a, %w)\n output %y\n" },
 	{ "ELEW 1x1/1x1, 3x99x4",
 	  "input %x: fix8@4[1,99,9,4]\n %y: fix8@4 = slice(%x) begin=[0,0,1,0] step=[1,1,3,1] shape=[1,99,3,4]\n output %y\n" },
 };
-
-static void find_mark(void *context, const char *stage, const char *text)
-{
-	const char **mark = context;
-	regex_t pattern;
-
-	if (!*mark || strcmp(stage, "plan") != 0)
-		return;
-	assert_int_equal(regcomp(&pattern, *mark, REG_EXTENDED | REG_NOSUB), 0);
-	if (!regexec(&pattern, text, 0, NULL, 0))
-		*mark = NULL;
-	regfree(&pattern);
-}
 
 static void rewrites_are_taken_and_exact(void **unused)
 {
@@ -232,6 +254,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_graphs),
 		cmocka_unit_test(random_graphs_with_stacks),
+		cmocka_unit_test(random_graphs_with_tails),
 		cmocka_unit_test(rewrites_are_taken_and_exact),
 		cmocka_unit_test(extreme_shapes),
 	};

@@ -12,8 +12,8 @@
 const char *zdpu_optimisation_name(enum zdpu_optimisation optimisation)
 {
 	static const char *const names[] = {
-		"fuse",	 "augment", "pair-saves", "reorder", "search", "fold",
-		"pools", "balance", "views",	  "frames",  "trim",
+		"fuse",	   "augment", "pair-saves", "reorder", "search", "fold",  "pools",
+		"balance", "views",   "frames",	    "trim",    "sweep",	 "tails",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -45,6 +45,8 @@ static int make_tasks(const struct zdpu_machine_graph *mg, const struct zdpu_pla
 		tasks->segment += i == plan->segments.items[tasks->segment].end_step;
 		if (step->kind == ZDPU_STEP_COMPUTE)
 			ret = zdpu_emit_operations(tasks, step, err);
+		else if (zdpu_step_is_move(step))
+			ret = zdpu_emit_moves(tasks, step, err);
 		else
 			ret = zdpu_emit_transfers(tasks, step, pair_saves, err);
 	}

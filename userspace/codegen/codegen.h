@@ -41,7 +41,9 @@ enum zdpu_optimisation {
 	ZDPU_OPT_VIEWS = 1 << 8,   /* cancel slices and concats; convolve before upsampling */
 	ZDPU_OPT_FRAMES = 1 << 9,  /* run the frames of a batch one or a few at a time */
 	ZDPU_OPT_TRIM = 1 << 10,   /* skip the lines for which a folded filter has only zeroes */
-	ZDPU_OPT_ALL = (1 << 11) - 1,
+	ZDPU_OPT_SWEEP = 1 << 11,  /* do several bands of a 1x1 window with one instruction */
+	ZDPU_OPT_TAILS = 1 << 12,  /* deal the rows that are left over out to all the lanes */
+	ZDPU_OPT_ALL = (1 << 13) - 1,
 };
 
 struct zdpu_codegen_options {

@@ -60,7 +60,8 @@ static void note_instruction(void *context, size_t index, const struct zdpu_insn
 	d->place++;
 }
 
-static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer)
+static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer, bool sweeps,
+			bool deals)
 {
 	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
 	const struct zdpu_window *window = &layer->window;
@@ -69,7 +70,8 @@ static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer
 			   layer->index, zdpu_opcode_name(layer->opcode), window->kernel[0],
 			   window->kernel[1], window->stride[0], window->stride[1], in->height,
 			   in->width, in->channels, out->height, out->width, out->channels);
-	zdpu_buffer_printf(text, "%s", layer->trim ? "trimmed, " : "");
+	zdpu_buffer_printf(text, "%s%s%s", layer->trim ? "trimmed, " : "", sweeps ? "swept, " : "",
+			   deals ? "tail dealt, " : "");
 	if (zdpu_layer_pieces(layer) > 1)
 		zdpu_buffer_printf(text, "stack of %d, ", zdpu_layer_pieces(layer));
 	zdpu_print_string(text, layer->name);
@@ -111,7 +113,8 @@ static void print_segment(struct dumper *d, const struct zdpu_planned_segment *p
 				   times->busy[engine]);
 	zdpu_buffer_printf(text, "\n");
 	for (int i = 0; i < planned->count; i++)
-		print_layer(text, d->mg->layers.items[planned->first + i]);
+		print_layer(text, d->mg->layers.items[planned->first + i],
+			    planned->sweepers >> i & 1, planned->dealers >> i & 1);
 }
 
 static void print_plan(struct dumper *d, const struct zdpu_plan *plan, int64_t cycles,

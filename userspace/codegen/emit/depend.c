@@ -21,6 +21,7 @@ struct chunk {
 struct task_notes {
 	uint32_t last_follower; /* so that no edge is made twice */
 	uint32_t first_reader;
+	bool dead; /* only idle lanes can still read its results, which does not count */
 };
 
 struct dependency_finder {
@@ -43,6 +44,13 @@ static void add_edge(struct dependency_finder *f, uint32_t from)
 	f->ret = f->ret ?: zdpu_vec_push(&f->tasks->before.tasks, from, f->err);
 }
 
+/* Whether nothing can need what @load brought, once @task has overwritten that or its source. */
+static bool ends_use(const struct zdpu_task *task, const struct zdpu_task *load)
+{
+	return task->engine == ZDPU_ENGINE_LOAD || task->segment != load->segment ||
+	       task->repeat != load->repeat;
+}
+
 /*
  * LOADs may overlap each other, and a token from LOAD to SAVE is unproven. So a transfer that must
  * follow a LOAD follows the operation that read it.
@@ -54,6 +62,8 @@ static void add_overwrite_edge(struct dependency_finder *f, uint32_t from)
 
 	if (list[from].engine == ZDPU_ENGINE_LOAD && reader < f->current)
 		from = reader;
+	else if (list[from].engine == ZDPU_ENGINE_LOAD && reader == NOBODY)
+		f->notes[from].dead |= ends_use(&list[f->current], &list[from]);
 	add_edge(f, from);
 }
 
@@ -85,7 +95,7 @@ static void read_chunk(struct dependency_finder *f, struct chunk *chunk, uint64_
 		if (!(nodes[n].mask & mask))
 			continue;
 		add_edge(f, nodes[n].task);
-		if (writer->first_reader == NOBODY)
+		if (writer->first_reader == NOBODY && !writer->dead)
 			writer->first_reader = f->current;
 	}
 	push(f, &chunk->readers, mask);

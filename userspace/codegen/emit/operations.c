@@ -20,11 +20,6 @@ struct geometry {
 	int stride_out, stride_offset_out, jump_write, jump_write_endl;
 };
 
-static int patch_length(const struct patch *patch)
-{
-	return patch->columns * patch->lanes.laps;
-}
-
 /* The taps, @step apart, that @distance pixels of padding hold. */
 static int padded_taps(int distance, int step)
 {
@@ -58,14 +53,34 @@ static void place_window(const struct zdpu_target *target, const struct zdpu_ste
 	g->jump_read_endl = g->stride_h > 1 ? in->pitch : 1;
 	g->pad_top = padded_taps(-rows.begin, window->dilation[0]);
 	g->pad_left = padded_taps(-columns.begin, patch->column_step);
-	g->pad_bottom =
-		window->kernel[0] - 1 - padded_taps(rows.end - map->height, window->dilation[0]);
+	g->pad_bottom = window->kernel[0] - 1;
+	/* The lanes of a tail go on past the last row. */
+	if (!step->tail.length)
+		g->pad_bottom -= padded_taps(rows.end - map->height, window->dilation[0]);
 	g->pad_right = g->kernel_w - 1 - padded_taps(columns.end - map->width, patch->column_step);
 	g->bank_in = zdpu_placement_at(target, in, rows.begin, 0, 0).bank;
 
 	row = rows.begin - (rows.begin - in->row) % lap_rows + (rows.begin - in->row) % row_step;
 	for (int i = 0; row < rows.end; i++, row += lap_rows)
 		g->bases[i] = zdpu_placement_at(target, in, row, columns.begin, group).line;
+}
+
+/* Each bank has the rows of one lane's windows, padding included. */
+static void place_gathered_window(const struct zdpu_target *target, const struct zdpu_step *step,
+				  struct geometry *g)
+{
+	const struct zdpu_window *window = &step->layer->window;
+	const struct zdpu_placement *in = &step->in[0];
+
+	g->kernel_w = window->kernel[1];
+	g->stride_h = in->stride;
+	g->stride_w = window->stride[1];
+	g->jump_read = in->jump;
+	g->jump_read_endl = in->stride > 1 ? in->pitch : 1;
+	g->pad_bottom = window->kernel[0] - 1;
+	g->pad_right = window->kernel[1] - 1;
+	g->bank_in = in->bank_group * target->pp;
+	g->bases[0] = in->blocks[0];
 }
 
 static struct geometry find_geometry(const struct zdpu_target *target, const struct zdpu_step *step,
@@ -82,7 +97,10 @@ static struct geometry find_geometry(const struct zdpu_target *target, const str
 	g.stride_offset_out = (patch->lanes.row - out->row) % g.stride_out;
 	g.jump_write_endl = g.stride_out > 1 ? out->pitch : 1;
 	g.out.line -= g.stride_offset_out * out->pitch;
-	place_window(target, step, patch, first_input_group, &g);
+	if (step->gathered)
+		place_gathered_window(target, step, &g);
+	else
+		place_window(target, step, patch, first_input_group, &g);
 	return g;
 }
 
@@ -169,7 +187,7 @@ static int emit_conv(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	if (zdpu_layer_pieces(layer) > 1)
 		span_stack(step, &insns[0].convinit, conv);
 	insns[0].convinit.valid_pixel_parallel = patch->lanes.count;
-	conv->length = patch_length(patch);
+	conv->length = zdpu_lanes_length(step, &patch->lanes, patch->columns);
 	conv->channel_group = depth;
 	if (!layer->trim)
 		conv->channel_offset = zdpu_max(
@@ -194,7 +212,7 @@ static int emit_alu(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 
 	SET_WINDOW(init, alu, step, &g);
 	init->exec_mode = layer->mode;
-	init->length = patch_length(patch);
+	init->length = zdpu_lanes_length(step, &patch->lanes, patch->columns);
 	init->channel_group = zdpu_range_size(patch->groups);
 	init->channel_offset =
 		zdpu_max(patch->groups.end * tasks->target->cp - step->map->channels, 0);
@@ -234,7 +252,7 @@ static int emit_elew(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	elew->act_type = layer->act_type;
 	elew->shift_write = layer->shift_cut;
 	elew->valid_pixel_parallel = patch->lanes.count;
-	elew->length = patch_length(patch);
+	elew->length = zdpu_lanes_length(step, &patch->lanes, patch->columns);
 	elew->channel_group = zdpu_range_size(patch->groups);
 	elew->bank_id_out = at.bank;
 	elew->bank_addr_out = at.line;

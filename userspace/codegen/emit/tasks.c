@@ -68,7 +68,8 @@ struct zdpu_bank_place zdpu_placement_at(const struct zdpu_target *target,
 	return zdpu_bank_place(target, place->bank_group * target->pp, lane,
 			       place->blocks[lap / place->laps] +
 				       (row - place->row) % place->stride * place->pitch +
-				       (column - place->column + lap % place->laps) * place->jump +
+				       (column - place->column + lap % place->laps * place->width) *
+					       place->jump +
 				       (group - place->group) * place->group_jump);
 }
 

@@ -46,11 +46,12 @@ bool zdpu_task_repeats_init(const struct zdpu_task *task, const struct zdpu_task
 void zdpu_edges_fini(struct zdpu_edges *edges);
 void zdpu_tasks_fini(struct zdpu_tasks *tasks);
 
-/* transfers.c and operations.c: the tasks of one step. */
+/* transfers.c, operations.c and moves.c: the tasks of one step. */
 int zdpu_emit_transfers(struct zdpu_tasks *tasks, const struct zdpu_step *step, bool pair_saves,
 			struct zdpu_error *err);
 int zdpu_emit_operations(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 			 struct zdpu_error *err);
+int zdpu_emit_moves(struct zdpu_tasks *tasks, const struct zdpu_step *step, struct zdpu_error *err);
 
 /* depend.c: fills in @before, and drops the tasks whose results nobody reads. */
 int zdpu_find_dependencies(struct zdpu_tasks *tasks, struct zdpu_error *err);

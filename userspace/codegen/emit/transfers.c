@@ -91,12 +91,14 @@ static int lap_rows(const struct emitter *e)
 	return e->target->pp * e->step->out.stride;
 }
 
-/* The rows at which transfers start. Later laps of a block are the next pixels of those. */
+/* The rows at which transfers start. Later laps of a signal are the next pixels of those. */
 static struct zdpu_range first_rows(const struct emitter *e)
 {
 	struct zdpu_range rows = e->step->box.rows;
 
-	return (struct zdpu_range){ rows.begin, zdpu_min(rows.end, rows.begin + lap_rows(e)) };
+	if (e->step->out.tall)
+		rows.end = zdpu_min(rows.end, rows.begin + lap_rows(e));
+	return rows;
 }
 
 static struct pixels row_in_ddr(const struct emitter *e, const struct zdpu_view *view, int row)
@@ -112,7 +114,7 @@ static struct pixels row_in_ddr(const struct emitter *e, const struct zdpu_view 
 		.channel = zdpu_range_size(channels),
 	};
 
-	if (e->step->out.laps > 1) {
+	if (e->step->out.tall) {
 		pixels.jump = lap_rows(e) * view->row_stride;
 		pixels.length = zdpu_ceil_div(box->rows.end - row, lap_rows(e));
 	}

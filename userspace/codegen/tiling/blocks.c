@@ -15,6 +15,7 @@ void zdpu_planes_reset(struct zdpu_walk *walk)
 
 		state->rows_done = walk->segment.planes[i].box.rows.begin;
 		state->rows_saved = state->rows_done;
+		state->dealt = false;
 		state->first_block = 0;
 		state->end_block = 0;
 		for (int part = 0; part < 2; part++) {
@@ -57,6 +58,22 @@ int zdpu_block_take(struct zdpu_walk *walk, struct zdpu_block *block, int ring, 
 	return take(walk, block, ring, find(walk, ring, lines, 0), lines);
 }
 
+int zdpu_block_take_spare(struct zdpu_walk *walk, struct zdpu_block *block, int lines)
+{
+	struct zdpu_ring_offer best = { -1, INT64_MAX };
+	int best_group = 0;
+
+	for (int g = 0; g < walk->segment.mg->target->groups; g++) {
+		struct zdpu_ring_offer offer = find(walk, g, lines, 0);
+
+		if (offer.extent >= 0 && offer.time < best.time) {
+			best = offer;
+			best_group = g;
+		}
+	}
+	return best.extent < 0 ? -ENOSPC : take(walk, block, best_group, best, lines);
+}
+
 void zdpu_block_release(struct zdpu_walk *walk, struct zdpu_block *block)
 {
 	if (block->ring >= 0)
@@ -64,16 +81,31 @@ void zdpu_block_release(struct zdpu_walk *walk, struct zdpu_block *block)
 	block->ring = -1;
 }
 
-static int block_lines(const struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
+static int block_lines(const struct zdpu_plane *plane, bool planar)
 {
-	return zdpu_range_size(plane->frame) * walk->segment.laps *
+	return zdpu_range_size(plane->frame) * plane->laps *
 	       zdpu_range_size(zdpu_part_groups(plane, planar)) * plane->stride;
 }
 
 /* The pieces of a stack take their blocks together, as one. */
-static int stack_lines(const struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
+static int stack_lines(const struct zdpu_plane *plane, bool planar)
 {
-	return block_lines(walk, plane, planar) * zdpu_stack_size(plane);
+	return block_lines(plane, planar) * zdpu_stack_size(plane);
+}
+
+/* Where the laps follow each other, the last block needs only those that it has. */
+static int next_block_lines(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar)
+{
+	int first = plane->origin +
+		    zdpu_plane_state(walk, plane)->end_block * zdpu_block_rows(walk, plane);
+	int laps = zdpu_ceil_div(plane->box.rows.end - first, zdpu_lap_rows(walk, plane));
+	int columns = zdpu_range_size(plane->frame);
+
+	if (laps > plane->laps || planar || plane->stride > 1 || plane->stacked_by)
+		return stack_lines(plane, planar);
+	return ((laps - 1) * columns +
+		(plane->stays_dealt ? plane->writer->tail.length : columns)) *
+	       zdpu_range_size(zdpu_part_groups(plane, planar));
 }
 
 /* The first row that a stage other than @except has yet to read. */
@@ -122,7 +154,7 @@ static void update_claim(struct zdpu_walk *walk, const struct zdpu_plane *plane)
 	expected = expected_blocks(walk, plane);
 	for (int planar = 0; planar < 2; planar++) {
 		struct zdpu_part_state *part = &state->parts[planar];
-		int claim = expected * block_lines(walk, plane, planar);
+		int claim = expected * block_lines(plane, planar);
 
 		if (part->bank_group >= 0)
 			walk->claims[part->bank_group] += claim - part->claim;
@@ -140,7 +172,7 @@ static int preferred_group(struct zdpu_walk *walk, const struct zdpu_plane *plan
 {
 	int group = zdpu_preferred_group(&walk->segment.tiling,
 					 zdpu_part_index(&walk->segment, plane, planar));
-	int lines = expected_blocks(walk, plane) * stack_lines(walk, plane, planar);
+	int lines = expected_blocks(walk, plane) * stack_lines(plane, planar);
 
 	return group >= 0 && walk->timeline.rings[group].free_lines - walk->claims[group] >= lines ?
 		       group :
@@ -165,7 +197,8 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 		int end = zdpu_min(zdpu_block_end(walk, input, row), input->box.rows.end);
 
 		if (input->saved || !same_range(input->box.columns, plane->box.columns) ||
-		    !same_range(input->frame, plane->frame) ||
+		    !same_range(input->frame, plane->frame) || input->laps != plane->laps ||
+		    (input->stays_dealt && !plane->stays_dealt && end == input->box.rows.end) ||
 		    !same_range(zdpu_part_groups(input, planar), groups) ||
 		    !same_range(input->box.rows, plane->box.rows) ||
 		    first_row_needed(walk, input, stage) < end ||
@@ -186,7 +219,7 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 static int take_from_best_group(struct zdpu_walk *walk, const struct zdpu_plane *plane, bool planar,
 				struct zdpu_block *block, int64_t wanted)
 {
-	int best_group = 0, best_room = 0, lines = stack_lines(walk, plane, planar);
+	int best_group = 0, best_room = 0, lines = next_block_lines(walk, plane, planar);
 	int preferred = preferred_group(walk, plane, planar);
 	struct zdpu_ring_offer best = { -1 };
 	int64_t best_delay = 0;
@@ -224,13 +257,13 @@ static int extend_part(struct zdpu_walk *walk, const struct zdpu_plane *plane, b
 	struct zdpu_part_state *part = &state->parts[planar];
 	struct zdpu_block *block = &part->blocks[state->end_block % ZDPU_LIVE_BLOCKS];
 	bool elew = plane->writer && plane->writer->layer->opcode == ZDPU_INSN_ELEW;
-	int lines = stack_lines(walk, plane, planar), group = part->bank_group, ret = 0;
+	int lines = next_block_lines(walk, plane, planar), group = part->bank_group, ret = 0;
 
 	block->ring = -1;
 	if (!lines)
 		return 0;
 	walk->uses[zdpu_part_index(&walk->segment, plane, planar)].lines =
-		lines * (plane->spanned ? 2 : 1);
+		stack_lines(plane, planar) * (plane->spanned ? 2 : 1);
 	if (!elew || plane->stacked_by || !take_over_input(walk, plane, planar, block))
 		ret = group < 0 ? take_from_best_group(walk, plane, planar, block, wanted) :
 				  take(walk, block, group, find(walk, group, lines, wanted), lines);
@@ -261,7 +294,7 @@ static int deal_out(struct zdpu_walk *walk, const struct zdpu_plane *plane)
 {
 	const struct zdpu_plane_state *state = zdpu_plane_state(walk, plane);
 	const struct zdpu_block all = state->parts[0].blocks[state->end_block % ZDPU_LIVE_BLOCKS];
-	int lines = block_lines(walk, plane, false);
+	int lines = block_lines(plane, false);
 
 	for (int i = zdpu_stack_size(plane) - 1; i >= 0; i--) {
 		struct zdpu_block block = all;
@@ -321,12 +354,14 @@ void zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane
 			  struct zdpu_range rows, int group, struct zdpu_placement *place)
 {
 	int first = zdpu_max(rows.begin, 0), end = zdpu_min(rows.end, plane->box.rows.end);
-	int width = zdpu_range_size(plane->frame) * walk->segment.laps;
+	int width = zdpu_range_size(plane->frame) * plane->laps;
 	struct zdpu_range groups;
 
 	place->bank_group = zdpu_block_at(walk, plane, first, group)->ring;
 	place->stride = plane->stride;
-	place->laps = walk->segment.laps;
+	place->laps = plane->laps;
+	place->width = zdpu_range_size(plane->frame);
+	place->tall = walk->segment.laps > 1;
 	place->planar = zdpu_is_planar(plane, group);
 	if (!walk->steps)
 		return;

@@ -9,13 +9,18 @@ int zdpu_most_lanes(const struct zdpu_target *target, enum zdpu_opcode opcode, i
 			zdpu_window_bases(opcode) * target->pp - (top + extent - 1) / stride);
 }
 
-/* With one lap to a block, the step has been cut to what its window allows already. */
+static int end_row(const struct zdpu_step *step)
+{
+	return step->tail.length ? step->tail.row + step->tail.lanes : step->box.rows.end;
+}
+
+/* Unless it sweeps a signal, the step has been cut to what its window allows already. */
 static int count_lanes(const struct zdpu_target *target, const struct zdpu_step *step, int row)
 {
 	struct zdpu_range reach;
 	int stride = step->in[0].stride;
 
-	if (step->out.laps == 1)
+	if (!step->sweeps || !step->out.tall)
 		return step->opcode == ZDPU_INSN_CONV ? target->pp : target->ap;
 	reach = zdpu_window_reach(&step->layer->window, 0, (struct zdpu_range){ row, row + 1 });
 	return zdpu_most_lanes(target, step->opcode, stride,
@@ -30,17 +35,19 @@ static int count_laps(const struct zdpu_target *target, const struct zdpu_step *
 	struct zdpu_range reach = zdpu_window_reach(&step->layer->window, 0, rows);
 	int lap = target->pp * step->in[0].stride, block = lap * step->in[0].laps;
 	int end = zdpu_min((reach.begin / block + 1) * block, step->layer->inputs[0]->height);
+	int more = (end_row(step) - rows.end) / (target->pp * step->phases);
 
+	if (!step->out.tall)
+		return 1 + more;
 	if (reach.begin < 0 || reach.end > end)
 		return 1;
-	return 1 + zdpu_min((end - reach.end) / lap,
-			    (step->box.rows.end - rows.end) / (target->pp * step->phases));
+	return 1 + zdpu_min((end - reach.end) / lap, more);
 }
 
 bool zdpu_next_lanes(const struct zdpu_target *target, const struct zdpu_step *step,
 		     struct zdpu_lanes *lanes)
 {
-	int begin = step->box.rows.begin, end = step->box.rows.end;
+	int begin = step->box.rows.begin, end = end_row(step);
 
 	lanes->row += lanes->laps * target->pp * step->phases;
 	if (!lanes->width || lanes->row >= end) {
@@ -56,6 +63,11 @@ bool zdpu_next_lanes(const struct zdpu_target *target, const struct zdpu_step *s
 			zdpu_min(count_lanes(target, step, lanes->row), target->pp - lanes->lane);
 	}
 	lanes->count = zdpu_min(lanes->width, zdpu_ceil_div(end - lanes->row, step->phases));
-	lanes->laps = step->out.laps == 1 ? 1 : count_laps(target, step, lanes);
+	lanes->laps = step->sweeps ? count_laps(target, step, lanes) : 1;
 	return true;
+}
+
+int zdpu_lanes_length(const struct zdpu_step *step, const struct zdpu_lanes *lanes, int columns)
+{
+	return columns * (lanes->laps - 1) + (step->tail.length ?: columns);
 }

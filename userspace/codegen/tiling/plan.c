@@ -120,6 +120,12 @@ static int note_recorded(struct step_recorder *r, struct zdpu_planned_segment pl
 	planned.end_step = r->steps->list.count;
 	planned.estimated_cycles = r->walk.timeline.tally.cycles - start;
 	memcpy(planned.most_lines, r->walk.most_lines, sizeof(planned.most_lines));
+	for (int i = 0; i < planned.count; i++) {
+		const struct zdpu_stage *stage = &r->walk.segment.stages[i];
+
+		planned.sweepers |= (uint64_t)stage->sweeps << i;
+		planned.dealers |= (uint64_t)zdpu_tail_is_dealt(&stage->tail) << i;
+	}
 	r->timeline = r->walk.timeline;
 	return zdpu_vec_push(&r->recorded.segments, planned, r->walk.err);
 }

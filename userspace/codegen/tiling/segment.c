@@ -460,19 +460,22 @@ bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, i
 			widen_input(&segment->stages[s], segment->stages[s].inputs[i]);
 
 	for (struct zdpu_plane *plane = planes; plane < end; plane++) {
-		int groups = zdpu_range_size(plane->box.groups), columns;
-
 		if (plane->map->row_bytes)
 			widen_augmented(plane);
 		plane->frame = plane->box.columns;
 		for (int i = 0; plane->stacked_by && i < zdpu_stack_size(plane); i++)
 			widen(&plane->frame, zdpu_stack_piece(plane, i)->box.columns,
 			      plane->map->width);
-		columns = zdpu_range_size(plane->frame) * segment->laps;
+		plane->origin = choose_origin(segment, plane);
+	}
+	zdpu_tile_plan_lanes(segment);
+	for (const struct zdpu_plane *plane = planes; plane < end; plane++) {
+		int groups = zdpu_range_size(plane->box.groups);
+		int columns = zdpu_range_size(plane->frame) * plane->laps;
+
 		if (columns > MAX_COLUMNS || groups > MAX_GROUPS ||
 		    columns * groups * plane->stride * zdpu_stack_size(plane) > ZDPU_BANK_LINES)
 			return false;
-		plane->origin = choose_origin(segment, plane);
 	}
 	return true;
 }

@@ -28,6 +28,10 @@ struct zdpu_tiling {
 	int share;	    /* the conv engine's part of the depthwise work, of ZDPU_WHOLE_SHARE */
 	int8_t extra_shares[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
 	int piece_cycles; /* of the misc engine's pieces of a small map, or 0 for the usual */
+	int sweep_lines;  /* the most in a block of several laps, or 0 for one lap in each */
+	int tail_price; /* in percent: what dealing a tail out must gain of what its copies take */
+	int8_t extra_sweeps[ZDPU_MAX_STAGES]; /* by stage: how often to double its laps after all */
+	uint64_t other_tails;		      /* stages that do the opposite of what that says */
 	enum zdpu_weight_plan weights;
 	int bundle_lines;  /* the most that kept filters of several layers load together, or 0 */
 	bool small_chunks; /* load filters in pieces that are ready sooner, but more to fetch */
@@ -60,6 +64,8 @@ struct zdpu_plane {
 	struct zdpu_box box, share; /* what is present; what of that is saved */
 	struct zdpu_range frame;    /* the columns that a block has room for */
 	int origin;		    /* the first row of block 0 */
+	int laps;		    /* in a block */
+	bool stays_dealt;	    /* its tail is made on all the lanes, and only read there */
 };
 
 struct zdpu_stage {
@@ -77,6 +83,11 @@ struct zdpu_stage {
 	struct zdpu_stage *owner;  /* the first stage with the same weights, or of its bundle */
 	struct zdpu_bundle bundle; /* of an owner */
 	int weights_offset, bias_offset; /* in its owner's bundle */
+
+	/* In the current tile. */
+	bool sweeps;	       /* an instruction goes through the laps of a block */
+	struct zdpu_tail tail; /* of its results */
+	bool gathers; /* it copies the windows of its tail, where others deal their inputs */
 };
 
 struct zdpu_segment {
@@ -86,7 +97,7 @@ struct zdpu_segment {
 	bool repeats_weights; /* in neighbouring stages, as the phases of one layer do */
 	bool tall;	      /* its maps are one pixel wide, so that a block can hold many laps */
 	bool needs_single_rows;
-	int laps; /* in a block, under the current tiling */
+	int laps; /* in a block of a tall segment, under the current tiling */
 	struct zdpu_stage stages[ZDPU_MAX_STAGES];
 	struct zdpu_plane planes[ZDPU_MAX_PLANES];
 	struct zdpu_tiling tiling;
@@ -146,11 +157,22 @@ static inline bool zdpu_keeps_layout(const struct zdpu_layer *layer)
 	return layer->opcode == ZDPU_INSN_ELEW || zdpu_is_dilated(&layer->window);
 }
 
+static inline bool zdpu_deals_in_place(const struct zdpu_stage *stage)
+{
+	return zdpu_tail_is_dealt(&stage->tail) && !stage->gathers;
+}
+
 /* share.c: sets @shared of each stage and @planar of each plane, for the segment's tiling. */
 void zdpu_segment_share(struct zdpu_segment *segment);
 bool zdpu_can_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage);
 /* The cycles that the work which could be shared takes on the misc and on the conv engine. */
 void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, int64_t *conv);
+
+/* sweep.c: sets @laps of each plane, and how each stage sweeps them and does its tail. */
+void zdpu_tile_plan_lanes(struct zdpu_segment *segment);
+/* Whether, in the current tile, there is such a choice to make for @stage. */
+bool zdpu_can_sweep(const struct zdpu_segment *segment, const struct zdpu_stage *stage);
+bool zdpu_can_deal(const struct zdpu_segment *segment, const struct zdpu_stage *stage);
 
 /* Each of these three returns false if the machine cannot do it, however much room it had. */
 bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,

@@ -97,7 +97,9 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 		bool whole;
 
 		stage->shared = 0;
-		if (!segment->tiling.share || !groups || !zdpu_can_share(segment, stage))
+		if (!(segment->tiling.share ||
+		      segment->tiling.extra_shares[stage - segment->stages]) ||
+		    !groups || !zdpu_can_share(segment, stage))
 			continue;
 		/* Dividing a thin layer contends for its write port: do so only once. */
 		whole = reads_whole_pixels(segment, stage->layer);

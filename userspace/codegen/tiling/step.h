@@ -6,6 +6,7 @@
 #include <zdpu_isa_rules.h>
 
 #include "codegen/machine/graph.h"
+#include "codegen/tiling/tail.h"
 
 /* Part @index of @count nearly equal parts, of which the first is a largest. */
 static inline struct zdpu_range zdpu_range_part(struct zdpu_range range, int index, int count)
@@ -34,13 +35,14 @@ static inline struct zdpu_range zdpu_window_reach(const struct zdpu_window *wind
 
 /*
  * How some rows of a map lie in the image banks: isa.md 11.2, with a free address for each block.
- * A lap is @stride rows in each bank of a group. A block is one lap, except in a map that is one
- * pixel wide, where several laps lie side by side as columns otherwise do.
+ * A lap is @stride rows in each bank of a group. The @laps of a block lie side by side, as if each
+ * were the next @width columns of the one before.
  */
 struct zdpu_placement {
 	int bank_group;
-	int stride, laps;
-	bool planar;		     /* each group of channels has a row of its own */
+	int stride, laps, width;
+	bool tall;   /* its laps are single pixels, so one transfer moves a row of each */
+	bool planar; /* each group of channels has a row of its own */
 	int row, column, group;	     /* of the first line of the first block */
 	int jump, group_jump, pitch; /* lines to the next pixel, group and row in the bank */
 	int blocks[ZDPU_INPUT_BASES];
@@ -61,6 +63,10 @@ enum zdpu_step_kind {
 	ZDPU_STEP_BUNDLE,    /* @bundle, to lines @weights and @bias */
 	ZDPU_STEP_DIAGONALS, /* a depthwise layer's filters for the conv engine, as @bundle */
 	ZDPU_STEP_COMPUTE,   /* @box of the layer's output, from @in to @out */
+	/* ELEWs that copy the pieces of @tail, for the groups of @box. */
+	ZDPU_STEP_DEAL,	   /* from their rows to their lanes, within @out */
+	ZDPU_STEP_COLLECT, /* and back */
+	ZDPU_STEP_GATHER,  /* each lane's windows, from @in to a bank of its own in @out */
 };
 
 struct zdpu_step {
@@ -76,7 +82,22 @@ struct zdpu_step {
 	/* Of ZDPU_STEP_COMPUTE. */
 	enum zdpu_opcode opcode; /* CONV for the conv engine's share of a depthwise layer */
 	int phases;		 /* an instruction makes every so many rows */
+	bool sweeps;		 /* and goes on through the laps of its block */
+	bool gathered;		 /* @in is what a ZDPU_STEP_GATHER made */
+	struct zdpu_tail tail;	 /* with a length, if the step makes that on all the lanes */
 };
+
+static inline bool zdpu_step_is_move(const struct zdpu_step *step)
+{
+	return step->kind > ZDPU_STEP_COMPUTE;
+}
+
+/* The pixels in each row of a lane's gathered windows. */
+static inline int zdpu_gathered_columns(const struct zdpu_window *window,
+					const struct zdpu_tail *tail)
+{
+	return (tail->length - 1) * window->stride[1] + window->kernel[1];
+}
 
 /* The lines that a CONV reads for each tap. */
 static inline int zdpu_conv_depth(const struct zdpu_step *step)
@@ -99,6 +120,8 @@ struct zdpu_lanes {
 /* lanes.c: visits those of a ZDPU_STEP_COMPUTE, starting from a zeroed @lanes. */
 bool zdpu_next_lanes(const struct zdpu_target *target, const struct zdpu_step *step,
 		     struct zdpu_lanes *lanes);
+/* The results in each lane, of which a lap has @columns. */
+int zdpu_lanes_length(const struct zdpu_step *step, const struct zdpu_lanes *lanes, int columns);
 /*
  * The most result rows of one instruction whose window is @extent rows high, and starts @top rows
  * into a lap with @stride rows in each bank. It is not positive if the window is too high.

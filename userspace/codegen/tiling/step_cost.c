@@ -43,7 +43,7 @@ static struct transfers transfers_of(const struct zdpu_target *target, const str
 	int lap = target->pp * step->out.stride;
 
 	t.lines = (int64_t)rows * t.length * groups;
-	if (step->out.laps > 1) {
+	if (step->out.tall) {
 		t.count = zdpu_min(rows, lap);
 		t.length = zdpu_ceil_div(rows, lap);
 		t.jump = lap * view->row_stride;
@@ -115,7 +115,7 @@ static void add_operations(struct zdpu_step_cost *cost, const struct zdpu_target
 	if (!conv)
 		count *= zdpu_min(step->layer->window.dilation[1], columns);
 	for (struct zdpu_lanes lanes = { 0 }; zdpu_next_lanes(target, step, &lanes);) {
-		int64_t results = (int64_t)columns * lanes.laps * groups;
+		int64_t results = (int64_t)zdpu_lanes_length(step, &lanes, columns) * groups;
 
 		cost->cycles += zdpu_operation_work(results, taps, lanes.count, ports) +
 				(int64_t)(count - 1) * ZDPU_OPERATION_CYCLES;
@@ -137,6 +137,41 @@ static struct zdpu_step_cost operations(const struct zdpu_target *target,
 	for (int g = groups.begin; trim && g < groups.end; g++)
 		add_operations(&cost, target, step, 1,
 			       step->layer->window.kernel[0] * zdpu_range_size(trim->lines[g]));
+	return cost;
+}
+
+/* For @count ELEWs that each copy @lines to every one of some of @lanes. */
+static void add_copies(struct zdpu_step_cost *cost, const struct zdpu_target *target, int count,
+		       int lanes, int64_t lines)
+{
+	int64_t instructions = count * zdpu_ceil_div(lanes, target->ap);
+
+	cost->cycles += instructions * ZDPU_OPERATION_CYCLES +
+			count * lines * zdpu_ceil_div(lanes, target->alu_write_parallel);
+	cost->words += instructions *
+		       (zdpu_opcode_words(ZDPU_INSN_ELEWINIT) + zdpu_opcode_words(ZDPU_INSN_ELEW));
+	cost->reads += instructions * lines;
+	cost->writes += count * lines * lanes;
+}
+
+static struct zdpu_step_cost moves(const struct zdpu_target *target, const struct zdpu_step *step)
+{
+	struct zdpu_step_cost cost = { .engine = ZDPU_ENGINE_MISC };
+	const struct zdpu_window *window = &step->layer->window;
+	int64_t groups = zdpu_range_size(step->box.groups);
+
+	for (struct zdpu_tail_piece piece = { 0 }; zdpu_next_tail_piece(&step->tail, &piece);) {
+		struct zdpu_range columns = { 0, piece.columns };
+
+		/* Padding, and rows in another block, take about one more. */
+		if (step->kind == ZDPU_STEP_GATHER) {
+			add_copies(&cost, target, window->kernel[0], piece.rows,
+				   groups * zdpu_range_size(zdpu_window_reach(window, 1, columns)));
+			add_copies(&cost, target, window->kernel[0] - 1, 1, 0);
+		} else if (piece.lane) {
+			add_copies(&cost, target, 1, piece.rows, groups * piece.columns);
+		}
+	}
 	return cost;
 }
 
@@ -166,7 +201,9 @@ struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,
 			     target->cp, target->cp);
 	case ZDPU_STEP_BIAS:
 		return loads(target, 1, 1, channels, channels);
-	default:
+	case ZDPU_STEP_COMPUTE:
 		return operations(target, step);
+	default:
+		return moves(target, step);
 	}
 }

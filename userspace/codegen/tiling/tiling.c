@@ -19,9 +19,12 @@
 #define MOST_BUNDLE_LINES 256
 #define LEAST_PIECE_CYCLES (7 * ZDPU_OPERATION_CYCLES / 2)
 #define MOST_PIECE_CYCLES (16 * LEAST_PIECE_CYCLES)
+#define LEAST_SWEEP_LINES 256
 #define MOST_ROUNDS 2 /* of refinement */
 /* Every try walks all the rows. Far beyond the height of any picture, that takes minutes. */
-#define MOST_SEARCHED_ROWS 8192
+#define MOST_SEARCHED_ROWS 16384
+
+static const int tail_prices[] = { 250, 60 };
 
 struct tiling_search {
 	struct zdpu_walk *walk;
@@ -207,6 +210,50 @@ static void try_shares(struct tiling_search *search)
 	while (tiling.share > 0 && improves(search, tiling));
 }
 
+/* The stages of the best tiling's first tile for which @can holds. */
+static uint64_t find_stages(struct tiling_search *search,
+			    bool (*can)(const struct zdpu_segment *segment,
+					const struct zdpu_stage *stage))
+{
+	struct zdpu_segment *segment = &search->walk->segment;
+	uint64_t stages = 0;
+
+	zdpu_segment_set_tiling(segment, &search->best->tiling);
+	zdpu_segment_set_tile(segment, 0, 0, 0);
+	for (int i = 0; i < segment->count; i++)
+		stages |= (uint64_t)can(segment, &segment->stages[i]) << i;
+	return stages;
+}
+
+static bool optimises(const struct tiling_search *search, enum zdpu_optimisation optimisation)
+{
+	return zdpu_optimises(search->walk->segment.mg->options, optimisation);
+}
+
+static void try_sweeps(struct tiling_search *search)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+
+	if (!optimises(search, ZDPU_OPT_SWEEP) || !find_stages(search, zdpu_can_sweep))
+		return;
+	for (tiling.sweep_lines = LEAST_SWEEP_LINES; tiling.sweep_lines <= ZDPU_BANK_LINES;
+	     tiling.sweep_lines *= 2)
+		if (try_tiling(search, tiling) == NO_FIT)
+			break;
+}
+
+static void try_tails(struct tiling_search *search)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+
+	if (!optimises(search, ZDPU_OPT_TAILS) || !find_stages(search, zdpu_can_deal))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(tail_prices); i++) {
+		tiling.tail_price = tail_prices[i];
+		try_tiling(search, tiling);
+	}
+}
+
 static void try_groups(struct tiling_search *search)
 {
 	struct zdpu_tiling tiling = search->best->tiling;
@@ -238,8 +285,10 @@ static void search_all(struct tiling_search *search)
 		try_slices(search, (struct zdpu_tiling){ .single_rows = true });
 	if (best->cost == NO_FIT || !search->thorough)
 		return;
+	try_sweeps(search);
+	try_tails(search);
 	try_groups(search);
-	if (zdpu_optimises(search->walk->segment.mg->options, ZDPU_OPT_BALANCE))
+	if (optimises(search, ZDPU_OPT_BALANCE))
 		try_shares(search);
 	if (best->tiling.share)
 		try_groups(search);
@@ -318,25 +367,60 @@ static void refine_weights(struct tiling_search *search)
 	try_once(search, &tiling);
 }
 
+/* Gives the conv engine more, or less, of one stage for as long as that gains. */
+static void follow_share(struct tiling_search *search, int stage, int sign)
+{
+	int step =
+		sign * zdpu_max(search->walk->segment.stages[stage].layer->output->groups / 12, 1);
+	int64_t before;
+
+	do {
+		struct zdpu_tiling tiling = search->best->tiling;
+
+		before = search->best->cost;
+		tiling.extra_shares[stage] =
+			(int8_t)zdpu_clamp(tiling.extra_shares[stage] + step, INT8_MIN, INT8_MAX);
+		try_regrouped(search, tiling);
+	} while (search->best->cost < before);
+}
+
 /* Every share for the segment, and then a little more or less for each stage. */
 static void refine_shares(struct tiling_search *search)
 {
-	struct zdpu_segment *segment = &search->walk->segment;
 	struct zdpu_tiling tiling = search->best->tiling;
-	uint64_t stages = 0;
+	uint64_t stages = find_stages(search, zdpu_can_share);
 
-	zdpu_segment_set_tiling(segment, &tiling);
-	for (int i = 0; i < segment->count; i++)
-		stages |= (uint64_t)zdpu_can_share(segment, &segment->stages[i]) << i;
 	for (tiling.share = 0; stages && tiling.share <= ZDPU_WHOLE_SHARE; tiling.share++)
 		try_regrouped(search, tiling);
 	for (; stages; stages &= stages - 1)
+		for (int sign = -1; sign <= 1; sign += 2)
+			follow_share(search, __builtin_ctzll(stages), sign);
+}
+
+/* Each stage by itself: whether it sweeps, and whether it deals its tail out. */
+static void refine_lanes(struct tiling_search *search)
+{
+	uint64_t stages;
+
+	try_sweeps(search);
+	stages = optimises(search, ZDPU_OPT_SWEEP) ? find_stages(search, zdpu_can_sweep) : 0;
+	for (; stages; stages &= stages - 1)
 		for (int step = -1; step <= 1; step += 2) {
-			tiling = search->best->tiling;
-			tiling.share = zdpu_max(tiling.share, 1);
-			tiling.extra_shares[__builtin_ctzll(stages)] += step;
-			try_regrouped(search, tiling);
+			struct zdpu_tiling tiling = search->best->tiling;
+
+			tiling.sweep_lines = tiling.sweep_lines ?: 1;
+			tiling.extra_sweeps[__builtin_ctzll(stages)] += step;
+			try_tiling(search, tiling);
 		}
+	try_tails(search);
+	stages = optimises(search, ZDPU_OPT_TAILS) ? find_stages(search, zdpu_can_deal) : 0;
+	for (; stages; stages &= stages - 1) {
+		struct zdpu_tiling tiling = search->best->tiling;
+
+		tiling.tail_price = tiling.tail_price ?: INT16_MAX;
+		tiling.other_tails ^= stages & -stages;
+		try_tiling(search, tiling);
+	}
 }
 
 static void refine_pieces(struct tiling_search *search)
@@ -370,8 +454,9 @@ static void refine_all(struct tiling_search *search)
 	try_tiling(search, best->tiling);
 	for (int round = 0; round < MOST_ROUNDS && best->cost < before; round++) {
 		before = best->cost;
-		if (zdpu_optimises(search->walk->segment.mg->options, ZDPU_OPT_BALANCE))
+		if (optimises(search, ZDPU_OPT_BALANCE))
 			refine_shares(search);
+		refine_lanes(search);
 		refine_tiles(search);
 		refine_weights(search);
 		refine_pieces(search);

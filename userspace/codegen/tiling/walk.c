@@ -172,6 +172,15 @@ static int save_rows(struct zdpu_walk *walk, const struct zdpu_plane *plane)
 	return ret;
 }
 
+static int sweep_end(const struct zdpu_walk *walk, const struct zdpu_stage *stage, int row)
+{
+	int end = zdpu_min(zdpu_block_end(walk, stage->output, row), stage->output->box.rows.end);
+
+	for (int i = 0; !walk->segment.tall && i < stage->layer->input_count; i++)
+		end = zdpu_min(end, zdpu_block_end(walk, stage->inputs[i], row));
+	return end;
+}
+
 /* The result rows from @row on that one instruction can do, or one for each phase. */
 static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu_stage *stage,
 				 int row)
@@ -179,13 +188,15 @@ static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu
 	const struct zdpu_target *target = walk->segment.mg->target;
 	const struct zdpu_window *window = &stage->layer->window;
 	const struct zdpu_plane *in = stage->inputs[0], *out = stage->output;
-	int end = zdpu_min(zdpu_block_end(walk, out, row), out->box.rows.end);
-	int extent = zdpu_window_extent(window, 0), top, lanes;
+	int lap = zdpu_lap_rows(walk, out), extent = zdpu_window_extent(window, 0), top, lanes;
+	int end = zdpu_min(row + lap - (row - out->origin) % lap, out->box.rows.end);
 
-	if (walk->segment.laps > 1)
+	if (stage->sweeps)
+		return (struct zdpu_range){ row, sweep_end(walk, stage, row) };
+	if (stage->tail.length && !stage->gathers && row == stage->tail.row)
 		return (struct zdpu_range){ row, end };
 	top = row * window->stride[0] - window->pad_before[0] - in->origin;
-	top = zdpu_mod(top, zdpu_block_rows(walk, in));
+	top = zdpu_mod(top, zdpu_lap_rows(walk, in));
 	extent += (zdpu_min(stage->phases, end - row) - 1) * window->stride[0];
 	lanes = zdpu_most_lanes(target, stage->shared ? ZDPU_INSN_CONV : stage->layer->opcode,
 				in->stride, top, extent);
@@ -193,6 +204,49 @@ static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu
 	if (!in->spanned)
 		lanes = zdpu_min(lanes, target->pp - (top + extent - 1) / in->stride);
 	return (struct zdpu_range){ row, zdpu_min(row + lanes * stage->phases, end) };
+}
+
+/* Copies the pieces of @tail within @plane: to their lanes, or back to their rows. */
+static int move_tail(struct zdpu_walk *walk, const struct zdpu_stage *stage,
+		     const struct zdpu_plane *plane, enum zdpu_step_kind kind)
+{
+	struct zdpu_step step = { kind, stage->layer, plane->map, .tail = stage->tail };
+	int ret = 0;
+
+	step.box = (struct zdpu_box){ { step.tail.row, plane->box.rows.end }, plane->box.columns };
+	for (struct zdpu_range left = plane->box.groups; !ret && left.begin < left.end;
+	     left.begin = step.box.groups.end) {
+		struct zdpu_block *block = zdpu_block_at(walk, plane, step.tail.row, left.begin);
+		struct zdpu_span span;
+
+		step.box.groups = within_part(plane, left);
+		zdpu_plane_placement(walk, plane, step.box.rows, left.begin, &step.out);
+		ret = run(walk, &step, plane, block->made.end, &span);
+		note_made(block, span);
+	}
+	return ret;
+}
+
+static int deal_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage)
+{
+	int ret = 0;
+
+	for (int i = 0; !ret && i < stage->layer->input_count; i++) {
+		struct zdpu_plane_state *state = zdpu_plane_state(walk, stage->inputs[i]);
+
+		if (!state->dealt)
+			ret = move_tail(walk, stage, stage->inputs[i], ZDPU_STEP_DEAL);
+		state->dealt = true;
+	}
+	return ret;
+}
+
+static int collect_results(struct zdpu_walk *walk, const struct zdpu_stage *stage)
+{
+	const struct zdpu_plane *out = stage->output;
+
+	zdpu_plane_state(walk, out)->dealt = !stage->gathers;
+	return out->stays_dealt ? 0 : move_tail(walk, stage, out, ZDPU_STEP_COLLECT);
 }
 
 /* One use of some weights: groups of a stage's results, and what they need in the banks. */
@@ -331,6 +385,71 @@ static struct zdpu_block *find_parameters(const struct weight_pass *pass, struct
 	return pass->weights;
 }
 
+/* Each bank holds the rows under one lane's windows. */
+static struct zdpu_placement place_windows(const struct zdpu_walk *walk,
+					   const struct zdpu_stage *stage)
+{
+	const struct zdpu_window *window = &stage->layer->window;
+	int groups = stage->inputs[0]->map->groups;
+	int width = zdpu_gathered_columns(window, &stage->tail);
+
+	return (struct zdpu_placement){ .bank_group = walk->windows.ring,
+					.stride = window->kernel[0],
+					.laps = 1,
+					.width = width,
+					.jump = groups,
+					.group_jump = 1,
+					.pitch = width * groups,
+					.blocks = { walk->windows.line } };
+}
+
+/* If there is no room for the windows, the tail is made on its own lanes after all. */
+static int gather_windows(struct zdpu_walk *walk, const struct zdpu_stage *stage)
+{
+	const struct zdpu_plane *in = stage->inputs[0], *out = stage->output;
+	struct zdpu_step step = { ZDPU_STEP_GATHER, stage->layer, in->map, .tail = stage->tail };
+	struct operands operands;
+	struct zdpu_span span;
+	int ret = zdpu_plane_extend(walk, out, step.tail.row, 0);
+
+	step.out = place_windows(walk, stage);
+	if (ret || zdpu_block_take_spare(walk, &walk->windows, step.out.stride * step.out.pitch))
+		return ret;
+	step.out = place_windows(walk, stage);
+	step.box = (struct zdpu_box){ { step.tail.row, out->box.rows.end },
+				      out->box.columns,
+				      in->box.groups };
+	find_operands(walk, stage, &step, &operands);
+	ret = run(walk, &step, in, zdpu_max(operands.ready, walk->windows.idle_from), &span);
+	note_made(&walk->windows, span);
+	for (int i = 0; i < operands.count; i++)
+		note_use(operands.blocks[i], span.end);
+	return ret;
+}
+
+/* Whether @rows end with a tail that is to be made on all the lanes. */
+static bool has_tail(const struct zdpu_stage *stage, struct zdpu_range rows)
+{
+	return stage->tail.length && rows.end == stage->output->box.rows.end &&
+	       (stage->sweeps ? rows.begin <= stage->tail.row : rows.begin == stage->tail.row);
+}
+
+static void find_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage,
+			struct zdpu_step *step, struct operands *operands)
+{
+	bool tail = has_tail(stage, step->box.rows);
+
+	step->gathered = tail && walk->windows.ring >= 0;
+	if (step->gathered || (tail && !stage->gathers))
+		step->tail = stage->tail;
+	if (!step->gathered) {
+		find_operands(walk, stage, step, operands);
+		return;
+	}
+	step->in[0] = place_windows(walk, stage);
+	*operands = (struct operands){ 1, { &walk->windows }, walk->windows.made.end };
+}
+
 /* @groups lie in one part of each plane, and are one engine's. */
 static int compute_groups(struct zdpu_walk *walk, const struct weight_pass *pass,
 			  struct zdpu_range rows, struct zdpu_range groups)
@@ -348,7 +467,8 @@ static int compute_groups(struct zdpu_walk *walk, const struct weight_pass *pass
 	step.opcode =
 		groups.begin < first_shared_group(stage) ? stage->layer->opcode : ZDPU_INSN_CONV;
 	step.phases = stage->phases;
-	find_operands(walk, stage, &step, &operands);
+	step.sweeps = stage->sweeps;
+	find_inputs(walk, stage, &step, &operands);
 	weights = find_parameters(pass, &step);
 	ready = zdpu_max(operands.ready, zdpu_max(weights->made.end, pass->bias->made.end));
 	ret = zdpu_plane_extend(
@@ -359,6 +479,8 @@ static int compute_groups(struct zdpu_walk *walk, const struct weight_pass *pass
 	zdpu_plane_placement(walk, out, rows, groups.begin, &step.out);
 	result = zdpu_block_at(walk, out, rows.begin, groups.begin);
 	result->by_channels = stage->layer->opcode == ZDPU_INSN_CONV;
+	if (out->laps > 1 && groups.begin == out->box.groups.begin)
+		result->made.begin = INT64_MAX;
 
 	ret = run(walk, &step, out, zdpu_max(ready, result->idle_from), &span);
 	note_made(result, span);
@@ -401,31 +523,47 @@ static int count_pieces(const struct zdpu_walk *walk, const struct zdpu_stage *s
 	if (stage->layer->opcode == ZDPU_INSN_CONV ||
 	    !zdpu_optimises(mg->options, ZDPU_OPT_REORDER) ||
 	    zdpu_range_size(stage->output->box.rows) >
-		    FEW_BANDS * zdpu_block_rows(walk, stage->output) / stage->output->stride)
+		    FEW_BANDS * mg->target->pp * stage->inputs[0]->laps)
 		return 1;
+	if (stage->sweeps)
+		results *= zdpu_ceil_div(zdpu_range_size(rows), zdpu_lap_rows(walk, stage->output));
 	for (int i = 0; i < stage->layer->input_count; i++)
 		after_conv |= stage->inputs[i]->writer &&
 			      stage->inputs[i]->writer->layer->opcode == ZDPU_INSN_CONV;
 	if (!after_conv)
 		return 1;
-	return zdpu_clamp(zdpu_operation_work(results * walk->segment.laps,
-					      zdpu_layer_taps(stage->layer),
+	return zdpu_clamp(zdpu_operation_work(results, zdpu_layer_taps(stage->layer),
 					      zdpu_min(zdpu_range_size(rows), mg->target->ap),
 					      mg->target->alu_write_parallel) /
 				  (walk->segment.tiling.piece_cycles ?: PIECE_CYCLES),
 			  1, groups);
 }
 
-static int compute(struct zdpu_walk *walk, const struct weight_pass *pass, struct zdpu_range rows)
+static int compute_pieces(struct zdpu_walk *walk, const struct weight_pass *pass,
+			  struct zdpu_range rows, struct zdpu_range groups)
 {
-	struct zdpu_range own = { pass->groups.begin, pass->groups.end - pass->stage->shared };
-	int pieces = own.begin < own.end ?
-			     count_pieces(walk, pass->stage, rows, zdpu_range_size(own)) :
-			     0;
-	int ret = 0;
+	int pieces = count_pieces(walk, pass->stage, rows, zdpu_range_size(groups)), ret = 0;
 
 	for (int piece = 0; !ret && piece < pieces; piece++)
-		ret = compute_parts(walk, pass, rows, zdpu_range_part(own, piece, pieces));
+		ret = compute_parts(walk, pass, rows, zdpu_range_part(groups, piece, pieces));
+	return ret;
+}
+
+/* Of a shared band, the ALU can start the upper half before the next band's input is there. */
+static int compute(struct zdpu_walk *walk, const struct weight_pass *pass, struct zdpu_range rows)
+{
+	const struct zdpu_stage *stage = pass->stage;
+	struct zdpu_range own = { pass->groups.begin, pass->groups.end - stage->shared };
+	int half = rows.begin + walk->segment.mg->target->ap * stage->phases, ret = 0;
+
+	if (!stage->shared || stage->layer->window.kernel[0] == 1 || walk->segment.tall)
+		half = rows.end;
+	if (own.begin < own.end)
+		ret = compute_pieces(walk, pass,
+				     (struct zdpu_range){ rows.begin, zdpu_min(half, rows.end) },
+				     own);
+	if (!ret && own.begin < own.end && half < rows.end)
+		ret = compute_pieces(walk, pass, (struct zdpu_range){ half, rows.end }, own);
 	return ret   ?:
 		       compute_parts(walk, pass, rows,
 				     (struct zdpu_range){ own.end, pass->groups.end });
@@ -457,6 +595,23 @@ static int demand_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage,
 	return ret;
 }
 
+/* The inputs of a tail are put in their lanes once, before its first groups. */
+static int compute_tail(struct zdpu_walk *walk, const struct weight_pass *pass,
+			struct zdpu_range rows)
+{
+	const struct zdpu_stage *stage = pass->stage;
+	int ret = 0;
+
+	if (pass->groups.begin == stage->output->box.groups.begin)
+		ret = stage->gathers ? gather_windows(walk, stage) : deal_inputs(walk, stage);
+	ret = ret ?: compute(walk, pass, rows);
+	if (ret || pass->groups.end < stage->output->box.groups.end ||
+	    (stage->gathers && walk->windows.ring < 0))
+		return ret;
+	zdpu_block_release(walk, &walk->windows);
+	return collect_results(walk, stage);
+}
+
 static int run_pass(struct zdpu_walk *walk, const struct weight_pass *pass, struct zdpu_range rows)
 {
 	bool last = pass->groups.end == pass->stage->output->box.groups.end;
@@ -467,7 +622,10 @@ static int run_pass(struct zdpu_walk *walk, const struct weight_pass *pass, stru
 
 		if (band.end <= band.begin)
 			return -ENOSPC;
-		ret = compute(walk, pass, band);
+		if (zdpu_tail_is_dealt(&pass->stage->tail) && has_tail(pass->stage, band))
+			ret = compute_tail(walk, pass, band);
+		else
+			ret = compute(walk, pass, band);
 		if (!ret && last)
 			ret = finish_rows(walk, pass->stage, band.end);
 		rows.begin = band.end;
@@ -600,6 +758,7 @@ int zdpu_walk_segment(struct zdpu_walk *walk, struct zdpu_tally *estimate)
 		for (int chunk = 1; chunk < ZDPU_LIVE_CHUNKS; chunk++)
 			walk->stages[i].weights[chunk].ring = -1;
 	}
+	walk->windows.ring = -1;
 	memset(walk->uses, 0, sizeof(*walk->uses) * 2 * walk->segment.plane_count);
 	if (estimate)
 		*estimate = zero;

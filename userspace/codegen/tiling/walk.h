@@ -21,6 +21,7 @@ struct zdpu_block {
 
 struct zdpu_plane_state {
 	int rows_done, rows_saved;
+	bool dealt;		    /* the pieces of its tail are in their lanes */
 	int first_block, end_block; /* those that hold lines, modulo ZDPU_LIVE_BLOCKS */
 	struct zdpu_part_state {
 		int bank_group; /* of a spanned plane, or -1 */
@@ -54,7 +55,8 @@ struct zdpu_walk {
 	struct zdpu_plane_state planes[ZDPU_MAX_PLANES];
 	struct zdpu_stage_state stages[ZDPU_MAX_STAGES];
 	int claims[ZDPU_MAX_BANK_GROUPS];
-	bool keep_weights; /* for the next tile */
+	struct zdpu_block windows; /* gathered for the tail that is being made */
+	bool keep_weights;	   /* for the next tile */
 };
 
 /*
@@ -70,9 +72,14 @@ static inline struct zdpu_plane_state *zdpu_plane_state(struct zdpu_walk *walk,
 	return &walk->planes[plane - walk->segment.planes];
 }
 
+static inline int zdpu_lap_rows(const struct zdpu_walk *walk, const struct zdpu_plane *plane)
+{
+	return walk->segment.mg->target->pp * plane->stride;
+}
+
 static inline int zdpu_block_rows(const struct zdpu_walk *walk, const struct zdpu_plane *plane)
 {
-	return walk->segment.mg->target->pp * plane->stride * walk->segment.laps;
+	return zdpu_lap_rows(walk, plane) * plane->laps;
 }
 
 /* The first row after the block that holds @row. */
@@ -96,6 +103,8 @@ static inline struct zdpu_block *zdpu_block_at(struct zdpu_walk *walk,
 
 void zdpu_planes_reset(struct zdpu_walk *walk);
 int zdpu_block_take(struct zdpu_walk *walk, struct zdpu_block *block, int ring, int lines);
+/* From the group of image banks in which they are idle soonest. */
+int zdpu_block_take_spare(struct zdpu_walk *walk, struct zdpu_block *block, int lines);
 void zdpu_block_release(struct zdpu_walk *walk, struct zdpu_block *block);
 /* Makes sure that there is a block for @row, the next of @plane, best idle by time @wanted. */
 int zdpu_plane_extend(struct zdpu_walk *walk, const struct zdpu_plane *plane, int row,
