@@ -260,11 +260,95 @@ static struct zdpu_tensor *add_stack(struct maker *m, struct zdpu_tensor *x)
 			 weights);
 }
 
+/* Some filters have small weights, whose sums fit a byte, and some have rows of zeroes. */
+static void thin_out(struct maker *m, struct zdpu_tensor *weights)
+{
+	int64_t rows = dim(weights, 1), bytes = (int64_t)dim(weights, 2) * dim(weights, 3);
+	int least_shift = between(m, 0, 2), blank = between(m, 0, rows);
+
+	for (int filter = 0; filter < dim(weights, 0); filter++) {
+		int8_t *weight = (int8_t *)weights->data->data + filter * rows * bytes;
+		int divisor = 1 << between(m, least_shift, 2);
+
+		if (!between(m, 0, 30))
+			blank = between(m, 0, rows);
+		for (int64_t i = 0; i < rows * bytes; i++)
+			weight[i] = (int8_t)(i / bytes == blank ? 0 : weight[i] / divisor);
+	}
+}
+
+static struct zdpu_tensor *add_square_conv(struct maker *m, struct zdpu_tensor *x, int groups,
+					   int kernel, int stride)
+{
+	int pad = kernel / 2, channels = dim(x, ZDPU_AXIS_C), depth = channels / groups;
+	int outputs = groups > 1 ? channels : between(m, 20, 100);
+	struct zdpu_attrs attrs = { .window = { .kernel = { kernel, kernel },
+						.stride = { stride, stride },
+						.pad_before = { pad, pad },
+						.pad_after = { pad, pad } },
+				    .groups = groups };
+	struct zdpu_tensor *weights = constant(m, ZDPU_SHAPE(outputs, kernel, kernel, depth),
+					       6 + ilogb(kernel * kernel * depth) / 2);
+
+	thin_out(m, weights);
+	return zdpu_with_position(ZDPU_EMIT(&m->b, ZDPU_OP_CONV, &attrs, x, weights,
+					    constant(m, ZDPU_SHAPE(outputs), 6)),
+				  POSITION);
+}
+
+static struct zdpu_tensor *add_upsampled_conv(struct maker *m, struct zdpu_tensor *x)
+{
+	if (zdpu_tensor_elements(x) > 25000)
+		return NULL;
+	x = ZDPU_EMIT(&m->b, ZDPU_OP_INTERLEAVE, ZDPU_ATTRS(.window.stride = { 2, 2 }), x, x, x, x);
+	return add_square_conv(m, zdpu_with_position(x, POSITION), 1, 3, 1);
+}
+
+/* With a constant that is the same in every pixel; then a sum of two different positions. */
+static struct zdpu_tensor *add_scaled_sum(struct maker *m, struct zdpu_tensor *x)
+{
+	struct zdpu_tensor *factors = constant(m, x->shape, 6), *product;
+	int8_t *values = factors->data->data;
+
+	for (size_t i = dim(x, ZDPU_AXIS_C); i < factors->data->size; i++)
+		values[i] = values[i - dim(x, ZDPU_AXIS_C)];
+	product = zdpu_with_position(ZDPU_EMIT(&m->b, ZDPU_OP_MUL, NULL, x, factors),
+				     POSITION + between(m, -3, 3));
+	return ZDPU_EMIT(&m->b, ZDPU_OP_ADD, ZDPU_ATTRS(.act = between(m, 0, 1)), product, x);
+}
+
+static struct zdpu_tensor *add_separable_on_concat(struct maker *m, struct zdpu_tensor *x)
+{
+	x = ZDPU_EMIT(&m->b, ZDPU_OP_CONCAT, ZDPU_ATTRS(.axis = ZDPU_AXIS_C), add_piece(m, x), x);
+	x = zdpu_with_position(x, POSITION);
+	return add_square_conv(m, add_square_conv(m, x, dim(x, ZDPU_AXIS_C), 3, 1), 1, 1, 1);
+}
+
+static struct zdpu_tensor *add_idiom(struct maker *m, struct zdpu_tensor *x)
+{
+	if (zdpu_tensor_elements(x) > MAX_ELEMENTS / 4 || dim(x, ZDPU_AXIS_C) > 200)
+		return NULL;
+	switch (between(m, 0, 5)) {
+	case 0:
+		return add_scaled_sum(m, x);
+	case 1:
+		return add_separable_on_concat(m, x);
+	case 2:
+		return add_square_conv(m, x, 1, 2 * between(m, 0, 2) + 1, between(m, 1, 2));
+	case 3:
+		return add_square_conv(m, x, 1, 1, between(m, 2, 3));
+	default:
+		return add_upsampled_conv(m, x);
+	}
+}
+
 /* NULL if what was drawn would be too large. */
 static struct zdpu_tensor *add_node(struct maker *m, struct zdpu_tensor *x)
 {
 	int kind = between(m, 0, m->mix == MIX_ANY ? 19 : 29);
 
+	if (m->mix == MIX_IDIOMS && between(m, 0, 1))
+		return add_idiom(m, x);
 	if (m->mix == MIX_DEEP && kind > 21)
 		kind = between(m, 0, 1) ? 0 : 12;
 	switch (kind) {
@@ -321,6 +405,12 @@ struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *
 		channels = between(&m, 30, 140);
 		width = between(&m, 5, 28);
 		height = between(&m, 2, 30);
+	}
+	if (mix == MIX_IDIOMS) {
+		nodes = between(&m, 1, 6);
+		channels = between(&m, 8, 64);
+		width = between(&m, 8, 24);
+		height = between(&m, 6, 24);
 	}
 	/* Even sizes are the usual ones, and the ones that can be folded. */
 	if (between(&m, 0, 1))

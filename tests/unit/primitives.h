@@ -9,6 +9,7 @@ enum primitives_mix {
 	MIX_ANY,
 	MIX_STACKS, /* a third of the nodes are 1x1 convolutions of a concat of equal pieces */
 	MIX_DEEP,   /* the same on small maps of many channels, which most layers keep */
+	MIX_IDIOMS, /* on such maps, half of the nodes are what some rewrite looks for */
 };
 
 /* A random graph within the code generator's contract for @target, rich in branches and views. */

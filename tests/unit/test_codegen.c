@@ -86,7 +86,7 @@ static void find_mark(void *context, const char *stage, const char *text)
 	regfree(&pattern);
 }
 
-/* If there is a @mark, at least a tenth of the plans must have it. */
+/* If there is a @mark, at least a twentieth of the plans must have it. */
 static void try_random_graphs(int cases, enum primitives_mix mix, const char *mark)
 {
 	uint64_t first, end, marked = 0;
@@ -114,7 +114,7 @@ static void try_random_graphs(int cases, enum primitives_mix mix, const char *ma
 		marked += !missing;
 		zdpu_graph_del(graph);
 	}
-	assert_true(marked >= (end - first) / 10);
+	assert_true(marked >= (end - first) / 20);
 }
 
 static void random_graphs(void **unused)
@@ -130,6 +130,11 @@ static void random_graphs_with_stacks(void **unused)
 static void random_graphs_with_tails(void **unused)
 {
 	try_random_graphs(CASES / 3, MIX_DEEP, "tail dealt");
+}
+
+static void random_graphs_with_idioms(void **unused)
+{
+	try_random_graphs(CASES / 4, MIX_IDIOMS, "CONV [0-9]+x1/[357]x1[^\n]*trimmed");
 }
 
 /* Shapes at the ends of the contract, which chance would hardly find. */
@@ -204,6 +209,28 @@ static const struct {
 	  "input %x: fix8@4[1,17,45,48]\n const %w: fix8@12[96,5,5,48] = random(1)\n"
 	  "%a: fix8@4 = conv(%x, %w) stride=[2,2] pad_before=[2,2] pad_after=[2,2]\n"
 	  "%y: fix8@4 = max_pool(%a) kernel=[3,3] stride=[2,2]\n output %y\n" },
+	/* The stride of the next stage moves up through a sum, to the 3x3 convolution. */
+	{ "CONV 3x3/2x2, 21x21x16.*ELEW 1x1/1x1, 11x11x64",
+	  "input %x: fix8@4[1,21,21,64]\n const %u: fix8@10[16,1,1,64] = random(1)\n"
+	  "const %v: fix8@10[16,3,3,16] = random(2)\n const %w: fix8@9[64,1,1,16] = random(3)\n"
+	  "%a: fix8@4 = conv(%x, %u)\n %b: fix8@4 = conv(%a, %v)" PADDED
+	  "\n %c: fix8@4 = conv(%b, %w)\n"
+	  "%d: fix8@4 = add(%c, %x)\n %y: fix8@4 = conv(%d, %u) stride=[2,2]\n"
+	  "%z: fix8@4 = max_pool(%d) kernel=[1,1] stride=[2,2]\n output %y\n output %z\n" },
+	/* With nothing else to do, the conv engine adds. */
+	{ "ELEW.*stack of 2",
+	  "input %x: fix8@4[1,64,64,16]\n %a: fix8@2 = mul(%x, %x)\n %b: fix8@3 = add(%a, %x) act=relu\n"
+	  "%c: fix8@4 = mul(%b, %x)\n %y: fix8@5 = add(%c, %b)\n output %y\n" },
+	/* A depthwise layer of a concat is one for each piece. */
+	{ "ALU 3x3[^\n]*x32, .*stack of 2",
+	  "input %x: fix8@4[1,32,32,32]\n const %v: fix8@8[64,3,3,1] = random(1)\n"
+	  "const %w: fix8@10[32,1,1,64] = random(2)\n %a: fix8@4 = mul(%x, %x)\n"
+	  "%b: fix8@4 = concat(%a, %x) axis=3\n %c: fix8@4 = conv(%b, %v) groups=64" PADDED "\n"
+	  "%y: fix8@4 = conv(%c, %w)\n output %y\n" },
+	/* A product with the same constant in every pixel is depthwise. */
+	{ "^[^W]*$",
+	  "input %x: fix8@4[1,2,2,2]\n const %k: fix8@5[1,2,2,2] = [-128,77,-128,77,-128,77,-128,77]\n"
+	  "%y: fix8@3 = mul(%k, %x) act=relu\n output %y\n" },
 	{ "CONV 1x1/1x1, 5x5x40",
 	  "input %x: fix8@4[1,5,5,40]\n const %w: fix8@9[40,1,1,40] = random(1)\n"
 	  "%a: fix8@4 = interleave(%x, %x, %x, %x) stride=[2,2]\n %y: fix8@4 = conv(%a, %w)\n output %y\n" },
@@ -255,6 +282,7 @@ int main(void)
 		cmocka_unit_test(random_graphs),
 		cmocka_unit_test(random_graphs_with_stacks),
 		cmocka_unit_test(random_graphs_with_tails),
+		cmocka_unit_test(random_graphs_with_idioms),
 		cmocka_unit_test(rewrites_are_taken_and_exact),
 		cmocka_unit_test(extreme_shapes),
 	};

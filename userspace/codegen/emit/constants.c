@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "codegen/tiling/step.h"
+#include "dpu/emit.h"
 
 /* A filter this long is worth a LOAD of its own, so it can stay where the graph has it. */
 #define VERBATIM_LINES 128
@@ -86,26 +87,71 @@ static int choose_trim(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 	return 0;
 }
 
-/* The lines of each kernel row that the filters of @group have. */
-static struct zdpu_range kept_lines(const struct zdpu_layer *layer, int group)
+static bool has_weights_in_row(const struct zdpu_layer *layer, const int8_t *weights,
+			       struct zdpu_range filters, int row)
 {
-	return layer->trim ?
-		       layer->trim->lines[group] :
-		       (struct zdpu_range){ 0, layer->window.kernel[1] * layer->inputs[0]->groups };
+	size_t bytes = (size_t)layer->window.kernel[1] * layer->inputs[0]->channels;
+
+	for (size_t o = filters.begin; o < filters.end; o++)
+		for (size_t i = 0; i < bytes; i++)
+			if (weights[(o * layer->window.kernel[0] + row) * bytes + i])
+				return true;
+	return false;
+}
+
+/* Without its first and last rows of zeroes, but so that every window still holds a real row. */
+static struct zdpu_range find_weighted_rows(const struct zdpu_layer *layer, const int8_t *weights,
+					    struct zdpu_range filters)
+{
+	const struct zdpu_window *window = &layer->window;
+	struct zdpu_range rows = { 0, window->kernel[0] };
+
+	while (rows.end > window->pad_before[0] + 1 &&
+	       !has_weights_in_row(layer, weights, filters, rows.end - 1))
+		rows.end--;
+	while (rows.begin + 1 < zdpu_min(rows.end, window->kernel[0] - window->pad_after[0]) &&
+	       !has_weights_in_row(layer, weights, filters, rows.begin))
+		rows.begin++;
+	return rows;
+}
+
+static int choose_rows(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+		       const struct zdpu_blob *weights, struct zdpu_error *err)
+{
+	const struct zdpu_map *out = layer->output;
+	struct zdpu_range *rows;
+
+	if (!zdpu_optimises(mg->options, ZDPU_OPT_TRIM) || layer->trim || out->width == 1 ||
+	    layer->window.kernel[0] == 1)
+		return 0;
+	rows = zdpu_arena_alloc(&mg->arena, out->groups, sizeof(*rows), err);
+	if (!rows)
+		return -ENOMEM;
+	for (int g = 0; g < out->groups; g++) {
+		rows[g] = find_weighted_rows(
+			layer, weights->data,
+			zdpu_group_channels(mg->target, out, (struct zdpu_range){ g, g + 1 }));
+		if (zdpu_range_size(rows[g]) < layer->window.kernel[0])
+			layer->kept_rows = rows;
+	}
+	return 0;
 }
 
 /* The bytes of a 1x1 filter are also those of one with a row for each piece of a stack. */
-static int filter_rows(const struct zdpu_layer *layer)
+static struct zdpu_range filter_rows(const struct zdpu_layer *layer, int group)
 {
-	return layer->window.kernel[0] * zdpu_layer_pieces(layer);
+	int pieces = zdpu_layer_pieces(layer);
+
+	return pieces > 1 ? (struct zdpu_range){ 0, pieces } : zdpu_kept_rows(layer, group);
 }
 
-static void pack_filter(int8_t *to, const int8_t *from, const struct zdpu_layer *layer,
-			struct zdpu_range lines, int cp)
+static void pack_filter(int8_t *to, const int8_t *from, const struct zdpu_layer *layer, int group,
+			int cp)
 {
+	struct zdpu_range rows = filter_rows(layer, group), lines = zdpu_kept_lines(layer, group);
 	const struct zdpu_map *in = layer->inputs[0];
 
-	for (int row = 0; row < filter_rows(layer); row++)
+	for (int row = rows.begin; row < rows.end; row++)
 		for (int line = lines.begin; line < lines.end; line++, to += cp) {
 			size_t tap = (size_t)row * layer->window.kernel[1] + line / in->groups;
 			int channel = line % in->groups * cp;
@@ -121,17 +167,19 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 {
 	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
 	struct zdpu_filters *filters = &layer->filters;
-	int cp = mg->target->cp, taps = filter_rows(layer) * layer->window.kernel[1];
+	int cp = mg->target->cp, taps = zdpu_layer_taps(layer) * zdpu_layer_pieces(layer);
 	size_t tap_bytes = (size_t)in->groups * cp;
 	const int8_t *from = weights->data;
 	struct zdpu_blob *packed;
 
-	if (choose_trim(mg, layer, weights, err))
+	if (choose_trim(mg, layer, weights, err) || choose_rows(mg, layer, weights, err))
 		return -ENOMEM;
 	for (int g = 0; g < out->groups; g++)
-		filters->lines = zdpu_max(
-			filters->lines, filter_rows(layer) * zdpu_range_size(kept_lines(layer, g)));
-	if (!layer->trim && tap_bytes == in->channels && filters->lines >= VERBATIM_LINES) {
+		filters->lines = zdpu_max(filters->lines,
+					  zdpu_range_size(filter_rows(layer, g)) *
+						  zdpu_range_size(zdpu_kept_lines(layer, g)));
+	if (!zdpu_is_trimmed(layer) && tap_bytes == in->channels &&
+	    filters->lines >= VERBATIM_LINES) {
 		filters->bank_stride = taps * tap_bytes;
 		filters->group_stride = cp * filters->bank_stride;
 		layer->weights.store = zdpu_machine_graph_constant(mg, weights, true, err);
@@ -147,8 +195,7 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 		int8_t *to = (int8_t *)packed->data + o % cp * filters->bank_stride +
 			     o / cp * filters->group_stride;
 
-		pack_filter(to, from + (size_t)o * taps * in->channels, layer,
-			    kept_lines(layer, o / cp), cp);
+		pack_filter(to, from + (size_t)o * taps * in->channels, layer, o / cp, cp);
 	}
 	return keep(mg, &layer->weights.store, packed, err);
 }
@@ -204,6 +251,27 @@ int zdpu_layer_pack(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 	if (!ret && node->op == ZDPU_OP_CONV)
 		ret = pack_bias(mg, layer, bias, err);
 	return ret;
+}
+
+int zdpu_layer_add_on_conv(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+			   const struct zdpu_node *node, struct zdpu_error *err)
+{
+	size_t channels = layer->output->channels;
+	struct zdpu_blob *weights = zdpu_blob_new(2 * channels * channels, err);
+	int ret;
+
+	if (!weights)
+		return -ENOMEM;
+	for (size_t c = 0; c < channels; c++)
+		for (size_t i = 0; i < 2; i++)
+			((int8_t *)weights->data)[(2 * c + i) * channels + c] =
+				(int8_t)(ZDPU_UNIT >> layer->shift_read[i]);
+	layer->opcode = ZDPU_INSN_CONV;
+	layer->shift_cut = node->inputs[0]->position - layer->shift_read[0] + ZDPU_UNIT_POSITION -
+			   node->outputs[0]->position;
+	ret = pack_filters(mg, layer, weights, err);
+	zdpu_blob_put(weights);
+	return ret ?: pack_bias(mg, layer, NULL, err);
 }
 
 /* Each bank's filters of all the members, then all their biases. */

@@ -37,6 +37,17 @@ static inline bool zdpu_joins_with_gaps(const struct zdpu_node *node)
 	return node->op == ZDPU_OP_CONCAT && node->attrs.axis == ZDPU_AXIS_C;
 }
 
+/* Whether @node makes an image that is nothing but another one repeated. */
+static inline bool zdpu_is_upsampling(const struct zdpu_node *node)
+{
+	if (!node || node->op != ZDPU_OP_INTERLEAVE)
+		return false;
+	for (int i = 1; i < node->input_count; i++)
+		if (node->inputs[i] != node->inputs[0])
+			return false;
+	return true;
+}
+
 /* Each returns 0 or an error, and may leave dead nodes behind. */
 
 /* Computes large max pools from smaller ones, and one axis at a time. */
@@ -45,6 +56,10 @@ int zdpu_reform_pools(const struct zdpu_reformer *r);
 int zdpu_reform_views(const struct zdpu_reformer *r);
 /* Does 1x1 convolutions of an upsampled image before the upsampling. */
 int zdpu_reform_upsampling(const struct zdpu_reformer *r);
+/* Moves a stride up to the layers before it, if nothing reads the pixels that it skips. */
+int zdpu_reform_strides(const struct zdpu_reformer *r);
+/* Makes a depthwise layer of a product with a constant that is the same in every pixel. */
+int zdpu_reform_products(const struct zdpu_reformer *r);
 /* Lets LOAD skip what a strided 1x1 window does not read. */
 int zdpu_reform_subsampling(const struct zdpu_reformer *r);
 /* Makes one convolution of those whose results become neighbouring pixels. */
@@ -55,6 +70,16 @@ int zdpu_reform_phases(const struct zdpu_reformer *r);
  */
 int zdpu_reform_signals_to_rows(const struct zdpu_reformer *r);
 int zdpu_reform_signals_to_columns(const struct zdpu_reformer *r);
+
+/* Gives readers that want the same reshape of a tensor the same one, so that it is loaded once. */
+void zdpu_reform_equal_reshapes(const struct zdpu_reformer *r);
+
+/* These two gain only sometimes. Each returns whether it changed anything, or an error. */
+
+/* Does a 3x3 convolution of an upsampled image with fewer taps, on the image as it was. */
+int zdpu_reform_upsampled_taps(const struct zdpu_reformer *r);
+/* Does a depthwise layer of a concat on each piece, if the results can be read as a stack. */
+int zdpu_reform_depthwise_concats(const struct zdpu_reformer *r);
 
 /* How to choose forms, and what came of it. */
 struct zdpu_pixel_policy {

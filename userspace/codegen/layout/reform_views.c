@@ -292,17 +292,32 @@ int zdpu_reform_views(const struct zdpu_reformer *r)
 	return ret ?: nest_concats(r);
 }
 
-/* Whether @node treats each pixel alone, of an image that is nothing but another one repeated. */
+static bool is_same_reshape(const struct zdpu_node *a, const struct zdpu_node *b)
+{
+	return a != b && a->op == ZDPU_OP_RESHAPE && b->op == ZDPU_OP_RESHAPE &&
+	       zdpu_shape_equal(&a->outputs[0]->shape, &b->outputs[0]->shape);
+}
+
+/* The first in the list takes over the readers of the others, which then have none. */
+void zdpu_reform_equal_reshapes(const struct zdpu_reformer *r)
+{
+	zdpu_for_each_node(node, r->graph) {
+		if (node->op != ZDPU_OP_RESHAPE || !node->outputs[0]->uses)
+			continue;
+		zdpu_for_each_use(use, node->inputs[0]) {
+			struct zdpu_tensor *other = use->node->outputs[0];
+
+			while (is_same_reshape(node, use->node) && other->uses)
+				zdpu_node_set_input(other->uses->node, other->uses->index,
+						    node->outputs[0]);
+		}
+	}
+}
+
 static bool is_pointwise_on_upsampled(const struct zdpu_node *node)
 {
-	const struct zdpu_node *join = zdpu_made_by(node->inputs[0], ZDPU_OP_INTERLEAVE);
-
-	if (!join || node->op != ZDPU_OP_CONV)
-		return false;
-	for (int i = 1; i < join->input_count; i++)
-		if (join->inputs[i] != join->inputs[0])
-			return false;
-	return zdpu_has_unit_window(node);
+	return node->op == ZDPU_OP_CONV && zdpu_has_unit_window(node) &&
+	       zdpu_is_upsampling(node->inputs[0]->producer);
 }
 
 static int convolve_first(const struct zdpu_reformer *r, struct zdpu_node *conv)

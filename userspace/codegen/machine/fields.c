@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "codegen/machine/graph.h"
-#include "dpu/geometry.h"
+#include "dpu/emit.h"
 
 /* Where the right shifts start in each field that has a direction and a magnitude. */
 enum {
@@ -40,6 +40,19 @@ bool zdpu_node_is_gate(const struct zdpu_node *node)
 {
 	return node->op == ZDPU_OP_MUL &&
 	       !zdpu_shape_equal(&node->inputs[0]->shape, &node->inputs[1]->shape);
+}
+
+bool zdpu_conv_can_add(const struct zdpu_target *target, const struct zdpu_node *node)
+{
+	const struct zdpu_tensor *a = node->inputs[0], *b = node->inputs[node->input_count - 1];
+	const struct zdpu_tensor *sum = node->outputs[0];
+
+	/* An ELEW keeps the bits of the finer input only so far. */
+	return node->op == ZDPU_OP_ADD && a != b && sum->shape.dim[ZDPU_AXIS_W] > 1 &&
+	       abs(a->position - b->position) <= ZDPU_ADD_GUARD_BITS &&
+	       llabs(sum->position - zdpu_min(a->position, b->position)) <= ZDPU_UNIT_POSITION &&
+	       2 * zdpu_ceil_div(zdpu_channels(sum), target->cp) <=
+		       target->pp / target->conv_write_parallel;
 }
 
 static void describe_products(struct zdpu_layer *layer, const struct zdpu_node *node)

@@ -223,6 +223,8 @@ static int append_operation(struct builder *b, const struct zdpu_node *node)
 	}
 	if (gains_by_augmentation(b->mg, &layer))
 		ret = augment(b, &layer);
+	if (b->mg->adds_on_conv && zdpu_conv_can_add(b->mg->target, node))
+		ret = zdpu_layer_add_on_conv(b->mg, &layer, node, b->err);
 	ret = ret ?: zdpu_layer_pack(b->mg, &layer, node, b->err);
 	if (ret)
 		return ret;

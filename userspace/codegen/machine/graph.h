@@ -84,8 +84,9 @@ struct zdpu_layer {
 	struct zdpu_view weights;
 	struct zdpu_filters filters;
 	const struct zdpu_trim *trim; /* NULL if every group of filters has the whole window */
-	struct zdpu_store *bias;      /* zeroes if the node has none */
-	bool shareable;		      /* a depthwise layer that the conv engine could do as well */
+	const struct zdpu_range *kept_rows; /* of the kernel, for each such group; NULL if all */
+	struct zdpu_store *bias;	    /* zeroes if the node has none */
+	bool shareable; /* a depthwise layer that the conv engine could do as well */
 
 	/* Instruction fields. @mode is exec_mode or elew_type; an ELEW's shift_write is @shift_cut.
 	 */
@@ -98,8 +99,9 @@ struct zdpu_layer {
 struct zdpu_machine_graph {
 	const struct zdpu_target *target;
 	const struct zdpu_codegen_options *options;
-	bool trims;			      /* whether windows may be trimmed */
-	bool stacks;			      /* whether concats may be read as stacks */
+	bool trims;	   /* whether windows may be trimmed */
+	bool stacks;	   /* whether concats may be read as stacks */
+	bool adds_on_conv; /* whether that engine is to do the adds that it can */
 	ZDPU_VEC(struct zdpu_layer *) layers; /* in running order */
 	ZDPU_VEC(struct zdpu_map *) maps;
 	ZDPU_VEC(struct zdpu_store *) stores; /* the graph's inputs, its outputs, then the rest */
@@ -152,13 +154,32 @@ static inline int zdpu_layer_stride_w(const struct zdpu_layer *layer)
 	return layer->trim ? layer->trim->stride : layer->window.stride[1];
 }
 
+static inline bool zdpu_is_trimmed(const struct zdpu_layer *layer)
+{
+	return layer->trim || layer->kept_rows;
+}
+
+/* The lines of each kernel row that the filters of @group have. */
+static inline struct zdpu_range zdpu_kept_lines(const struct zdpu_layer *layer, int group)
+{
+	return layer->trim ?
+		       layer->trim->lines[group] :
+		       (struct zdpu_range){ 0, layer->window.kernel[1] * layer->inputs[0]->groups };
+}
+
+static inline struct zdpu_range zdpu_kept_rows(const struct zdpu_layer *layer, int group)
+{
+	return layer->kept_rows ? layer->kept_rows[group] :
+				  (struct zdpu_range){ 0, layer->window.kernel[0] };
+}
+
 /* The taps of a depthwise layer as a CONV, which has zero weights between dilated columns. */
 static inline int zdpu_diagonal_taps(const struct zdpu_layer *layer)
 {
 	return layer->window.kernel[0] * zdpu_window_extent(&layer->window, 1);
 }
 
-/* graph.c. @mg must be zeroed but for its first four members. */
+/* graph.c. @mg must be zeroed but for its first five members. */
 int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
 			     struct zdpu_error *err);
 void zdpu_machine_graph_fini(struct zdpu_machine_graph *mg);
@@ -177,6 +198,8 @@ bool zdpu_can_augment(const struct zdpu_target *target, const struct zdpu_codege
 /* fields.c: the opcode, window and instruction fields that do the work of @node. */
 int zdpu_layer_describe(struct zdpu_layer *layer, const struct zdpu_node *node,
 			const struct zdpu_target *target, struct zdpu_error *err);
+/* Whether a CONV can do this node, as fast as an ELEW would, on a stack of its two inputs. */
+bool zdpu_conv_can_add(const struct zdpu_target *target, const struct zdpu_node *node);
 /* Whether @node multiplies by a vector, which the ALU then takes as its weights. */
 bool zdpu_node_is_gate(const struct zdpu_node *node);
 
@@ -187,5 +210,8 @@ struct zdpu_store *zdpu_machine_graph_constant(struct zdpu_machine_graph *mg,
 /* Lays out the weights and bias of @node for the final window and input of @layer. */
 int zdpu_layer_pack(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 		    const struct zdpu_node *node, struct zdpu_error *err);
+/* Turns the ELEW of an add for which zdpu_conv_can_add() holds into that CONV. */
+int zdpu_layer_add_on_conv(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+			   const struct zdpu_node *node, struct zdpu_error *err);
 
 #endif

@@ -32,9 +32,9 @@ static bool has_distinct_equal_pieces(const struct zdpu_node *join)
 	return true;
 }
 
-bool zdpu_can_stack(const struct zdpu_target *target, const struct zdpu_node *node)
+bool zdpu_can_stack_for(const struct zdpu_target *target, const struct zdpu_node *node,
+			const struct zdpu_tensor *y)
 {
-	const struct zdpu_tensor *y = node->outputs[0];
 	int64_t lines, joined_lines;
 
 	if (node->op != ZDPU_OP_CONCAT || node->attrs.axis != ZDPU_AXIS_C || y->output_count ||
@@ -49,6 +49,11 @@ bool zdpu_can_stack(const struct zdpu_target *target, const struct zdpu_node *no
 		zdpu_ceil_div(node->inputs[0]->shape.dim[ZDPU_AXIS_C], target->cp);
 	joined_lines = zdpu_ceil_div(y->shape.dim[ZDPU_AXIS_C], target->cp);
 	return lines <= zdpu_max(joined_lines, target->pp / target->conv_write_parallel);
+}
+
+bool zdpu_can_stack(const struct zdpu_target *target, const struct zdpu_node *node)
+{
+	return zdpu_can_stack_for(target, node, node->outputs[0]);
 }
 
 const struct zdpu_node *zdpu_operand_holder(const struct zdpu_machine_graph *mg,

@@ -43,6 +43,9 @@ int zdpu_map_inputs(const struct zdpu_node *node);
  * whether @node is a concat whose readers all can.
  */
 bool zdpu_can_stack(const struct zdpu_target *target, const struct zdpu_node *node);
+/* The same, if its pieces went through a layer that makes @y of them, channel by channel. */
+bool zdpu_can_stack_for(const struct zdpu_target *target, const struct zdpu_node *node,
+			const struct zdpu_tensor *y);
 /* The node whose inputs are the data of @node: the concat that it reads as a stack, or itself. */
 const struct zdpu_node *zdpu_operand_holder(const struct zdpu_machine_graph *mg,
 					    const struct zdpu_node *node);

@@ -151,7 +151,7 @@ static int64_t dealing_gain(const struct zdpu_segment *segment, const struct zdp
 	const struct zdpu_target *target = segment->mg->target;
 	const struct zdpu_layer *layer = stage->layer;
 
-	if (!tail->rows || layer->opcode != ZDPU_INSN_CONV || layer->trim ||
+	if (!tail->rows || layer->opcode != ZDPU_INSN_CONV || zdpu_is_trimmed(layer) ||
 	    !(can_deal_in_place(segment, stage) || can_gather(segment, stage)))
 		return 0;
 	tail->length = zdpu_tail_least_length(*tail);

@@ -6,7 +6,8 @@
 /* How to derive a variant from the graph. A @misc_price of 0 leaves the pixels as they are. */
 struct recipe {
 	struct zdpu_pixel_policy policy;
-	bool reorder, stacks;
+	bool reorder, stacks, adds_on_conv;
+	unsigned int rewrites; /* bits for optional_rewrites[] */
 };
 
 /* The first is for an even load on the engines, and is the one to take without a search. */
@@ -14,12 +15,22 @@ static const double misc_prices[] = { 0.5, 1.2, 0.15, 0 };
 /* The lower ones are for networks that leave the bus idle. */
 static const double transfer_prices[] = { 0.6, 0.15, 0.04 };
 
+static const struct {
+	enum zdpu_optimisation optimisation;
+	int (*reform)(const struct zdpu_reformer *r);
+	bool stacks; /* it gains only with those */
+} optional_rewrites[] = {
+	{ ZDPU_OPT_TAPS, zdpu_reform_upsampled_taps },
+	{ ZDPU_OPT_VIEWS, zdpu_reform_depthwise_concats, true },
+};
+
 struct contest {
 	struct zdpu_reformer r;
 	struct zdpu_memo *memo;
 	struct zdpu_variant *best;
 	struct recipe best_recipe;
-	uint64_t tried[ARRAY_SIZE(misc_prices) + ARRAY_SIZE(transfer_prices) + 2];
+	uint64_t tried[ARRAY_SIZE(misc_prices) + ARRAY_SIZE(transfer_prices) +
+		       ARRAY_SIZE(optional_rewrites) + 3];
 	size_t tries;
 };
 
@@ -32,28 +43,50 @@ void zdpu_variant_del(struct zdpu_variant *variant)
 	free(variant);
 }
 
-static bool has_stacks(const struct zdpu_reformer *r)
+static bool any_node(const struct zdpu_reformer *r,
+		     bool (*holds)(const struct zdpu_target *target, const struct zdpu_node *node))
 {
 	zdpu_for_each_node(node, r->graph)
-		if (zdpu_can_stack(r->target, node))
+		if (holds(r->target, node))
 			return true;
 	return false;
+}
+
+/* Returns whether each of @rewrites changed something, or an error. */
+static int rewrite(const struct zdpu_reformer *r, unsigned int rewrites)
+{
+	int ret = true;
+
+	for (; ret > 0 && rewrites; rewrites &= rewrites - 1) {
+		ret = optional_rewrites[__builtin_ctz(rewrites)].reform(r);
+		zdpu_graph_prune(r->graph);
+	}
+	return ret;
 }
 
 /* Returns whether the result is a graph that has not been planned yet, or an error. */
 static int follow(struct contest *c, const struct zdpu_reformer *r, struct recipe *recipe)
 {
-	int ret = recipe->policy.misc_price ? zdpu_reform_pixels(r, &recipe->policy) : 0;
+	int ret = rewrite(r, recipe->rewrites);
 	uint64_t signature;
 
+	if (ret <= 0)
+		return ret;
+	ret = recipe->policy.misc_price ? zdpu_reform_pixels(r, &recipe->policy) : 0;
 	zdpu_graph_prune(r->graph);
 	if (!ret && zdpu_optimises(r->options, ZDPU_OPT_FOLD))
 		ret = zdpu_reform_signals_to_columns(r);
+	if (zdpu_optimises(r->options, ZDPU_OPT_VIEWS))
+		zdpu_reform_equal_reshapes(r);
+	zdpu_graph_prune(r->graph);
 	if (!ret && recipe->reorder)
 		ret = zdpu_reform_order(r);
 	if (ret < 0)
 		return ret;
-	signature = 4 * recipe->policy.signature + 2 * (recipe->stacks && has_stacks(r)) + ret;
+	signature = recipe->policy.signature << ARRAY_SIZE(optional_rewrites) | recipe->rewrites;
+	signature = 2 * signature + (recipe->stacks && any_node(r, zdpu_can_stack));
+	signature = 2 * signature + (recipe->adds_on_conv && any_node(r, zdpu_conv_can_add));
+	signature = 2 * signature + ret;
 	for (size_t i = 0; i < c->tries; i++)
 		if (c->tried[i] == signature)
 			return false;
@@ -72,6 +105,7 @@ static int enter(struct contest *c, const struct zdpu_graph *graph, struct recip
 	variant->mg.options = c->r.options;
 	variant->mg.trims = recipe.policy.trims;
 	variant->mg.stacks = recipe.stacks;
+	variant->mg.adds_on_conv = recipe.adds_on_conv;
 	ret = zdpu_machine_graph_build(&variant->mg, graph, c->r.err);
 	ret = ret ?: zdpu_plan_graph(&variant->mg, c->memo, &variant->plan, c->r.err);
 	if (ret || (c->best && c->best->plan.cost <= variant->plan.cost)) {
@@ -109,9 +143,11 @@ static int reform_always(const struct zdpu_reformer *r)
 		{ ZDPU_OPT_VIEWS, zdpu_reform_views },
 		{ ZDPU_OPT_VIEWS, zdpu_reform_upsampling },
 		{ ZDPU_OPT_POOLS, zdpu_reform_pools },
-		{ ZDPU_OPT_FOLD, zdpu_reform_subsampling },
+		{ ZDPU_OPT_BALANCE, zdpu_reform_products },
+		{ ZDPU_OPT_STRIDES, zdpu_reform_strides },
 		{ ZDPU_OPT_FOLD, zdpu_reform_phases },
 		{ ZDPU_OPT_FOLD, zdpu_reform_signals_to_rows },
+		{ ZDPU_OPT_FOLD, zdpu_reform_subsampling },
 	};
 	int ret = 0;
 
@@ -126,6 +162,38 @@ static int reform_always(const struct zdpu_reformer *r)
 		zdpu_graph_prune(r->graph);
 	}
 	return ret;
+}
+
+/* By the lines that each has to write, with no depthwise layer shared. */
+static bool is_bound_by_misc_engine(const struct zdpu_machine_graph *mg)
+{
+	int64_t lines[ZDPU_ENGINES] = { 0 };
+
+	zdpu_vec_for_each(layer, &mg->layers) {
+		const struct zdpu_map *map = (*layer)->output;
+
+		lines[zdpu_layer_engine(*layer)] +=
+			(int64_t)map->height * map->width * map->groups *
+			zdpu_max((*layer)->filters.lines / mg->target->pp, 1);
+	}
+	return lines[ZDPU_ENGINE_MISC] > 2 * lines[ZDPU_ENGINE_CONV];
+}
+
+static int try_rewrites(struct contest *c)
+{
+	struct recipe recipe;
+	int ret = 0;
+
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(optional_rewrites); i++) {
+		recipe = c->best_recipe;
+		recipe.rewrites |= 1U << i;
+		recipe.stacks |= optional_rewrites[i].stacks;
+		if (zdpu_optimises(c->r.options, optional_rewrites[i].optimisation))
+			ret = try_recipe(c, recipe);
+	}
+	recipe = c->best_recipe;
+	recipe.adds_on_conv = zdpu_optimises(c->r.options, ZDPU_OPT_BALANCE);
+	return ret || !is_bound_by_misc_engine(&c->best->mg) ? ret : try_recipe(c, recipe);
 }
 
 /* Varies one thing at a time, from the best so far. */
@@ -148,7 +216,8 @@ static int search_recipes(struct contest *c, struct recipe recipe)
 	ret = ret ?: try_recipe(c, recipe);
 	recipe = c->best_recipe;
 	recipe.stacks = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
-	return ret ?: try_recipe(c, recipe);
+	ret = ret ?: try_recipe(c, recipe);
+	return ret ?: try_rewrites(c);
 }
 
 struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
