@@ -324,11 +324,32 @@ static struct zdpu_tensor *add_separable_on_concat(struct maker *m, struct zdpu_
 	return add_square_conv(m, add_square_conv(m, x, dim(x, ZDPU_AXIS_C), 3, 1), 1, 1, 1);
 }
 
+static struct zdpu_tensor *add_dilated(struct maker *m, struct zdpu_tensor *x)
+{
+	struct zdpu_attrs attrs = { .groups = dim(x, ZDPU_AXIS_C) };
+	struct zdpu_window *window = &attrs.window;
+
+	for (int i = 0; i < 2; i++) {
+		window->kernel[i] = between(m, 0, 3) ? 3 : between(m, 1, 5);
+		window->stride[i] = 1;
+		window->dilation[i] = between(m, 1, 5);
+		window->pad_before[i] = window->kernel[i] / 2 * window->dilation[i];
+		window->pad_after[i] = (window->kernel[i] - 1) / 2 * window->dilation[i];
+	}
+	if (attrs.groups == 1 || !zdpu_alu_dilates(window))
+		return NULL;
+	return ZDPU_EMIT(
+		&m->b, ZDPU_OP_CONV, &attrs, x,
+		constant(m, ZDPU_SHAPE(attrs.groups, window->kernel[0], window->kernel[1], 1), 8));
+}
+
 static struct zdpu_tensor *add_idiom(struct maker *m, struct zdpu_tensor *x)
 {
 	if (zdpu_tensor_elements(x) > MAX_ELEMENTS / 4 || dim(x, ZDPU_AXIS_C) > 200)
 		return NULL;
-	switch (between(m, 0, 5)) {
+	switch (between(m, 0, 7)) {
+	case 6 ... 7:
+		return add_dilated(m, x);
 	case 0:
 		return add_scaled_sum(m, x);
 	case 1:
