@@ -42,13 +42,14 @@ static int64_t misc_cycles(const struct zdpu_segment *segment, const struct zdpu
 }
 
 /* On a small map, loading the zeroes of diagonal filters takes as long as the ALU's work. */
-static bool repays_its_filters(const struct zdpu_segment *segment, const struct zdpu_layer *layer)
+static bool repays_its_filters(const struct zdpu_segment *segment, const struct zdpu_layer *layer,
+			       int times)
 {
 	int64_t lines = (int64_t)zdpu_diagonal_taps(layer) * segment->mg->target->cp;
 
 	if (reads_whole_pixels(segment, layer))
 		lines *= layer->output->groups;
-	return misc_cycles(segment, layer) > 2 * zdpu_rate_cycles(ZDPU_LOAD_LINE_RATE * lines);
+	return misc_cycles(segment, layer) > times * zdpu_rate_cycles(ZDPU_LOAD_LINE_RATE * lines);
 }
 
 bool zdpu_can_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
@@ -56,7 +57,7 @@ bool zdpu_can_share(const struct zdpu_segment *segment, const struct zdpu_stage 
 	const struct zdpu_layer *layer = stage->layer;
 
 	return layer->shareable && !segment->tiling.single_rows &&
-	       repays_its_filters(segment, layer) &&
+	       repays_its_filters(segment, layer, 1) &&
 	       (zdpu_has_taps_as_rows(layer) ?
 			!stage->inputs[0]->stacked_by :
 			stage->inputs[0]->stride <= ZDPU_LIMIT_CONV_STRIDE) &&
@@ -64,6 +65,12 @@ bool zdpu_can_share(const struct zdpu_segment *segment, const struct zdpu_stage 
 		stage->output->stride <=
 			zdpu_target_max_stride_out(segment->mg->target, ZDPU_ENGINE_CONV)) &&
 	       (reads_whole_pixels(segment, layer) || can_be_planar(segment, stage->inputs[0]));
+}
+
+/* The others are shared only one by one, when the tiling is refined. */
+static bool takes_common_share(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
+{
+	return zdpu_can_share(segment, stage) && repays_its_filters(segment, stage->layer, 2);
 }
 
 void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, int64_t *conv)
@@ -74,7 +81,7 @@ void zdpu_shareable_cycles(const struct zdpu_segment *segment, int64_t *misc, in
 		const struct zdpu_layer *layer = segment->stages[i].layer;
 		int groups = layer->output->groups, taps = zdpu_diagonal_taps(layer);
 
-		if (!zdpu_can_share(segment, &segment->stages[i]))
+		if (!takes_common_share(segment, &segment->stages[i]))
 			continue;
 		taps *= reads_whole_pixels(segment, layer) ? groups : 1;
 		*misc += groups * misc_cycles(segment, layer);
@@ -91,7 +98,7 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 	for (int i = 0; i < segment->plane_count; i++)
 		segment->planes[i].planar = 0;
 	zdpu_for_each_stage(stage, segment)
-		if (segment->tiling.share && zdpu_can_share(segment, stage))
+		if (segment->tiling.share && takes_common_share(segment, stage))
 			last = stage;
 	zdpu_for_each_stage(stage, segment) {
 		int groups = stage->layer->output->groups / segment->tiling.slices, unit;
@@ -107,9 +114,12 @@ void zdpu_segment_share(struct zdpu_segment *segment)
 		whole = reads_whole_pixels(segment, stage->layer);
 		unit = whole && stage != last ? groups : 1;
 		cycles = (double)misc_cycles(segment, stage->layer);
-		owed += cycles * groups * segment->tiling.share / ZDPU_WHOLE_SHARE;
-		stage->shared = zdpu_clamp((int64_t)(owed / cycles / unit + 0.5) * unit, 0, groups);
-		owed -= cycles * stage->shared;
+		if (repays_its_filters(segment, stage->layer, 2)) {
+			owed += cycles * groups * segment->tiling.share / ZDPU_WHOLE_SHARE;
+			stage->shared =
+				zdpu_clamp((int64_t)(owed / cycles / unit + 0.5) * unit, 0, groups);
+			owed -= cycles * stage->shared;
+		}
 		stage->shared += unit * segment->tiling.extra_shares[stage - segment->stages];
 		stage->shared = zdpu_clamp(stage->shared, 0, groups);
 		if (!whole)

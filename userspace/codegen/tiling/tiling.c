@@ -74,8 +74,13 @@ static int64_t try_once(struct tiling_search *search, const struct zdpu_tiling *
 
 static int64_t try_tiling(struct tiling_search *search, struct zdpu_tiling tiling)
 {
-	int64_t cost = try_once(search, &tiling);
+	int64_t cost;
 
+	/* The diagonal filters of a larger share may leave no room to keep all the weights. */
+	if (tiling.weights == ZDPU_WEIGHTS_KEPT && search->best->cost != NO_FIT &&
+	    !zdpu_segment_set_tiling(&search->walk->segment, &tiling))
+		tiling.weights = ZDPU_WEIGHTS_FILL;
+	cost = try_once(search, &tiling);
 	tiling.tight = true;
 	return cost == NO_FIT && search->walk->short_of_one_piece ? try_once(search, &tiling) :
 								    cost;
@@ -285,13 +290,13 @@ static void search_all(struct tiling_search *search)
 		try_slices(search, (struct zdpu_tiling){ .single_rows = true });
 	if (best->cost == NO_FIT || !search->thorough)
 		return;
-	try_sweeps(search);
 	try_tails(search);
 	try_groups(search);
 	if (optimises(search, ZDPU_OPT_BALANCE))
 		try_shares(search);
 	if (best->tiling.share)
 		try_groups(search);
+	try_sweeps(search);
 	try_weight_loads(search);
 }
 
