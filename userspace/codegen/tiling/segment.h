@@ -29,9 +29,9 @@ struct zdpu_tiling {
 	int8_t extra_shares[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
 	int piece_cycles; /* of the misc engine's pieces of a small map, or 0 for the usual */
 	int sweep_lines;  /* the most in a block of several laps, or 0 for one lap in each */
-	int tail_price; /* in percent: what dealing a tail out must gain of what its copies take */
-	int8_t extra_sweeps[ZDPU_MAX_STAGES]; /* by stage: how often to double its laps after all */
-	uint64_t other_tails;		      /* stages that do the opposite of what that says */
+	int8_t extra_laps[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
+	int tail_price;	      /* the percent of its copying that a tail must gain; 0 deals none */
+	uint64_t other_tails; /* stages that do the opposite of what that says */
 	enum zdpu_weight_plan weights;
 	int bundle_lines;  /* the most that kept filters of several layers load together, or 0 */
 	bool small_chunks; /* load filters in pieces that are ready sooner, but more to fetch */

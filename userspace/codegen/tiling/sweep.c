@@ -10,7 +10,6 @@
 /* An instruction of this many cycles would gain little by being longer. */
 #define LONG_CYCLES (32 * ZDPU_OPERATION_CYCLES)
 #define MAX_LENGTH 512
-#define MOST_DOUBLINGS 10
 #define MAX_PITCH 1024
 
 static int count_columns(const struct zdpu_stage *stage)
@@ -70,26 +69,24 @@ static int lap_lines(const struct zdpu_plane *plane)
 	       zdpu_stack_size(plane);
 }
 
-/* All of them or a power of two, so that the blocks of neighbouring planes end together. */
+/* A power of two, so that the blocks of neighbouring planes end together, but for corrections. */
 static int choose_laps(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
 {
 	const struct zdpu_target *target = segment->mg->target;
-	int all = count_laps(segment, stage->output), lines = lap_lines(stage->output),
-	    doublings = 0;
+	int all = count_laps(segment, stage->output), lines = lap_lines(stage->output), laps = 1;
 	int64_t cycles = (int64_t)count_columns(stage) * column_cycles(target, stage, target->pp);
 
 	for (int i = 0; i < stage->layer->input_count; i++)
 		lines = zdpu_max(lines, lap_lines(stage->inputs[i]));
-	for (int laps = 1; laps < all && laps * cycles < LONG_CYCLES; laps *= 2) {
+	while (laps < all && laps * cycles < LONG_CYCLES) {
 		int more = zdpu_min(2 * laps, all);
 
 		if ((int64_t)more * lines > segment->tiling.sweep_lines ||
 		    more * zdpu_range_size(stage->inputs[0]->frame) > MAX_LENGTH)
 			break;
-		doublings++;
+		laps = more;
 	}
-	doublings += segment->tiling.extra_sweeps[stage - segment->stages];
-	return zdpu_min(1 << zdpu_clamp(doublings, 0, MOST_DOUBLINGS), all);
+	return zdpu_clamp(laps + segment->tiling.extra_laps[stage - segment->stages], 1, all);
 }
 
 static void widen_blocks(const struct zdpu_plane *plane, struct zdpu_segment *segment, int laps)

@@ -402,6 +402,17 @@ static void refine_shares(struct tiling_search *search)
 			follow_share(search, __builtin_ctzll(stages), sign);
 }
 
+/* Has one stage sweep more laps, or fewer, for as long as that gains. */
+static void follow_laps(struct tiling_search *search, int stage, int sign)
+{
+	struct zdpu_tiling tiling = search->best->tiling;
+
+	tiling.sweep_lines = tiling.sweep_lines ?: 1;
+	do
+		tiling.extra_laps[stage] += sign;
+	while (abs(tiling.extra_laps[stage]) < INT8_MAX && improves(search, tiling));
+}
+
 /* Each stage by itself: whether it sweeps, and whether it deals its tail out. */
 static void refine_lanes(struct tiling_search *search)
 {
@@ -410,13 +421,8 @@ static void refine_lanes(struct tiling_search *search)
 	try_sweeps(search);
 	stages = optimises(search, ZDPU_OPT_SWEEP) ? find_stages(search, zdpu_can_sweep) : 0;
 	for (; stages; stages &= stages - 1)
-		for (int step = -1; step <= 1; step += 2) {
-			struct zdpu_tiling tiling = search->best->tiling;
-
-			tiling.sweep_lines = tiling.sweep_lines ?: 1;
-			tiling.extra_sweeps[__builtin_ctzll(stages)] += step;
-			try_tiling(search, tiling);
-		}
+		for (int sign = -1; sign <= 1; sign += 2)
+			follow_laps(search, __builtin_ctzll(stages), sign);
 	try_tails(search);
 	stages = optimises(search, ZDPU_OPT_TAILS) ? find_stages(search, zdpu_can_deal) : 0;
 	for (; stages; stages &= stages - 1) {
