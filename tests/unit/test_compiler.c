@@ -4,9 +4,11 @@
 
 #include "cases.h"
 #include "base/json_write.h"
+#include "codegen/codegen.h"
 #include "compiler/network.h"
 #include "legalize/legalize.h"
 #include "failing.h"
+#include "primitives.h"
 #include "partition/partition.h"
 
 static const char model[] = "source \"a\\x22\\x1b\\xff\" \"Conv\"\n"
@@ -253,6 +255,32 @@ static void so_does_every_rewrite(void **state)
 	}
 }
 
+static int generate_code(const void *subject, struct zdpu_error *err)
+{
+	struct zdpu_graph *graph = zdpu_graph_clone(subject, err);
+	const struct zdpu_target target = zdpu_target_standard(7);
+	const struct zdpu_codegen_options options = { 0 };
+	struct zdpu_program program = { 0 };
+	int ret = graph ? zdpu_codegen(graph, &target, &options, &program, err) : err->code;
+
+	zdpu_program_fini(&program);
+	zdpu_graph_del(graph);
+	return ret;
+}
+
+static void so_do_the_rewrites_of_the_code_generator(void **state)
+{
+	const struct zdpu_target target = zdpu_target_standard(7);
+
+	for (uint64_t seed = 1; seed <= 12; seed++) {
+		struct zdpu_graph *graph =
+			random_primitives(&(uint64_t){ seed }, &target, MIX_IDIOMS);
+
+		sweep(generate_code, graph, 40);
+		zdpu_graph_del(graph);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -261,6 +289,7 @@ int main(void)
 		cmocka_unit_test(names_become_inert_utf8),
 		cmocka_unit_test(the_pipeline_survives_any_failed_allocation),
 		cmocka_unit_test(so_does_every_rewrite),
+		cmocka_unit_test(so_do_the_rewrites_of_the_code_generator),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -103,8 +103,7 @@ static int next_block_lines(struct zdpu_walk *walk, const struct zdpu_plane *pla
 
 	if (laps > plane->laps || planar || plane->stride > 1 || plane->stacked_by)
 		return stack_lines(plane, planar);
-	return ((laps - 1) * columns +
-		(plane->stays_dealt ? plane->writer->tail.length : columns)) *
+	return ((laps - 1) * columns + (plane->dealt_length ?: columns)) *
 	       zdpu_range_size(zdpu_part_groups(plane, planar));
 }
 
@@ -198,7 +197,7 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 
 		if (input->saved || !same_range(input->box.columns, plane->box.columns) ||
 		    !same_range(input->frame, plane->frame) || input->laps != plane->laps ||
-		    (input->stays_dealt && !plane->stays_dealt && end == input->box.rows.end) ||
+		    (input->dealt_length && !plane->dealt_length && end == input->box.rows.end) ||
 		    !same_range(zdpu_part_groups(input, planar), groups) ||
 		    !same_range(input->box.rows, plane->box.rows) ||
 		    first_row_needed(walk, input, stage) < end ||

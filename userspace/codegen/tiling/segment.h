@@ -65,7 +65,7 @@ struct zdpu_plane {
 	struct zdpu_range frame;    /* the columns that a block has room for, maybe padding too */
 	int origin;		    /* the first row of block 0 */
 	int laps;		    /* in a block */
-	bool stays_dealt;	    /* its tail is made on all the lanes, and only read there */
+	int dealt_length; /* of its tail, if that is made on all the lanes and only read there */
 };
 
 struct zdpu_stage {

@@ -265,5 +265,6 @@ void zdpu_tile_plan_lanes(struct zdpu_segment *segment)
 		zdpu_for_each_stage(stage, segment)
 			plan_tail(segment, stage);
 	zdpu_for_each_stage(stage, segment)
-		stage->output->stays_dealt = stays_dealt(segment, stage->output);
+		stage->output->dealt_length =
+			stays_dealt(segment, stage->output) ? stage->tail.length : 0;
 }

@@ -246,7 +246,7 @@ static int collect_results(struct zdpu_walk *walk, const struct zdpu_stage *stag
 	const struct zdpu_plane *out = stage->output;
 
 	zdpu_plane_state(walk, out)->dealt = !stage->gathers;
-	return out->stays_dealt ? 0 : move_tail(walk, stage, out, ZDPU_STEP_COLLECT);
+	return out->dealt_length ? 0 : move_tail(walk, stage, out, ZDPU_STEP_COLLECT);
 }
 
 static int clear_margins(struct zdpu_walk *walk, const struct zdpu_stage *stage, int row,
@@ -378,7 +378,8 @@ static int64_t groups_ready(const struct zdpu_block *block, struct zdpu_range pa
 {
 	int64_t span = block->by_channels ? block->made.end - block->made.begin : 0;
 
-	return block->made.end - span * zdpu_max(part.end - end, 0) / zdpu_range_size(part);
+	return block->made.end -
+	       span * zdpu_max(part.end - end, 0) / zdpu_max(zdpu_range_size(part), 1);
 }
 
 static void find_operands(struct zdpu_walk *walk, const struct zdpu_stage *stage,
