@@ -448,7 +448,7 @@ static struct zdpu_placement place_windows(const struct zdpu_walk *walk,
 }
 
 /* If there is no room for the windows, the tail is made on its own lanes after all. */
-static int gather_windows(struct zdpu_walk *walk, const struct zdpu_stage *stage)
+static int gather_windows(struct zdpu_walk *walk, struct zdpu_stage *stage)
 {
 	const struct zdpu_plane *in = stage->inputs[0], *out = stage->output;
 	struct zdpu_step step = { ZDPU_STEP_GATHER, stage->layer, in->map, .tail = stage->tail };
@@ -457,9 +457,12 @@ static int gather_windows(struct zdpu_walk *walk, const struct zdpu_stage *stage
 	int ret = zdpu_plane_extend(walk, out, step.tail.row, 0);
 
 	step.out = place_windows(walk, stage);
-	if (ret || zdpu_block_take_spare(walk, &walk->windows, step.out.stride * step.out.pitch))
+	if (ret || zdpu_block_take_spare(walk, &walk->windows, step.out.stride * step.out.pitch)) {
+		stage->tail.length = 0;
 		return ret;
-	step.out = place_windows(walk, stage);
+	}
+	step.out.bank_group = walk->windows.ring;
+	step.out.blocks[0] = walk->windows.line;
 	step.box = (struct zdpu_box){ { step.tail.row, out->box.rows.end },
 				      out->box.columns,
 				      in->box.groups };
@@ -481,11 +484,9 @@ static bool has_tail(const struct zdpu_stage *stage, struct zdpu_range rows)
 static void find_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage,
 			struct zdpu_step *step, struct operands *operands)
 {
-	bool tail = has_tail(stage, step->box.rows);
-
-	step->gathered = tail && walk->windows.ring >= 0;
-	if (step->gathered || (tail && !stage->gathers))
+	if (has_tail(stage, step->box.rows))
 		step->tail = stage->tail;
+	step->gathered = step->tail.length && stage->gathers;
 	if (!step->gathered) {
 		find_operands(walk, stage, step, operands);
 		return;
@@ -645,14 +646,13 @@ static int demand_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage,
 static int compute_tail(struct zdpu_walk *walk, const struct weight_pass *pass,
 			struct zdpu_range rows)
 {
-	const struct zdpu_stage *stage = pass->stage;
+	struct zdpu_stage *stage = pass->stage;
 	int ret = 0;
 
 	if (pass->groups.begin == stage->output->box.groups.begin)
 		ret = stage->gathers ? gather_windows(walk, stage) : deal_inputs(walk, stage);
 	ret = ret ?: compute(walk, pass, rows);
-	if (ret || pass->groups.end < stage->output->box.groups.end ||
-	    (stage->gathers && walk->windows.ring < 0))
+	if (ret || pass->groups.end < stage->output->box.groups.end || !stage->tail.length)
 		return ret;
 	zdpu_block_release(walk, &walk->windows);
 	return collect_results(walk, stage);
