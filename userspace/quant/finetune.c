@@ -3,6 +3,10 @@
  * The weights first move by a ridge regression to make up for the error of the layers before, and
  * are then rounded so that their own errors cancel on the covariance of their inputs. Wide layers
  * are done in blocks of input channels, which bounds time and memory.
+ *
+ * A regression also fits chance, and over fifty layers that undoes what it gains. So it is made a
+ * second time with the sign of every other sample's shortfall changed, which leaves nothing but
+ * chance to fit. The weights move only by the share that the first fit has over the second.
  */
 #include "quant/finetune.h"
 
@@ -26,6 +30,8 @@
 /* Added to the diagonal, as shares of its mean: always, and for each weight per patch seen. */
 #define DAMPING 0.01
 #define SCARCITY_DAMPING 1.0
+/* With fewer samples than this, the sign changes within them too. */
+#define LEAST_RUNS 8
 
 /* Some input channels of one group, and the patches of them that are looked at. */
 struct block {
@@ -35,10 +41,11 @@ struct block {
 	struct zdpu_weight_layout w;
 	int64_t first_row, first_column, columns;
 	int64_t size, patches;
-	float trust;	/* the share of the shortfall that this block is to explain */
-	float *x;	/* [patches][size] */
-	float *across;	/* [size + rows][patches]: x transposed, and then the shortfall */
-	float *moments; /* [size + rows][size]: the product of the two */
+	float share; /* of the shortfall, that this block is to explain */
+	float *x;    /* [patches][size] */
+	/* [size + 2 * rows][patches]: x transposed, the shortfall, and that with mixed signs */
+	float *across;
+	float *moments; /* [size + 2 * rows][size]: the product of the two */
 	float *steps, *carried;
 };
 
@@ -100,20 +107,40 @@ static void gather_tile(const struct block *b, int64_t first, int64_t count)
 			b->across[(b->size + j) * b->patches + first + k] = shortfalls[k][j];
 }
 
+/* Taking the means off one factor of a product takes them off both. */
+static void centre(const struct block *b, int64_t row)
+{
+	float *values = b->across + row * b->patches;
+	double sum = 0;
+
+	if (!b->data->centred)
+		return;
+	for (int64_t i = 0; i < b->patches; i++)
+		sum += values[i];
+	for (int64_t i = 0; i < b->patches; i++)
+		values[i] -= (float)(sum / (double)b->patches);
+}
+
+static void make_control(const struct block *b, int64_t row)
+{
+	int64_t runs = zdpu_max((int64_t)b->data->samples, LEAST_RUNS);
+	const float *shortfall = b->across + row * b->patches;
+	float *control = b->across + (row + b->w.group_rows) * b->patches;
+
+	for (int64_t run = 0, i = 0; run < runs; run++)
+		for (; i * runs < (run + 1) * b->patches; i++)
+			control[i] = run % 2 ? -shortfall[i] : shortfall[i];
+	centre(b, row + b->w.group_rows);
+}
+
 static void gather(const struct block *b)
 {
 	for (int64_t first = 0; first < b->patches; first += TILE)
 		gather_tile(b, first, zdpu_min(b->patches - first, TILE));
-	/* Taking the means off one factor of a product takes them off both. */
-	for (int64_t j = 0; b->data->centred && j < b->size + b->w.group_rows; j++) {
-		float *values = b->across + j * b->patches;
-		double sum = 0;
-
-		for (int64_t i = 0; i < b->patches; i++)
-			sum += values[i];
-		for (int64_t i = 0; i < b->patches; i++)
-			values[i] -= (float)(sum / (double)b->patches);
-	}
+	for (int64_t j = 0; j < b->size + b->w.group_rows; j++)
+		centre(b, j);
+	for (int64_t j = 0; j < b->w.group_rows; j++)
+		make_control(b, b->size + j);
 }
 
 /* As a graph of one node, to have the tuned kernel and its threads. */
@@ -129,7 +156,7 @@ static int find_moments(const struct block *b)
 	if (!graph)
 		return err->code;
 	left = zdpu_graph_add_input(graph, "", ZDPU_FLOAT32,
-				    &ZDPU_SHAPE(b->size + b->w.group_rows, b->patches), err);
+				    &ZDPU_SHAPE(b->size + 2 * b->w.group_rows, b->patches), err);
 	right = zdpu_graph_add_input(graph, "", ZDPU_FLOAT32, &ZDPU_SHAPE(b->patches, b->size),
 				     err);
 	ret = zdpu_graph_add_output(graph, "",
@@ -154,6 +181,21 @@ static bool damp(const struct block *b)
 	return isnormal((float)mean) && mean > 0;
 }
 
+/* Turns the moments of the shortfall into changes of the weights. Returns the share to believe. */
+static float regress(const struct block *b)
+{
+	double fitted = 0, chance = 0;
+
+	for (int64_t row = 0; row < b->w.group_rows; row++) {
+		float *change = b->moments + (b->size + row) * b->size;
+
+		fitted += zdpu_whiten(change, b->moments, b->size);
+		chance += zdpu_whiten(change + b->w.group_rows * b->size, b->moments, b->size);
+		zdpu_solve_whitened(change, b->moments, b->size);
+	}
+	return fitted > chance ? (float)(1 - chance / fitted) : 0;
+}
+
 static void put_row(const struct block *b, float *weights, float scale)
 {
 	for (int64_t tap = 0, i = 0; tap < b->w.taps; tap++)
@@ -161,22 +203,20 @@ static void put_row(const struct block *b, float *weights, float scale)
 			weights[tap * b->w.columns + c] = b->steps[i] / scale;
 }
 
-static void round_row(const struct block *b, int64_t row)
+static void round_row(const struct block *b, int64_t row, float trust)
 {
 	const struct zdpu_quant_tensor *state = zdpu_state(b->q, b->layer->inputs[1]);
 	int64_t first = (b->first_row + row) * b->w.taps * b->w.columns + b->first_column;
 	const float *weights = zdpu_floats(b->layer->inputs[1]) + first;
-	float *change = b->moments + (b->size + row) * b->size;
+	const float *change = b->moments + (b->size + row) * b->size;
 	float boost = b->data->boosts ? b->data->boosts[b->first_row + row] : 1;
 	float scale = ldexpf(1, state->position);
 
-	if (b->trust > 0)
-		zdpu_solve_covariance(change, b->moments, b->size);
 	for (int64_t tap = 0, i = 0; tap < b->w.taps; tap++)
 		for (int64_t c = 0; c < b->columns; c++, i++)
-			b->steps[i] =
-				(weights[tap * b->w.columns + c] * boost + b->trust * change[i]) *
-				scale;
+			b->steps[i] = (weights[tap * b->w.columns + c] * boost +
+				       (trust ? trust * change[i] : 0)) *
+				      scale;
 	put_row(b, (float *)state->tuned->data + first, scale);
 	if (!zdpu_has_second_term(b->q, b->layer, ZDPU_SPEC_TWO_TERM_WEIGHTS))
 		zdpu_round_together(b->steps, b->moments, b->size, b->carried);
@@ -185,6 +225,8 @@ static void round_row(const struct block *b, int64_t row)
 
 static int tune_block(struct block *b)
 {
+	float trust = 0;
+
 	b->size = b->w.taps * b->columns;
 	gather(b);
 	if (find_moments(b))
@@ -192,8 +234,10 @@ static int tune_block(struct block *b)
 	if (!damp(b))
 		return 0;
 	zdpu_factor_covariance(b->moments, b->size);
+	if (b->share > 0)
+		trust = b->share * regress(b);
 	for (int64_t row = 0; row < b->w.group_rows; row++)
-		round_row(b, row);
+		round_row(b, row, trust);
 	return 0;
 }
 
@@ -210,11 +254,12 @@ static int tune_blocks(struct block *b, struct zdpu_arena *arena)
 
 	b->patches = zdpu_clamp(USUAL_PATCHES, LEAST_PER_WEIGHT * size, MOST_PER_WEIGHT * size);
 	b->patches = zdpu_min(b->patches, pixel_count(b));
-	b->trust = b->data->representative ? 1 / (float)blocks : 0;
+	b->share = b->data->representative ? 1 / (float)blocks : 0;
 	b->x = zdpu_arena_alloc(arena, b->patches * size, sizeof(float), err);
-	b->across =
-		zdpu_arena_alloc(arena, (size + b->w.group_rows) * b->patches, sizeof(float), err);
-	b->moments = zdpu_arena_alloc(arena, (size + b->w.group_rows) * size, sizeof(float), err);
+	b->across = zdpu_arena_alloc(arena, (size + 2 * b->w.group_rows) * b->patches,
+				     sizeof(float), err);
+	b->moments =
+		zdpu_arena_alloc(arena, (size + 2 * b->w.group_rows) * size, sizeof(float), err);
 	b->steps = zdpu_arena_alloc(arena, size, sizeof(float), err);
 	b->carried = zdpu_arena_alloc(arena, size, sizeof(float), err);
 	if (!b->x || !b->across || !b->moments || !b->steps || !b->carried)

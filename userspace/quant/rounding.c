@@ -79,10 +79,22 @@ void zdpu_factor_covariance(float *matrix, int64_t size)
 			matrix[i * size + j] /= matrix[j * size + j];
 }
 
-void zdpu_solve_covariance(float *vector, const float *feedback, int64_t size)
+double zdpu_whiten(float *vector, const float *feedback, int64_t size)
 {
-	for (int64_t i = 0; i < size; i++)
+	double explained = 0;
+
+	for (int64_t i = 0; i < size; i++) {
+		double whitened;
+
 		vector[i] -= dot(feedback + i * size, vector, i);
+		whitened = vector[i] / feedback[i * size + i];
+		explained += whitened * whitened;
+	}
+	return explained;
+}
+
+void zdpu_solve_whitened(float *vector, const float *feedback, int64_t size)
+{
 	for (int64_t i = 0; i < size; i++)
 		vector[i] /= feedback[i * size + i] * feedback[i * size + i];
 	for (int64_t i = size; i--;)

@@ -23,8 +23,12 @@ void zdpu_round_activation(float *values, int64_t count, int position);
  * into the feedback that zdpu_round_together() takes.
  */
 void zdpu_factor_covariance(float *matrix, int64_t size);
-/* Multiplies @vector by the inverse of that covariance. */
-void zdpu_solve_covariance(float *vector, const float *feedback, int64_t size);
+/*
+ * The two halves of multiplying @vector by the inverse of that covariance. If it has the inputs'
+ * moments with some target, the first returns how much of the target's energy they explain.
+ */
+double zdpu_whiten(float *vector, const float *feedback, int64_t size);
+void zdpu_solve_whitened(float *vector, const float *feedback, int64_t size);
 /*
  * Rounds the weights of those inputs, given in steps, from the last to the first. Each makes up
  * for the errors so far as well as its input can, which is Babai's nearest plane, or GPTQ.
