@@ -12,6 +12,14 @@
 /* When it does, so does a patch of the map: about one pixel in so many, and at most so many. */
 #define CLUSTER 32
 #define LANES 8
+/* The tail that is assumed, with the weight of so many channels, and the most that is believed. */
+#define USUAL_TAIL 0.1
+#define TAIL_DOUBT 4
+#define LONGEST_TAIL 0.3
+/* A channel is quiet below this share of the average peak. */
+#define QUIET 0.4
+/* The share of the tail that the whole tensor leaves room for. Gains see to the rest. */
+#define COMMON_TAIL 0.6
 /* A tail of scores is long if it reaches this many times as far as nine tenths of them do. */
 #define LONG_TAIL 4
 #define BULK 0.9
@@ -21,6 +29,8 @@
 struct channel_sums {
 	double sum, squares, active;
 	float low, high;
+	struct zdpu_interval latest; /* in the sample being run */
+	float highest[2];	     /* the peaks of the two samples that have the largest */
 };
 
 struct measurement {
@@ -61,8 +71,10 @@ static bool add_rows(struct channel_sums *sums, const float *values, int64_t row
 				add_row(&lanes, values + row * count + first, width);
 		}
 		for (int i = 0; i < width; i++) {
-			sums[first + i].low = fminf(sums[first + i].low, lanes.low[i]);
-			sums[first + i].high = fmaxf(sums[first + i].high, lanes.high[i]);
+			struct zdpu_interval *latest = &sums[first + i].latest;
+
+			latest->low = fminf(latest->low, lanes.low[i]);
+			latest->high = fmaxf(latest->high, lanes.high[i]);
 			sums[first + i].sum += lanes.sum[i];
 			sums[first + i].squares += lanes.squares[i];
 			sums[first + i].active += lanes.active[i];
@@ -70,6 +82,24 @@ static bool add_rows(struct channel_sums *sums, const float *values, int64_t row
 		}
 	}
 	return finite;
+}
+
+static float heeded_peak(struct zdpu_interval seen, struct zdpu_interval heeded)
+{
+	return fmaxf(fabsf(fminf(fmaxf(seen.low, heeded.low), heeded.high)),
+		     fabsf(fminf(fmaxf(seen.high, heeded.low), heeded.high)));
+}
+
+/* A sample that was given twice tells nothing new, so an equal peak does not count again. */
+static void end_sample(struct channel_sums *sums, struct zdpu_interval heeded)
+{
+	float peak = heeded_peak(sums->latest, heeded);
+
+	if (peak != sums->highest[0])
+		sums->highest[1] = fmaxf(sums->highest[1], fminf(peak, sums->highest[0]));
+	sums->highest[0] = fmaxf(sums->highest[0], peak);
+	sums->low = fminf(sums->low, sums->latest.low);
+	sums->high = fmaxf(sums->high, sums->latest.high);
 }
 
 static int observe_channels(void *context, const struct zdpu_tensor *tensor, void *data,
@@ -84,9 +114,13 @@ static int observe_channels(void *context, const struct zdpu_tensor *tensor, voi
 	if (!m->sums[tensor->id])
 		return 0;
 	zdpu_clamp_to_range(m->q, tensor, data);
+	for (int64_t c = 0; c < channels; c++)
+		m->sums[tensor->id][c].latest = (struct zdpu_interval){ FLT_MAX, -FLT_MAX };
 	for (int64_t row = 0; row < rows; row += ROWS_PER_SUM)
 		finite &= add_rows(m->sums[tensor->id], values + row * channels,
 				   zdpu_min(rows - row, ROWS_PER_SUM), channels);
+	for (int64_t c = 0; rows && c < channels; c++)
+		end_sample(&m->sums[tensor->id][c], zdpu_state(m->q, tensor)->heeded);
 	flaw = finite ? NULL : zdpu_find_non_finite(values, rows * channels);
 	if (!flaw)
 		return 0;
@@ -183,18 +217,34 @@ static bool is_counted(const struct zdpu_quantizer *q, const struct zdpu_quant_t
 	return q->options->calibration && !(q->learned && state->recorded);
 }
 
-static float heeded_peak(struct zdpu_interval seen, struct zdpu_interval heeded)
+/*
+ * Hill's estimate of a tail, from how far each channel's best sample stands above its second best.
+ * It is 3% for a map of edges, and ten times that deep in a classifier, where a channel may wait
+ * for its one kind of picture. Quiet channels count less, as they will get room to wake anyway.
+ */
+static float estimate_tail(const struct channel_sums *sums, int64_t channels)
 {
-	return fmaxf(fabsf(fminf(fmaxf(seen.low, heeded.low), heeded.high)),
-		     fabsf(fminf(fmaxf(seen.high, heeded.low), heeded.high)));
+	double level = 0, sum = USUAL_TAIL * TAIL_DOUBT, count = TAIL_DOUBT;
+
+	for (int64_t c = 0; c < channels; c++)
+		level += QUIET * sums[c].highest[0] / (double)channels;
+	for (int64_t c = 0; c < channels; c++) {
+		if (!(sums[c].highest[1] > 0))
+			continue;
+		sum += log(hypot(sums[c].highest[0], level) / hypot(sums[c].highest[1], level));
+		count++;
+	}
+	return (float)fmin(sum / count, LONGEST_TAIL);
 }
 
 static void finish(const struct measurement *m, const struct zdpu_tensor *tensor)
 {
-	const struct zdpu_quant_tensor *state = zdpu_state(m->q, tensor);
+	struct zdpu_quant_tensor *state = zdpu_state(m->q, tensor);
 	int64_t channels = zdpu_channels(tensor), rows = zdpu_tensor_elements(tensor) / channels;
 	double count = (double)zdpu_max(rows, 1) * (double)m->q->samples.count;
 
+	if (m->sums[tensor->id] && is_counted(m->q, state))
+		state->tail = estimate_tail(m->sums[tensor->id], channels);
 	for (int64_t c = 0; m->sums[tensor->id] && c < channels; c++) {
 		const struct channel_sums *sums = &m->sums[tensor->id][c];
 		struct zdpu_channel *channel = &state->channels[c];
@@ -255,7 +305,8 @@ static bool is_unbounded(const struct zdpu_quantizer *q, const struct zdpu_tenso
 	if (!node || peak >= heeded_reach(q, tensor))
 		return false;
 	return zdpu_op_is(node->op, ZDPU_OPF_WEIGHTED) || node->op == ZDPU_OP_ADD ||
-	       zdpu_role_of(node) == ZDPU_ROLE_POOL || zdpu_is_gated(node);
+	       node->op == ZDPU_OP_MUL || zdpu_role_of(node) == ZDPU_ROLE_POOL ||
+	       zdpu_is_gated(node);
 }
 
 /*
@@ -288,9 +339,13 @@ static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *t
 
 	find_heeded(q, tensor);
 	state->final = true;
-	zdpu_for_each_use(use, tensor)
+	zdpu_for_each_use(use, tensor) {
 		state->final &= zdpu_op_is(use->node->op, ZDPU_OPF_MOVEMENT) &&
 				zdpu_state(q, use->node->outputs[0])->final;
+		state->hidden |= q->nodes[use->node->id].fixed &&
+				 (zdpu_role_of(use->node) == ZDPU_ROLE_LAYER ||
+				  zdpu_state(q, use->node->outputs[0])->hidden);
+	}
 	if (!state->channels)
 		return 0;
 	state->histogram = zdpu_arena_alloc(&q->arena, 1, sizeof(*state->histogram), q->err);
@@ -304,7 +359,8 @@ static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *t
 	else
 		zdpu_histogram_of_range(state->histogram, peak);
 	state->histogram->crowd = expect_crowd(q, tensor, peak);
-	state->histogram->open = is_counted(q, state) && is_unbounded(q, tensor, peak);
+	if (is_unbounded(q, tensor, peak))
+		state->histogram->tail = COMMON_TAIL * state->tail;
 	return 0;
 }
 

@@ -119,7 +119,7 @@ void zdpu_histogram_cap(struct zdpu_histogram *histogram, float peak)
 		histogram->counts[bin] = 0;
 	}
 	histogram->peak = fminf(histogram->peak, peak);
-	histogram->open = false;
+	histogram->tail = 0;
 }
 
 int zdpu_covering_position(double peak)
@@ -134,13 +134,11 @@ int zdpu_covering_position(double peak)
 	return (int)zdpu_clamp(-exponent, -ZDPU_MAX_POSITION, ZDPU_MAX_POSITION);
 }
 
-/*
- * The expected squared error of a value beyond the peak, which is at @steps. It
- * matters for small tensors, such as a classifier's scores.
- */
-static double unseen_error(double steps)
+/* The expected squared error of a value beyond the peak, in steps. */
+static double unseen_error(const struct zdpu_histogram *histogram, double step)
 {
-	double tail = ZDPU_TAIL * steps, room = INT8_MAX - steps;
+	double steps = histogram->peak * histogram->gain / step;
+	double tail = histogram->tail * steps, room = INT8_MAX - steps;
 
 	if (room < 0)
 		return (tail - room) * (tail - room) + tail * tail;
@@ -151,10 +149,7 @@ double zdpu_histogram_error(const struct zdpu_histogram *histogram, double gain,
 			    double caution)
 {
 	double step = ldexp(1, -position) / gain;
-	double error =
-		histogram->open ?
-			histogram->crowd * unseen_error(histogram->peak * histogram->gain / step) :
-			0;
+	double error = histogram->tail ? histogram->crowd * unseen_error(histogram, step) : 0;
 
 	for (int bin = 0; bin < ZDPU_HISTOGRAM_BINS - 1; bin++) {
 		double steps, excess, squared;

@@ -8,21 +8,18 @@
 /* A bin is the leading bits of a float: 32 to an octave, for 16 octaves below the peak. */
 #define ZDPU_HISTOGRAM_BINS 512
 
-/* By how much, on average, a value that exceeds the peak does so, as a share of it. */
-#define ZDPU_TAIL 0.1
-
 struct zdpu_histogram {
 	float peak;
 	double gain;  /* by which the values were multiplied after they were counted */
-	bool open;    /* other data may exceed the peak */
-	double crowd; /* how many values of as much other data are expected to */
+	double crowd; /* how many values of as much other data are expected to exceed the peak */
+	double tail;  /* by what share of it, on average; 0 if none can */
 	uint64_t total, counts[ZDPU_HISTOGRAM_BINS];
 };
 
 /* The largest magnitude to expect. */
 static inline double zdpu_histogram_reach(const struct zdpu_histogram *histogram)
 {
-	return histogram->peak * histogram->gain * (histogram->open ? 1 + 4 * ZDPU_TAIL : 1);
+	return histogram->peak * histogram->gain * (1 + 4 * histogram->tail);
 }
 
 /* No magnitude will count as more than @peak. */

@@ -17,8 +17,9 @@
 #define COHERENCE 2.0
 /* Bias correction removes most of what the mean of an input adds to the error of a weight. */
 #define MEAN_SHARE 0.25
-/* The share of the average peak that any channel is expected to add on unseen data. */
-#define PEAK_DOUBT 0.4
+/* The share of the average peak that a channel may add on unseen data: always, and by its tail. */
+#define PEAK_DOUBT 0.1
+#define TAIL_DOUBT 10
 
 struct modeller {
 	const struct zdpu_scales *scales;
@@ -213,6 +214,7 @@ static void expect_peaks(const struct modeller *m, const struct zdpu_tensor *ten
 	const struct zdpu_channel *channels = zdpu_state(m->q, tensor)->channels;
 	const double *sensitivity = m->sensitivity[tensor->id];
 	int64_t count = zdpu_channels(tensor);
+	double doubt = PEAK_DOUBT + TAIL_DOUBT * zdpu_state(m->q, tensor)->tail;
 	double mean_peak = 0, mean_effect = 0;
 
 	for (int64_t c = 0; m->q->options->calibration && c < count; c++) {
@@ -222,7 +224,7 @@ static void expect_peaks(const struct modeller *m, const struct zdpu_tensor *ten
 	for (int64_t c = 0; c < count; c++) {
 		double level = fmin(mean_peak, mean_effect / sqrt(sensitivity[c]));
 
-		peaks[c] = hypotf(channels[c].peak, (float)(PEAK_DOUBT * level));
+		peaks[c] = hypotf(channels[c].peak, (float)(doubt * level));
 	}
 }
 

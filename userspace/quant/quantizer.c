@@ -8,6 +8,12 @@
  * the values that matter most, and is larger on new data than on the samples.
  */
 #define CAUTION 3.0
+/*
+ * On a large map it is the other way round. Neighbours are rounded alike, so those errors add up,
+ * while the peaks lie on edges so sharp that a little less contrast changes nothing.
+ */
+#define MAP_CAUTION 0.5
+#define LARGE_MAP 400
 
 struct zdpu_quant_tensor *zdpu_leader(const struct zdpu_quantizer *q,
 				      const struct zdpu_tensor *tensor)
@@ -85,5 +91,12 @@ void zdpu_scale_channels(const struct zdpu_quantizer *q, const struct zdpu_tenso
 
 double zdpu_caution(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor)
 {
-	return tensor->data ? 1 : CAUTION;
+	const struct zdpu_quant_tensor *state = zdpu_state(q, tensor);
+
+	if (tensor->data)
+		return 1;
+	if (!state->tail || !state->hidden || tensor->shape.rank != 4)
+		return CAUTION;
+	return zdpu_tensor_elements(tensor) > LARGE_MAP * zdpu_channels(tensor) ? MAP_CAUTION :
+										  CAUTION;
 }
