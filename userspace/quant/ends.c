@@ -13,6 +13,9 @@
 
 /* A last layer's bias leaves it if its results are this many times as large as without. */
 #define DOMINANT_BIAS 3
+/* So does a level that a vector of so many results share, if it makes them this much larger. */
+#define LEVEL_CHANNELS 16
+#define DOMINANT_LEVEL 2
 /* Its channels get their own scales if its weights differ this much in size between them. */
 #define UNEVEN_CHANNELS 16
 
@@ -24,7 +27,7 @@ struct surroundings {
 	bool float_result; /* none of its readers has a use for int8 */
 
 	bool last_layer;
-	float peak, peak_without_bias;
+	float peak, peak_without_bias, peak_without_level;
 };
 
 struct end_placer {
@@ -142,6 +145,15 @@ static bool belongs_to_host(const struct end_placer *p, const struct zdpu_node *
 	return here->float_result && !node->attrs.act && node->op != ZDPU_OP_MUL;
 }
 
+static float mean_of(const float *values, int64_t count, int64_t stride)
+{
+	double sum = 0;
+
+	for (int64_t i = 0; i < count; i++)
+		sum += values[i * stride];
+	return (float)(sum / (double)count);
+}
+
 static int observe(void *context, const struct zdpu_tensor *tensor, void *data,
 		   struct zdpu_error *err)
 {
@@ -154,8 +166,12 @@ static int observe(void *context, const struct zdpu_tensor *tensor, void *data,
 		return 0;
 	bias = zdpu_floats(layer->inputs[2]);
 	for (int64_t row = 0; row < count; row += channels) {
+		float level = mean_of(values + row, channels, 1);
+
 		for (int64_t c = 0; c < channels; c++) {
 			here->peak = fmaxf(here->peak, fabsf(values[row + c]));
+			here->peak_without_level =
+				fmaxf(here->peak_without_level, fabsf(values[row + c] - level));
 			here->peak_without_bias =
 				fmaxf(here->peak_without_bias, fabsf(values[row + c] - bias[c]));
 		}
@@ -234,6 +250,56 @@ static int peel(struct end_placer *p, struct zdpu_node *layer, bool with_scales)
 	return zdpu_replace_node(&b, layer, y);
 }
 
+/* Softmax ignores what all logits have in common, so training lets that drift to any size. */
+static bool has_dominant_level(const struct zdpu_node *layer, const struct surroundings *here)
+{
+	const struct zdpu_tensor *result = layer->outputs[0];
+
+	return here->peak > DOMINANT_LEVEL * here->peak_without_level && layer->attrs.groups <= 1 &&
+	       zdpu_channels(result) >= LEVEL_CHANNELS &&
+	       zdpu_tensor_elements(result) == result->shape.dim[0] * zdpu_channels(result);
+}
+
+/* Returns @constant less the mean of its rows, and that one row in @mean. */
+static struct zdpu_tensor *centre_rows(struct zdpu_builder *b, const struct zdpu_tensor *constant,
+				       struct zdpu_tensor **mean)
+{
+	int64_t rows = constant->shape.dim[0], length = zdpu_tensor_elements(constant) / rows;
+	struct zdpu_shape shape = constant->shape;
+	struct zdpu_tensor *rest = zdpu_emit_constant(b, ZDPU_FLOAT32, shape, NULL);
+	float *row;
+
+	shape.dim[0] = 1;
+	*mean = zdpu_emit_constant(b, ZDPU_FLOAT32, shape, NULL);
+	if (!rest || !*mean)
+		return NULL;
+	rest->name = constant->name;
+	row = (*mean)->data->data;
+	for (int64_t i = 0; i < length; i++)
+		row[i] = mean_of(zdpu_floats(constant) + i, rows, length);
+	for (int64_t i = 0; i < rows * length; i++)
+		((float *)rest->data->data)[i] = zdpu_floats(constant)[i] - row[i % length];
+	return rest;
+}
+
+/* A second layer, of one filter, gives the level. */
+static int peel_level(struct end_placer *p, struct zdpu_node *layer)
+{
+	struct zdpu_builder b = zdpu_builder_at(p->graph, layer, p->err);
+	struct zdpu_tensor *rest[3] = { layer->inputs[0] }, *means[3] = { layer->inputs[0] };
+	struct zdpu_tensor *y, *level;
+
+	for (int i = 1; i < 3; i++)
+		rest[i] = centre_rows(&b, layer->inputs[i], &means[i]);
+	y = zdpu_emit(&b, layer->op, &layer->attrs, 3, rest);
+	level = zdpu_emit(&b, layer->op, &layer->attrs, 3, means);
+	b.source_count = 0;
+	y = ZDPU_EMIT(&b, ZDPU_OP_ADD, NULL, y, level);
+	if (y)
+		y->producer->placement = zdpu_on_cpu(ZDPU_CPU_MODEL_END);
+	return zdpu_replace_node(&b, layer, y);
+}
+
 static int peel_last_layers(struct end_placer *p)
 {
 	bool any_bias = false;
@@ -245,10 +311,14 @@ static int peel_last_layers(struct end_placer *p)
 	zdpu_for_each_node_safe(node, p->graph) {
 		const struct surroundings *here = around(p, node);
 		bool uneven = here->last_layer && here->only_moved && has_uneven_channels(node);
+		int ret = 0;
 
-		if ((uneven || here->peak > DOMINANT_BIAS * here->peak_without_bias) &&
-		    peel(p, node, uneven))
-			return p->err->code;
+		if (uneven || here->peak > DOMINANT_BIAS * here->peak_without_bias)
+			ret = peel(p, node, uneven);
+		else if (here->last_layer && has_dominant_level(node, here))
+			ret = peel_level(p, node);
+		if (ret)
+			return ret;
 	}
 	zdpu_graph_prune(p->graph);
 	return 0;
