@@ -13,10 +13,12 @@
 #include "isa/target.h"
 #include "quant/curves.h"
 #include "quant/remedies.h"
+#include "quant/twins.h"
 
 /* The share of an error that a remedy is expected to remove. */
 #define CURVE_EFFECT 0.7
 #define TERMS_EFFECT 0.8
+#define TWINS_EFFECT 0.6
 /* A sum of two terms rounds both, which adds this much to the rounding of the result. */
 #define TERMS_ROUNDING 1.25
 /* The passes of the host that cut an input into two terms. */
@@ -48,7 +50,8 @@ struct repair_chooser {
 	size_t first_chosen;
 	double least_gain;
 
-	double *harm; /* that is left, by layer */
+	size_t *bundles; /* by tensor of the exact graph */
+	double *harm;	 /* that is left, by layer */
 	double removed;
 	double spare_ns, spare_macs; /* that repairs may still take from the DPU */
 };
@@ -251,12 +254,17 @@ static const struct zdpu_node *maker_of(const struct zdpu_tensor *tensor)
 	return node;
 }
 
+static double rounding_share(const struct zdpu_layer_error *error)
+{
+	return fmin(error->rounding / error->added.noise, 1);
+}
+
 static int offer_on_dpu(struct repair_chooser *c, const struct candidate *own,
 			const struct candidate *readers)
 {
 	const struct zdpu_layer_error *error = &c->request->errors->layers.items[own->layer];
 	const struct zdpu_node *node = own->nodes[0];
-	double rounding = fmin(error->rounding / error->added.noise, 1);
+	double rounding = rounding_share(error);
 
 	if (c->request->spec && c->request->spec->placement == ZDPU_PLACEMENT_INPUTS)
 		return 0;
@@ -288,6 +296,68 @@ static int offer_on_cpu(struct repair_chooser *c, const struct candidate *own,
 	return offer(c, all, ZDPU_SPEC_FLOAT, 1);
 }
 
+/* What twins would remove and cost in one bundle. */
+struct bundle {
+	struct candidate offer; /* for its most harmful tensor that the user has a name for */
+	double harm;
+	bool has_twins;
+};
+
+static struct bundle *bundle_of(const struct repair_chooser *c, struct bundle *all,
+				const struct zdpu_tensor *tensor)
+{
+	return &all[c->bundles[tensor->id]];
+}
+
+/* Each node takes twice as long. The multiplications by gains are not in the quantized graph. */
+static void price_twins(const struct repair_chooser *c, struct bundle *all,
+			const struct zdpu_node *node)
+{
+	struct bundle *result = bundle_of(c, all, node->outputs[0]);
+	double ns = dpu_node_ns(node, &c->target);
+
+	if (node->op == ZDPU_OP_MUL && node->inputs[1]->data)
+		return;
+	if (zdpu_is_gated(node) || zdpu_is_step(node))
+		ns *= zdpu_is_smooth(node) ? 4 : 2;
+	if (is_layer(node))
+		bundle_of(c, all, node->inputs[0])->offer.ns += ns;
+	result->offer.ns += ns;
+	result->has_twins |= repairs_of(c, node) & ZDPU_SPEC_TWO_TERM_RESULT;
+}
+
+static int offer_twins(struct repair_chooser *c)
+{
+	const struct zdpu_graph *exact = c->request->exact;
+	struct bundle *all = zdpu_calloc(exact->tensor_ids + 1, sizeof(*all), c->err);
+	int ret = 0;
+
+	if (!all)
+		return c->err->code;
+	zdpu_for_each_node(node, exact)
+		if (zdpu_role_of(node) != ZDPU_ROLE_FLOAT)
+			price_twins(c, all, node);
+	for (size_t i = 0; i < c->request->errors->layers.count; i++) {
+		const struct zdpu_layer_error *error = &c->request->errors->layers.items[i];
+		struct bundle *bundle = bundle_of(c, all, error->exact);
+
+		bundle->harm += c->harm[i];
+		bundle->offer.gain += TWINS_EFFECT * rounding_share(error) * c->harm[i];
+		if (bundle->offer.count || !error->exact->producer)
+			continue;
+		bundle->offer.layer = i;
+		add_node(c, &bundle->offer, maker_of(error->exact));
+	}
+	for (struct bundle *b = all + 1; !ret && b <= all + exact->tensor_ids; b++) {
+		b->offer.flag = ZDPU_SPEC_TWO_TERM_RESULT;
+		if (b->offer.count && !b->has_twins && b->offer.gain > c->least_gain &&
+		    b->offer.gain >= LEAST_EFFECT * b->harm)
+			ret = zdpu_vec_push(&c->candidates, b->offer, c->err);
+	}
+	free(all);
+	return ret;
+}
+
 static int list_candidates(struct repair_chooser *c)
 {
 	for (size_t i = 0; i < c->request->errors->layers.count; i++) {
@@ -301,7 +371,8 @@ static int list_candidates(struct repair_chooser *c)
 		if (offer_on_dpu(c, &own, &readers) || offer_on_cpu(c, &own, &readers))
 			return c->err->code;
 	}
-	return 0;
+	c->bundles = zdpu_find_bundles(c->request->exact, c->request->spec, c->arena, c->err);
+	return c->bundles ? offer_twins(c) : c->err->code;
 }
 
 static int compare_worth(const void *a, const void *b)
@@ -324,9 +395,26 @@ static bool is_chosen(const struct repair_chooser *c, const char *name, unsigned
 	return false;
 }
 
+/* Twins take their share of the harm of all the tensors in their bundle, and others of one. */
+static void remove_harm(struct repair_chooser *c, const struct candidate *candidate, double gain)
+{
+	const struct zdpu_layer_error *layers = c->request->errors->layers.items;
+	size_t bundle = c->bundles[layers[candidate->layer].exact->id];
+
+	c->removed += gain;
+	if (candidate->flag != ZDPU_SPEC_TWO_TERM_RESULT) {
+		c->harm[candidate->layer] -= gain;
+		return;
+	}
+	for (size_t i = 0; i < c->request->errors->layers.count; i++)
+		if (c->bundles[layers[i].exact->id] == bundle)
+			c->harm[i] *= 1 - TWINS_EFFECT * rounding_share(&layers[i]);
+}
+
 static int take(struct repair_chooser *c, const struct candidate *candidate)
 {
-	double gain = fmin(candidate->gain, c->harm[candidate->layer]), macs = 0;
+	bool twins = candidate->flag == ZDPU_SPEC_TWO_TERM_RESULT;
+	double gain = fmin(candidate->gain, twins ? INFINITY : c->harm[candidate->layer]), macs = 0;
 
 	for (int i = 0; candidate->flag == ZDPU_SPEC_FLOAT && i < candidate->count; i++)
 		if (!is_chosen(c, users_name(c->request->exact, candidate->nodes[i]),
@@ -338,12 +426,13 @@ static int take(struct repair_chooser *c, const struct candidate *candidate)
 		return 0;
 	c->spare_ns -= candidate->ns;
 	c->spare_macs -= macs;
-	c->harm[candidate->layer] -= gain;
-	c->removed += gain;
+	remove_harm(c, candidate, gain);
 	for (int i = 0; i < candidate->count; i++) {
 		const char *name = users_name(c->request->exact, candidate->nodes[i]);
-		struct zdpu_remedy remedy = { NULL, candidate->flag,
-					      remedy_ns(c, candidate->nodes[i], candidate->flag) };
+		struct zdpu_remedy remedy = {
+			NULL, candidate->flag,
+			twins ? candidate->ns : remedy_ns(c, candidate->nodes[i], candidate->flag)
+		};
 
 		if (is_chosen(c, name, remedy.flag))
 			continue;
@@ -426,6 +515,7 @@ static const struct {
 	{ ZDPU_SPEC_GROUP_SHIFTS, "separate shifts for groups of output channels" },
 	{ ZDPU_SPEC_TWO_TERM_WEIGHTS, "weights as two int8 terms" },
 	{ ZDPU_SPEC_TWO_TERM_INPUT, "the input as two int8 terms" },
+	{ ZDPU_SPEC_TWO_TERM_RESULT, "the result as two int8 terms" },
 	{ ZDPU_SPEC_FLOAT, "float on the CPU" },
 };
 

@@ -32,4 +32,5 @@ compiler_sources += files(
   'spec_json.c',
   'synthetic.c',
   'tune.c',
+  'twins.c',
 )

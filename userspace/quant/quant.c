@@ -5,6 +5,7 @@
 #include "quant/curves.h"
 #include "quant/remedies.h"
 #include "quant/synthetic.h"
+#include "quant/twins.h"
 
 #define KNOWN_FLAGS \
 	(ZDPU_QUANTIZE_FINETUNE | ZDPU_QUANTIZE_NO_EQUALISE | ZDPU_QUANTIZE_NO_BIAS_CORRECTION)
@@ -180,10 +181,10 @@ static int gather_statistics(struct zdpu_quantizer *q, bool quantized)
 /* The rewrites that need no plan. */
 static int prepare(struct zdpu_quantizer *q)
 {
-	if (!q->final &&
-	    (zdpu_place_masks(q->graph, q->options, q->err) ||
-	     zdpu_place_ends(q->graph, q->options, q->err) ||
-	     zdpu_split_into_groups(q->graph, q->options->spec, q->err) || separate_biases(q)))
+	if (!q->final && (zdpu_place_masks(q->graph, q->options, q->err) ||
+			  zdpu_place_ends(q->graph, q->options, q->err) ||
+			  zdpu_split_into_groups(q->graph, q->options->spec, q->err) ||
+			  separate_biases(q) || zdpu_make_twins(q)))
 		return q->err->code;
 	zdpu_graph_prune(q->graph);
 	zdpu_hoist_fake_quants(q->graph);

@@ -7,7 +7,7 @@
 
 #include "ir/graph.h"
 
-#define ZDPU_SPEC_REPAIRS (2 * ZDPU_SPEC_TWO_TERM_INPUT - ZDPU_SPEC_FINER_CURVE)
+#define ZDPU_SPEC_REPAIRS (2 * ZDPU_SPEC_TWO_TERM_RESULT - ZDPU_SPEC_FINER_CURVE)
 
 struct zdpu_spec {
 	enum zdpu_spec_mode mode;

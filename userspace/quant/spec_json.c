@@ -18,8 +18,9 @@ static const char *const placements[] = { "dpu", "inputs" };
 static const char *const selectors[] = { "name", "glob", "class" };
 
 /* In the order of their flags, from ZDPU_SPEC_FINER_CURVE on. */
-static const char *const repairs[] = { "finer-curve",  "finest-curve",	   "host-scales",
-				       "group-shifts", "two-term-weights", "two-term-input" };
+static const char *const repairs[] = { "finer-curve",	 "finest-curve",     "host-scales",
+				       "group-shifts",	 "two-term-weights", "two-term-input",
+				       "two-term-result" };
 
 static const struct {
 	const char *key;
@@ -75,7 +76,7 @@ static int read_repairs(struct zdpu_spec_entry *entry, struct json_object *list,
 			struct zdpu_error *err)
 {
 	const char *what =
-		"a list of finer-curve, finest-curve, host-scales, group-shifts, two-term-weights or two-term-input";
+		"a list of finer-curve, finest-curve, host-scales, group-shifts, two-term-weights, two-term-input or two-term-result";
 
 	if (expect(list, json_type_array, "repairs", what, err))
 		return err->code;

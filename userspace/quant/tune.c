@@ -14,9 +14,14 @@
 #include "quant/lanes.h"
 #include "quant/remedies.h"
 #include "quant/rounding.h"
+#include "quant/twins.h"
 
 #define MEMORY_BUDGET (INT64_C(256) << 20)
 #define MAX_SAMPLES 128
+/* If it holds fewer than this, as of a detector's large pictures, it may be so many times as large.
+ */
+#define WANTED_SAMPLES 26
+#define MOST_BUDGETS 3
 /* Weights that are fitted to fewer learn to damp what those lack, such as a detector's objects. */
 #define REPRESENTATIVE 16
 /* The most that a layer makes up for of a lost signal, and the values it takes to do half. */
@@ -72,7 +77,7 @@ static bool is_last_read(const struct tuner *t, const struct zdpu_node *node, in
 static void count_samples(struct tuner *t)
 {
 	int allowance = t->q->options->flags & ZDPU_QUANTIZE_FINETUNE ? FINETUNE_ALLOWANCE : 1;
-	int64_t live = 0, peak = 1;
+	int64_t live = 0, peak = 1, budget;
 
 	zdpu_for_each_node(node, t->q->graph)
 		for (int i = 0; i < node->input_count; i++)
@@ -88,8 +93,10 @@ static void count_samples(struct tuner *t)
 			    (!i || node->inputs[i] != node->inputs[i - 1]))
 				live -= (int64_t)zdpu_tensor_bytes(node->inputs[i]);
 	}
+	budget = zdpu_clamp(peak * SIDES * WANTED_SAMPLES, MEMORY_BUDGET,
+			    MOST_BUDGETS * MEMORY_BUDGET);
 	t->samples = zdpu_clamp(
-		allowance * MEMORY_BUDGET / (SIDES * peak), 1,
+		allowance * budget / (SIDES * peak), 1,
 		zdpu_min((int64_t)allowance * MAX_SAMPLES, (int64_t)t->q->samples.count));
 }
 
@@ -438,6 +445,15 @@ static int move_bias(struct zdpu_quantizer *q, const struct zdpu_node *layer, fl
 	return 0;
 }
 
+/* Twins that are moved a quarter of a step apart each way have a sum with one more bit. */
+static float dither(const struct zdpu_quantizer *q, const struct zdpu_tensor *result,
+		    int64_t channel)
+{
+	if (!zdpu_has_twins(q, result))
+		return 0;
+	return ldexpf(channel % 2 ? 0.25f : -0.25f, -zdpu_state(q, result)->position);
+}
+
 static int correct_bias(struct tuner *t, const struct zdpu_node *layer)
 {
 	int64_t channels = zdpu_channels(layer->outputs[0]);
@@ -450,7 +466,7 @@ static int correct_bias(struct tuner *t, const struct zdpu_node *layer)
 		estimate_drift(t, layer, drifts, offsets, offsets + channels);
 		shortfall = score_shortfall(t, layer, offsets);
 		for (int64_t c = 0; c < channels; c++)
-			offsets[c] += shortfall;
+			offsets[c] += shortfall + dither(t->q, layer->outputs[0], c);
 		ret = move_bias(t->q, layer, offsets);
 		finish_sums(t, layer, ROUNDED, offsets);
 	}

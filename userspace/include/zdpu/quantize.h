@@ -80,6 +80,7 @@ enum zdpu_spec_flags {
 	ZDPU_SPEC_GROUP_SHIFTS = 1 << 5,
 	ZDPU_SPEC_TWO_TERM_WEIGHTS = 1 << 6,
 	ZDPU_SPEC_TWO_TERM_INPUT = 1 << 7,
+	ZDPU_SPEC_TWO_TERM_RESULT = 1 << 8,
 };
 
 /**
