@@ -5,6 +5,7 @@ import json
 import re
 
 import numpy as np
+import onnx
 import pytest
 from support import Net, assert_same, run_onnxruntime, run_unfused
 
@@ -99,6 +100,15 @@ def smooth_curve(net):
     return net.node("Conv", x, noise(8, 16, 1, 1, seed=1) / 4)
 
 
+def faint_edges(net, side=8):
+    """The second layer takes a small difference of neighbours, which is mostly their rounding."""
+    blur = np.tile(noise(16, 16, 1, 1) / 200, (1, 1, 7, 7))
+    x = net.node("Conv", net.input("x", [1, 16, side, side]), blur, np.ones(16, f32), name="weak")
+    x = net.node("Relu", x)
+    edge = np.tile(np.array([1, -1], f32), (16, 1, 1, 1))
+    return net.node("Conv", net.node("Conv", x, edge, group=16), noise(8, 16, 1, 1, seed=1))
+
+
 @pytest.mark.parametrize(
     ("make", "repairs", "options"),
     [
@@ -107,6 +117,7 @@ def smooth_curve(net):
         (outliers_beside_a_norm, ["host-scales"], []),
         (loud_pixel, ["two-term-input"], []),
         (loud_pixel, ["two-term-input", "two-term-weights"], []),
+        (faint_edges, ["two-term-result"], []),
         (smooth_curve, ["finest-curve"], ["--approximate"]),
     ],
 )
@@ -122,6 +133,87 @@ def test_each_repair_helps_and_is_in_the_file(zdpu, make, repairs, options):
     assert verdict(zdpu, *common, "--spec", "spec.json")["dpu_mac_share"] == 1
     zdpu("quantize", *common, "--spec", "spec.json", "-o", "q.onnx")
     assert_same(zdpu.run("q.onnx", "-i", "x.npy", "--device", "ref"), after)
+
+
+def test_twins_pass_through_all_that_keeps_channels_apart(zdpu):
+    net, x = Net(), noise(30, 4, 16, 16)
+    t = net.conv(net.input("x", [1, 4, 16, 16]), 4, 12)
+    t = net.node("Mul", t, net.node("Sigmoid", t))
+    gate = net.conv(net.node("GlobalAveragePool", t), 12, 12, kernel=1)
+    t = net.node("Mul", t, net.node("HardSigmoid", gate))
+    t = net.node("Add", t, net.conv(t, 12, 12, group=3))
+    half = net.node("Slice", t, np.array([4]), np.array([10]), np.array([1]))
+    half = net.node("PRelu", half, np.array([1, 2, 4, 1, 2, 4], f32).reshape(6, 1, 1) / 8)
+    t = net.node("Concat", half, net.node("Add", t, noise(12, 1, 1)), axis=1)
+    t = net.node("MaxPool", t, kernel_shape=[2, 2], strides=[2, 2])
+    t = net.node("Resize", t, "", np.array([1, 1, 2, 2], f32))
+    t = net.node("ConvTranspose", t, noise(18, 5, 2, 2) / 4, strides=[2, 2])
+    model = net.save(zdpu.folder / "net.onnx", net.conv(net.node("Relu", t), 5, 3))
+    entries = [{"glob": "*", "repairs": ["two-term-result"]}]
+    (zdpu.folder / "spec.json").write_text(json.dumps({"entries": entries}))
+    common = model, "--calib", zdpu.save("x.npy", x)
+    zdpu("quantize", *common, "--spec", "spec.json", "-o", "q.onnx")
+    widths = {tuple(c.dims[:2]) for c in onnx.load(zdpu.folder / "q.onnx").graph.initializer}
+    assert {(24, 4), (24, 24), (24, 8), (36, 10), (3, 10)} <= widths
+    after = zdpu.run("q.onnx", "-i", "x.npy", "--device", "emu")
+    assert fidelity(after, model, x) > fidelity(zdpu.run(*common, "-i", "x.npy"), model, x)
+
+
+def test_twins_are_tried_before_the_cpu(zdpu):
+    net, x = Net(), noise(40, 16, 48, 48)
+    model = net.save(zdpu.folder / "net.onnx", faint_edges(net, 48))
+    common = model, "--calib", zdpu.save("x.npy", x)
+    plain = fidelity(zdpu.run(*common, "-i", "x.npy"), model, x)
+    messages = zdpu("compile", *common, "--min-fidelity", plain + 2, "-o", "net.zdpu").stderr
+    assert "the result as two int8 terms" in " ".join(messages.split())
+    assert verdict(zdpu, "net.zdpu")["dpu_mac_share"] == 1
+    assert fidelity(zdpu.run("net.zdpu", "-i", "x.npy"), model, x) > plain + 2
+
+
+def test_a_level_that_all_logits_share_costs_no_bits(zdpu):
+    net, x = Net(), np.abs(noise(100, 64))
+    weights = noise(40, 64) / 4 - 2
+    model = net.save(
+        zdpu.folder / "net.onnx",
+        net.node("Gemm", net.input("x", [1, 64]), weights, np.zeros(40, f32), transB=1),
+    )
+    common = model, "--calib", zdpu.save("x.npy", x)
+    (got,) = zdpu.run(*common, "-i", "x.npy", "--device", "emu").values()
+    error = got - x @ weights.T
+    # The logits reach -150, where a step would be 1 or 2.
+    assert error.std(axis=1).mean() < 0.05 and np.abs(error).max() < 2
+    assert verdict(zdpu, *common)["dpu_parts"] == 1
+
+
+def test_channels_that_wake_for_one_sample_have_room(zdpu):
+    """Most channels are quiet on all the samples, and as loud as any on some other."""
+    net = Net()
+    x = net.input("x", [1, 32, 7, 7])
+    t, gate = (net.node("Conv", x, noise(512, 32, 1, 1, seed=s) / 32**0.5) for s in (3, 4))
+    t = net.node("Mul", *(net.node("Relu", net.node("Sub", v, f32(1))) for v in (t, gate)))
+    model = net.save(zdpu.folder / "net.onnx", net.conv(t, 512, 8, kernel=1))
+    seen, unseen = (noise(n, 32, 1, 1, seed=n) + noise(n, 32, 7, 7) / 8 for n in (50, 300))
+    common = model, "--calib", zdpu.save("x.npy", seen), "--min-fidelity", 0
+    assert fidelity(zdpu.run(*common, "-i", zdpu.save("y.npy", unseen)), model, unseen) > 15
+
+
+def test_filters_that_rounding_would_lose_stay_in_float_without_samples(zdpu):
+    """A result on a grid of the DPU's cannot take gains, and two filters dwarf the others."""
+    net, x = Net(), noise(20, 16, 8, 8)
+
+    def fix(x, scale):
+        grid = f32(scale), np.int8(0)
+        return net.node("DequantizeLinear", net.node("QuantizeLinear", x, *grid), *grid)
+
+    levels = np.clip(noise(16, 16, 1, 1) * 40, -127, 127).astype(np.int8)
+    scales = np.array([3] * 2 + [0.005] * 14, f32)
+    weights = net.node("DequantizeLinear", levels, scales, axis=0)
+    t = fix(net.node("Conv", fix(net.input("x", [1, 16, 8, 8]), 0.03), weights, name="a"), 1 / 32)
+    model = net.save(zdpu.folder / "net.onnx", t)
+    messages = " ".join(zdpu("compile", model, "-o", "net.zdpu").stderr.split())
+    assert "float on the CPU" in messages and "'a'" in messages
+    got = zdpu.run("net.zdpu", "-i", zdpu.save("x.npy", x))
+    assert fidelity(got, model, x, slice(2, None)) > 30
 
 
 def test_a_poor_result_is_repaired_on_the_dpu(zdpu):

@@ -12,7 +12,8 @@
 #include <zdpu/compiler.h>
 
 #include "base/buffer.h"
-#include "compiler/repair.h"
+#include "compiler/starved.h"
+#include "dpu/cost.h"
 #include "legalize/legalize.h"
 #include "quant/rules.h"
 #include "quant/spec.h"
@@ -30,6 +31,9 @@
 /* What repairs that the floor does not call for may cost: a share of the time, or so many ns. */
 #define OPTIONAL_SHARE 0.1
 #define OPTIONAL_NS 5e5
+/* Two attempts are compared on up to so many samples, and differ by chance by up to so many dB. */
+#define COMPARED_SAMPLES 128
+#define CHANCE_DB 0.3
 /* The dB for which scales on the host are kept. */
 #define WORTH_HOST_SCALES 1.0
 #define CHEAP_ROUNDS 3
@@ -131,7 +135,8 @@ static int quantize(const struct search *s, struct zdpu_quantized *graphs)
 }
 
 /* The rounded weights of a resize are the same on every target, so they are part of the result. */
-static int judge_as_it_will_run(struct search *s, const struct zdpu_graph *fixed, double *losses)
+static int judge_as_it_will_run(struct search *s, const struct zdpu_graph *fixed,
+				struct zdpu_sampler *samples, double *losses)
 {
 	struct zdpu_graph *graph = zdpu_graph_clone(fixed, s->err);
 	int ret = 0;
@@ -145,7 +150,7 @@ static int judge_as_it_will_run(struct search *s, const struct zdpu_graph *fixed
 		    node->inputs[0]->dtype == ZDPU_FIX8)
 			ret = zdpu_round_resize(&b, node);
 	}
-	ret = ret ?: zdpu_judge_graph(&s->judge, graph, &s->held, losses);
+	ret = ret ?: zdpu_judge_graph(&s->judge, graph, samples, losses);
 	zdpu_graph_del(graph);
 	return ret;
 }
@@ -155,7 +160,8 @@ static int assess(struct search *s, struct attempt *attempt)
 	size_t count = s->judge.groups.count;
 
 	attempt->losses = zdpu_arena_alloc(&s->arena, count + 1, sizeof(double), s->err);
-	if (!attempt->losses || judge_as_it_will_run(s, attempt->graphs.fixed, attempt->losses))
+	if (!attempt->losses ||
+	    judge_as_it_will_run(s, attempt->graphs.fixed, &s->held, attempt->losses))
 		return s->err->code;
 	for (size_t i = 0; i < count; i++)
 		if (attempt->losses[i] > attempt->losses[attempt->worst])
@@ -258,20 +264,15 @@ static int repair_once(struct search *s, struct zdpu_repair_request request, dou
 	return 1;
 }
 
-/* Keeps the last @count remedies only if they raise the fidelity by more than @least dB. */
-static int try_remedies(struct search *s, size_t count, double least)
+/* Keeps @attempt, or else takes back the last @count remedies, which it was made with. */
+static void settle(struct search *s, struct attempt *attempt, size_t count, bool better)
 {
-	struct attempt attempt;
-
-	if (make_attempt(s, &attempt))
-		return s->err->code;
-	if (attempt.fidelity > s->best.fidelity + least) {
-		keep(s, &attempt);
+	if (better) {
+		keep(s, attempt);
 	} else {
-		zdpu_quantized_fini(&attempt.graphs);
+		zdpu_quantized_fini(&attempt->graphs);
 		s->remedies.count -= count;
 	}
-	return 0;
 }
 
 /* One boundary without them holds back a whole residual stream, so all get them or none. */
@@ -279,9 +280,11 @@ static int try_host_scales(struct search *s)
 {
 	const struct zdpu_remedy remedy = { .flag = ZDPU_SPEC_HOST_SCALES };
 	double before = zdpu_rough_ns(s->best.graphs.fixed);
+	struct attempt attempt;
 
-	if (zdpu_vec_push(&s->remedies, remedy, s->err) || try_remedies(s, 1, WORTH_HOST_SCALES))
+	if (zdpu_vec_push(&s->remedies, remedy, s->err) || make_attempt(s, &attempt))
 		return s->err->code;
+	settle(s, &attempt, 1, attempt.fidelity > s->best.fidelity + WORTH_HOST_SCALES);
 	if (s->remedies.count)
 		s->remedies.items[0].ns = fmax(zdpu_rough_ns(s->best.graphs.fixed) - before, 0);
 	return 0;
@@ -351,6 +354,45 @@ static bool is_worth_improving(const struct search *s)
 	       zdpu_measures_classes(s->judge.groups.items[s->best.worst].measure);
 }
 
+/*
+ * By how many dB @attempt betters the worst group. The few samples that were held back cannot tell
+ * a dB from chance, and the others flatter both attempts alike, so all count.
+ */
+static int measure_gain(struct search *s, const struct attempt *attempt, double *gain)
+{
+	size_t groups = s->judge.groups.count;
+	double *losses = zdpu_arena_alloc(&s->arena, 2 * groups, sizeof(*losses), s->err);
+	struct zdpu_sampler samples;
+	int ret;
+
+	if (!losses)
+		return s->err->code;
+	zdpu_subset_init(&s->probing, s->all.source, s->all.count,
+			 zdpu_min((int64_t)s->all.count, COMPARED_SAMPLES), true);
+	ret = zdpu_sampler_open(&samples, &s->probing.source, s->check->source, s->err) ?:
+		      judge_as_it_will_run(s, s->best.graphs.fixed, &samples, losses)	?:
+		      judge_as_it_will_run(s, attempt->graphs.fixed, &samples, losses + groups);
+	zdpu_sampler_close(&samples);
+	*gain = 10 * log10(losses[s->best.worst] / losses[groups + s->best.worst]);
+	return ret;
+}
+
+/* The last @count remedies stay if the error falls by a larger factor than the time grows by. */
+static int try_optional(struct search *s, size_t count)
+{
+	double before = zdpu_rough_ns(s->best.graphs.fixed) + ZDPU_LAUNCH_NS, price, gain = 0;
+	struct attempt attempt;
+	int ret;
+
+	if (make_attempt(s, &attempt))
+		return s->err->code;
+	price = 10 * log10((zdpu_rough_ns(attempt.graphs.fixed) + ZDPU_LAUNCH_NS) / before);
+	ret = measure_gain(s, &attempt, &gain);
+	settle(s, &attempt, count,
+	       !ret && attempt.fidelity >= s->floor && gain > fmax(price, CHANCE_DB));
+	return ret;
+}
+
 static int improve(struct search *s)
 {
 	struct zdpu_repair_request request = { 0 };
@@ -362,7 +404,7 @@ static int improve(struct search *s)
 		return 0;
 	request.budget = fmax(OPTIONAL_SHARE * zdpu_rough_ns(s->best.graphs.fixed), OPTIONAL_NS);
 	added = add_remedies(s, request, loss_at(s->floor + CHEAP_MARGIN + CPU_MARGIN), INFINITY);
-	return added <= 0 ? added : try_remedies(s, added, 0);
+	return added <= 0 ? added : try_optional(s, added);
 }
 
 static int meets_demand(const struct search *s, const struct attempt *attempt)
@@ -511,6 +553,22 @@ static int note_unchecked(const struct search *s, struct zdpu_graph *graph)
 	return zdpu_graph_note(graph, s->err, ZDPU_NOTE_UNCHECKED, "%s", text);
 }
 
+/* Without samples, the one ruin that can be seen is in the weights. */
+static int spare_starved(struct search *s)
+{
+	struct zdpu_quantized *graphs = &s->best.graphs;
+
+	if (zdpu_find_starved_layers(graphs, &s->remedies, s->check->options->spec, &s->arena,
+				     s->err))
+		return s->err->code;
+	if (!s->remedies.count)
+		return 0;
+	zdpu_quantized_fini(graphs);
+	return quantize(s, graphs)					     ?:
+		       zdpu_note_repairs(graphs->fake, &s->remedies, s->err) ?:
+		       zdpu_note_repairs(graphs->fixed, &s->remedies, s->err);
+}
+
 /* A model that came with the DPU's positions for all its layers keeps its exact results. */
 static bool has_its_positions(const struct zdpu_check *check)
 {
@@ -535,7 +593,7 @@ static int run(struct search *s)
 		return quantize(s, graphs);
 	if (s->check->options->calibration)
 		return search(s);
-	if (quantize(s, graphs))
+	if (quantize(s, graphs) || (s->check->options->origin.converted && spare_starved(s)))
 		return s->err->code;
 	return note_unchecked(s, graphs->fake) ?: note_unchecked(s, graphs->fixed);
 }

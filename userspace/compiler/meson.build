@@ -18,5 +18,6 @@ compiler_sources += files(
   'recompile.c',
   'repair.c',
   'samples.c',
+  'starved.c',
   'training.c',
 )
