@@ -28,6 +28,9 @@ CLASSIFIERS: dict[str, tuple[float, float | None]] = {
     "regnety_002.pycls_in1k": (2, None),
     "densenet121.ra_in1k": (2, None),
     "convnext_atto.d2_in1k": (2, None),
+    "efficientnet_lite0.ra_in1k": (2, None),
+    "resnext50_32x4d.a1h_in1k": (2, None),
+    "deit_tiny_patch16_224.fb_in1k": (2, None),
 }
 # The side of the pictures that each takes.
 DETECTORS = {"yolov8n": 640, "yolo11n": 320}

@@ -18,6 +18,8 @@ from huggingface_hub import hf_hub_download
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
+HEAD_WIDTH = 64
+
 
 class Builder(resnet.Builder):
     """Takes the sizes and groups of each layer from its weights."""
@@ -32,8 +34,8 @@ class Builder(resnet.Builder):
             yield index, f"{prefix}{first + index}"
             index += 1
 
-    def constant(self, name: str, value: Any) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(value, np.float32), name))
+    def constant(self, name: str, value: Any, dtype: type = np.float32) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
     def conv(self, x: str, name: str, stride: int = 1, groups: int = 1) -> str:
@@ -73,11 +75,27 @@ class Builder(resnet.Builder):
         t = self.conv(self.activation(self.conv(t, first), f"{first}.act", act), second)
         return self.node("Mul", f"{second}.mul", [x, self.activation(t, f"{second}.gate", gate)])
 
-    def layer_norm(self, x: str, name: str) -> str:
-        x = self.node("Transpose", f"{name}.last", [x], perm=[0, 2, 3, 1])
+    def token_norm(self, x: str, name: str) -> str:
         operands = [x, *self.parameters(name, "weight", "bias")]
-        x = self.node("LayerNormalization", name, operands, epsilon=1e-6)
+        return self.node("LayerNormalization", name, operands, epsilon=1e-6)
+
+    def layer_norm(self, x: str, name: str) -> str:
+        x = self.token_norm(self.node("Transpose", f"{name}.last", [x], perm=[0, 2, 3, 1]), name)
         return self.node("Transpose", f"{name}.first", [x], perm=[0, 3, 1, 2])
+
+    def linear(self, x: str, name: str) -> str:
+        weights = self.constant(f"{name}.weight", self.weights[f"{name}.weight"].T)
+        x = self.node("MatMul", name, [x, weights])
+        return self.node("Add", f"{name}.add", [x, *self.parameters(name, "bias")])
+
+    def reshape(self, x: str, shape: list[int]) -> str:
+        return self.node(
+            "Reshape", f"{x}.reshape", [x, self.constant(f"{x}.shape", shape, np.int64)]
+        )
+
+    def gather(self, x: str, index: int, axis: int) -> str:
+        at = self.constant(f"{x}.index{index}", index, np.int64)
+        return self.node("Gather", f"{x}.gather{index}", [x, at], axis=axis)
 
     def pool(self, x: str) -> str:
         return self.node("GlobalAveragePool", "global_pool", [x])
@@ -105,7 +123,7 @@ def inverted_residual(b: Builder, x: str, name: str, stride: int, act: str) -> s
 
 
 def efficientnet(b: Builder, act: str) -> None:
-    """MobileNetV2 has the same layout."""
+    """MobileNetV2 and EfficientNet-Lite have the same layout."""
     x = b.norm(b.conv("input", "conv_stem", 2), "bn1", act)
     for stage, stride in enumerate((1, 2, 2, 2, 1, 2, 1)):
         for index, name in b.numbered(f"blocks.{stage}."):
@@ -170,6 +188,50 @@ def regnet(b: Builder) -> None:
     b.classify(b.pool(x), "head.fc")
 
 
+def resnext(b: Builder) -> None:
+    x = b.norm(b.conv("input", "conv1", 2), "bn1", "Relu")
+    x = b.node("MaxPool", "maxpool", [x], kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for stage, layer in b.numbered("layer", 1):
+        for index, name in b.numbered(f"{layer}."):
+            stride = 2 if stage and not index else 1
+            filters, columns = b.weights[f"{name}.conv2.weight"].shape[:2]
+            y = b.norm(b.conv(x, f"{name}.conv1"), f"{name}.bn1", "Relu")
+            y = b.conv(y, f"{name}.conv2", stride, filters // columns)
+            y = b.norm(b.conv(b.norm(y, f"{name}.bn2", "Relu"), f"{name}.conv3"), f"{name}.bn3")
+            if not index:
+                x = b.norm(b.conv(x, f"{name}.downsample.0", stride), f"{name}.downsample.1")
+            x = b.node("Relu", f"{name}.act", [b.node("Add", f"{name}.add", [y, x])])
+    b.classify(b.pool(x), "fc")
+
+
+def attention(b: Builder, x: str, name: str) -> str:
+    width = len(b.weights[f"{name}.proj.weight"])
+    x = b.reshape(b.linear(x, f"{name}.qkv"), [1, -1, 3, width // HEAD_WIDTH, HEAD_WIDTH])
+    x = b.node("Transpose", f"{name}.heads", [x], perm=[2, 0, 3, 1, 4])
+    queries, keys, values = (b.gather(x, index, 0) for index in range(3))
+    scale = b.constant(f"{name}.scale", HEAD_WIDTH**-0.5)
+    queries = b.node("Mul", f"{name}.queries", [queries, scale])
+    keys = b.node("Transpose", f"{name}.keys", [keys], perm=[0, 1, 3, 2])
+    x = b.node("Softmax", f"{name}.softmax", [b.node("MatMul", f"{name}.scores", [queries, keys])])
+    x = b.node("MatMul", f"{name}.mix", [x, values])
+    x = b.node("Transpose", f"{name}.tokens", [x], perm=[0, 2, 1, 3])
+    return b.linear(b.reshape(x, [1, -1, width]), f"{name}.proj")
+
+
+def vision_transformer(b: Builder) -> None:
+    x = b.reshape(b.conv("input", "patch_embed.proj", 16), [1, 0, -1])
+    x = b.node("Transpose", "patches", [x], perm=[0, 2, 1])
+    x = b.node("Concat", "tokens", [b.constant("cls_token", b.weights["cls_token"]), x], axis=1)
+    x = b.node("Add", "embedding", [x, b.constant("pos_embed", b.weights["pos_embed"])])
+    for _, name in b.numbered("blocks."):
+        y = attention(b, b.token_norm(x, f"{name}.norm1"), f"{name}.attn")
+        x = b.node("Add", f"{name}.add1", [x, y])
+        y = b.linear(b.token_norm(x, f"{name}.norm2"), f"{name}.mlp.fc1")
+        y = b.linear(b.activation(y, f"{name}.mlp.act", "Gelu"), f"{name}.mlp.fc2")
+        x = b.node("Add", f"{name}.add2", [x, y])
+    b.classify(b.gather(b.token_norm(x, "norm"), 0, 1), "head")
+
+
 NETWORKS: dict[str, Callable[[Builder], None]] = {
     "mobilenetv3_small_100.lamb_in1k": mobilenetv3_small,
     "efficientnet_b0.ra_in1k": partial(efficientnet, act="Silu"),
@@ -177,6 +239,9 @@ NETWORKS: dict[str, Callable[[Builder], None]] = {
     "convnext_atto.d2_in1k": convnext,
     "densenet121.ra_in1k": densenet,
     "regnety_002.pycls_in1k": regnet,
+    "efficientnet_lite0.ra_in1k": partial(efficientnet, act="Relu6"),
+    "resnext50_32x4d.a1h_in1k": resnext,
+    "deit_tiny_patch16_224.fb_in1k": vision_transformer,
 }
 
 
