@@ -17,6 +17,7 @@
 #include "legalize/legalize.h"
 #include "quant/rules.h"
 #include "quant/spec.h"
+#include "quant/synthetic.h"
 
 #define HELD_ONE_IN 5
 #define LEAST_HELD 3
@@ -60,6 +61,8 @@ struct search {
 	struct zdpu_error *err;
 	double floor;
 	struct zdpu_subset fitting, judging, probing;
+	struct zdpu_synthetic made_up;
+	bool has_pictures; /* those stand in for the samples */
 	struct zdpu_sampler all, held;
 	struct zdpu_judge judge;
 	zdpu_remedies remedies;
@@ -121,6 +124,8 @@ static int quantize(const struct search *s, struct zdpu_quantized *graphs)
 
 	if (s->fitting.whole)
 		options.calibration = &s->fitting.source;
+	if (s->has_pictures)
+		options.made_up = &s->made_up.source;
 	if (s->remedies.count) {
 		options.spec = graphs->spec = spec_with_remedies(s);
 		if (!graphs->spec)
@@ -553,20 +558,46 @@ static int note_unchecked(const struct search *s, struct zdpu_graph *graph)
 	return zdpu_graph_note(graph, s->err, ZDPU_NOTE_UNCHECKED, "%s", text);
 }
 
-/* Without samples, the one ruin that can be seen is in the weights. */
+/* Without samples, one kind of ruin can still be seen in the weights. */
 static int spare_starved(struct search *s)
 {
+	size_t before = s->remedies.count;
+
+	if (zdpu_find_starved_layers(&s->remedies, s->check, &s->best.graphs, &s->arena, s->err))
+		return s->err->code;
+	if (s->remedies.count == before)
+		return 0;
+	zdpu_quantized_fini(&s->best.graphs);
+	return quantize(s, &s->best.graphs);
+}
+
+/* Made-up pictures cannot tell how good a model is, but they can tell the better of two. */
+static int rehearse(struct search *s)
+{
+	const struct zdpu_check *check = s->check;
+
+	if (zdpu_sampler_open(&s->held, &s->made_up.source, check->source, s->err) ||
+	    zdpu_judge_init(&s->judge, check->source, &s->held, check->options, s->err))
+		return s->err->code;
+	if (!s->judge.groups.count)
+		return 0;
+	return assess(s, &s->best) ?: try_host_scales(s);
+}
+
+static int convert_without_samples(struct search *s)
+{
+	const struct zdpu_quant_options *options = s->check->options;
 	struct zdpu_quantized *graphs = &s->best.graphs;
 
-	if (zdpu_find_starved_layers(graphs, &s->remedies, s->check->options->spec, &s->arena,
-				     s->err))
+	s->has_pictures =
+		!options->placeholders && zdpu_synthetic_init(&s->made_up, s->check->graph);
+	if (quantize(s, graphs))
 		return s->err->code;
-	if (!s->remedies.count)
-		return 0;
-	zdpu_quantized_fini(graphs);
-	return quantize(s, graphs)					     ?:
-		       zdpu_note_repairs(graphs->fake, &s->remedies, s->err) ?:
-		       zdpu_note_repairs(graphs->fixed, &s->remedies, s->err);
+	if (s->has_pictures && returns_to_dpu(graphs->fixed) && rehearse(s))
+		return s->err->code;
+	if (spare_starved(s) || zdpu_note_repairs(graphs->fake, &s->remedies, s->err))
+		return s->err->code;
+	return zdpu_note_repairs(graphs->fixed, &s->remedies, s->err);
 }
 
 /* A model that came with the DPU's positions for all its layers keeps its exact results. */
@@ -593,7 +624,7 @@ static int run(struct search *s)
 		return quantize(s, graphs);
 	if (s->check->options->calibration)
 		return search(s);
-	if (quantize(s, graphs) || (s->check->options->origin.converted && spare_starved(s)))
+	if (s->check->options->origin.converted ? convert_without_samples(s) : quantize(s, graphs))
 		return s->err->code;
 	return note_unchecked(s, graphs->fake) ?: note_unchecked(s, graphs->fixed);
 }

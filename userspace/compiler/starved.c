@@ -59,10 +59,20 @@ static bool is_counterpart(const struct zdpu_node *exact, const struct zdpu_node
 	       !strcmp(exact->outputs[0]->name, fixed->outputs[0]->name);
 }
 
-int zdpu_find_starved_layers(const struct zdpu_quantized *graphs, zdpu_remedies *chosen,
-			     const struct zdpu_spec *spec, struct zdpu_arena *arena,
+static bool keeps_its_scale(const struct zdpu_graph *source, const struct zdpu_node *layer)
+{
+	zdpu_for_each_node(node, source)
+		if (node->op == layer->op && !strcmp(node->name, layer->name) &&
+		    zdpu_fake_quant_after(node->outputs[0], NULL))
+			return true;
+	return false;
+}
+
+int zdpu_find_starved_layers(zdpu_remedies *chosen, const struct zdpu_check *check,
+			     const struct zdpu_quantized *graphs, struct zdpu_arena *arena,
 			     struct zdpu_error *err)
 {
+	const struct zdpu_spec *spec = check->options->spec;
 	const struct zdpu_graph *floats = graphs->floats.exact;
 	const struct zdpu_node *passed = floats->first;
 
@@ -74,8 +84,8 @@ int zdpu_find_starved_layers(const struct zdpu_quantized *graphs, zdpu_remedies 
 		while (exact && !is_counterpart(exact, fixed))
 			exact = exact->next;
 		passed = exact ?: passed;
-		if (!exact || !is_starved(fixed, exact) || zdpu_spec_find(spec, floats, exact) ||
-		    zdpu_spec_repairs(spec, floats, exact))
+		if (!exact || !is_starved(fixed, exact) || !keeps_its_scale(check->graph, exact) ||
+		    zdpu_spec_find(spec, floats, exact) || zdpu_spec_repairs(spec, floats, exact))
 			continue;
 		remedy.name = zdpu_arena_printf(arena, err, "%s",
 						zdpu_maker_name(floats, exact->outputs[0]));

@@ -6,9 +6,9 @@
 #include "compiler/check.h"
 #include "compiler/repair.h"
 
-/* Appends a remedy that leaves each in float, unless @spec names it. The names are in @arena. */
-int zdpu_find_starved_layers(const struct zdpu_quantized *graphs, zdpu_remedies *chosen,
-			     const struct zdpu_spec *spec, struct zdpu_arena *arena,
+/* Appends a remedy that leaves each in float, unless the spec names it. The names are in @arena. */
+int zdpu_find_starved_layers(zdpu_remedies *chosen, const struct zdpu_check *check,
+			     const struct zdpu_quantized *graphs, struct zdpu_arena *arena,
 			     struct zdpu_error *err);
 
 #endif

@@ -14,12 +14,13 @@
 #define LANES 8
 /* The tail that is assumed, with the weight of so many channels, and the most that is believed. */
 #define USUAL_TAIL 0.1
-#define TAIL_DOUBT 4
+#define PRIOR_CHANNELS 4
 #define LONGEST_TAIL 0.3
 /* A channel is quiet below this share of the average peak. */
 #define QUIET 0.4
 /* The share of the tail that the whole tensor leaves room for. Gains see to the rest. */
 #define COMMON_TAIL 0.6
+#define MADE_UP_MARGIN 1.5
 /* A tail of scores is long if it reaches this many times as far as nine tenths of them do. */
 #define LONG_TAIL 4
 #define BULK 0.9
@@ -211,7 +212,7 @@ static int watch(struct measurement *m, const struct zdpu_tensor *tensor)
 	return state->channels ? 0 : zdpu_add_channels(q, tensor);
 }
 
-/* Whether the samples decide the range of a tensor. Made-up ones never do. */
+/* Whether the samples decide the range of a tensor. Made-up ones only narrow it. */
 static bool is_counted(const struct zdpu_quantizer *q, const struct zdpu_quant_tensor *state)
 {
 	return q->options->calibration && !(q->learned && state->recorded);
@@ -224,7 +225,7 @@ static bool is_counted(const struct zdpu_quantizer *q, const struct zdpu_quant_t
  */
 static float estimate_tail(const struct channel_sums *sums, int64_t channels)
 {
-	double level = 0, sum = USUAL_TAIL * TAIL_DOUBT, count = TAIL_DOUBT;
+	double level = 0, sum = USUAL_TAIL * PRIOR_CHANNELS, count = PRIOR_CHANNELS;
 
 	for (int64_t c = 0; c < channels; c++)
 		level += QUIET * sums[c].highest[0] / (double)channels;
@@ -237,6 +238,29 @@ static float estimate_tail(const struct channel_sums *sums, int64_t channels)
 	return (float)fmin(sum / count, LONGEST_TAIL);
 }
 
+/*
+ * A recorded range is that of a tensor's largest channel, on real data. Made-up pictures tell which
+ * channels are far smaller, but only with a wide margin, and the wider the less of it they reach.
+ */
+static void narrow_bounds(const struct zdpu_quant_tensor *state, const struct channel_sums *sums,
+			  int64_t channels)
+{
+	double reached = 0, bound = 0, doubt = 0, margin;
+
+	for (int64_t c = 0; c < channels; c++) {
+		reached = fmax(reached, sums[c].highest[0]);
+		bound = fmax(bound, state->channels[c].peak);
+		doubt += sums[c].highest[0] / (double)channels;
+	}
+	if (state->recorded)
+		bound = heeded_peak(state->range, state->heeded);
+	margin = MADE_UP_MARGIN * fmax(bound / reached, 1);
+	doubt *= ZDPU_TAIL_DOUBT * estimate_tail(sums, channels);
+	for (int64_t c = 0; reached > 0 && c < channels; c++)
+		state->channels[c].peak = (float)fmin(fmin(state->channels[c].peak, bound),
+						      margin * hypot(sums[c].highest[0], doubt));
+}
+
 static void finish(const struct measurement *m, const struct zdpu_tensor *tensor)
 {
 	struct zdpu_quant_tensor *state = zdpu_state(m->q, tensor);
@@ -245,6 +269,9 @@ static void finish(const struct measurement *m, const struct zdpu_tensor *tensor
 
 	if (m->sums[tensor->id] && is_counted(m->q, state))
 		state->tail = estimate_tail(m->sums[tensor->id], channels);
+	else if (m->sums[tensor->id] && !m->q->options->calibration && !m->q->learned &&
+		 tensor->producer)
+		narrow_bounds(state, m->sums[tensor->id], channels);
 	for (int64_t c = 0; m->sums[tensor->id] && c < channels; c++) {
 		const struct channel_sums *sums = &m->sums[tensor->id][c];
 		struct zdpu_channel *channel = &state->channels[c];

@@ -17,9 +17,8 @@
 #define COHERENCE 2.0
 /* Bias correction removes most of what the mean of an input adds to the error of a weight. */
 #define MEAN_SHARE 0.25
-/* The share of the average peak that a channel may add on unseen data: always, and by its tail. */
+/* The share of the average peak that a channel may add on unseen data, however short its tail. */
 #define PEAK_DOUBT 0.1
-#define TAIL_DOUBT 10
 
 struct modeller {
 	const struct zdpu_scales *scales;
@@ -214,7 +213,7 @@ static void expect_peaks(const struct modeller *m, const struct zdpu_tensor *ten
 	const struct zdpu_channel *channels = zdpu_state(m->q, tensor)->channels;
 	const double *sensitivity = m->sensitivity[tensor->id];
 	int64_t count = zdpu_channels(tensor);
-	double doubt = PEAK_DOUBT + TAIL_DOUBT * zdpu_state(m->q, tensor)->tail;
+	double doubt = PEAK_DOUBT + ZDPU_TAIL_DOUBT * zdpu_state(m->q, tensor)->tail;
 	double mean_peak = 0, mean_effect = 0;
 
 	for (int64_t c = 0; m->q->options->calibration && c < count; c++) {

@@ -4,7 +4,6 @@
 #include "quant/prepare.h"
 #include "quant/curves.h"
 #include "quant/remedies.h"
-#include "quant/synthetic.h"
 #include "quant/twins.h"
 
 #define KNOWN_FLAGS \
@@ -145,18 +144,6 @@ static bool wants_activations(const struct zdpu_quantizer *q)
 	return false;
 }
 
-static int measure_on_synthetic(struct zdpu_quantizer *q)
-{
-	struct zdpu_synthetic *pictures = zdpu_arena_alloc(&q->arena, 1, sizeof(*pictures), q->err);
-
-	if (!pictures)
-		return q->err->code;
-	if (!zdpu_synthetic_init(pictures, q))
-		return 0;
-	return zdpu_sampler_open(&q->samples, &pictures->source, q->graph, q->err) ?:
-		       zdpu_measure_channels(q);
-}
-
 static int gather_statistics(struct zdpu_quantizer *q, bool quantized)
 {
 	const struct zdpu_quant_options *options = q->options;
@@ -168,8 +155,9 @@ static int gather_statistics(struct zdpu_quantizer *q, bool quantized)
 		if (zdpu_estimate_channels(q))
 			return q->err->code;
 		forget_unknown(q);
-		if (!options->placeholders)
-			return measure_on_synthetic(q);
+		if (options->made_up)
+			return zdpu_sampler_open(&q->samples, options->made_up, q->graph, q->err) ?:
+				       zdpu_measure_channels(q);
 	} else if (!options->placeholders && wants_activations(q)) {
 		return zdpu_fail(
 			q->err, -ENODATA,

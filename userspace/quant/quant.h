@@ -17,6 +17,7 @@ struct zdpu_history {
 /* A zeroed one quantizes by the default rules, from the ranges that the graph records. */
 struct zdpu_quant_options {
 	const struct zdpu_calibration *calibration; /* or NULL */
+	const struct zdpu_calibration *made_up;	    /* if there is none; see synthetic.h */
 	const struct zdpu_spec *spec;		    /* or NULL */
 	unsigned int flags;			    /* enum zdpu_quantize_flags */
 	/*

@@ -21,6 +21,9 @@ struct zdpu_channel {
 	float active;		   /* the share that is not zero */
 };
 
+/* A quiet channel may wake to the average peak of its tensor times its tail and this. */
+#define ZDPU_TAIL_DOUBT 10
+
 struct zdpu_quant_tensor {
 	bool wanted; /* it is to be fix8 */
 	bool pinned; /* it is already, at a position that came with the model */

@@ -96,36 +96,37 @@ static int open_pictures(void *context, const struct zdpu_calibration_input *inp
 	return 0;
 }
 
-static bool find_range(const struct zdpu_quantizer *q, const struct zdpu_tensor *x,
-		       struct zdpu_interval *range)
+/* The range that the model's quantization gives to @x, where it is first seen. */
+static bool find_range(const struct zdpu_tensor *x, struct zdpu_interval *range)
 {
+	struct zdpu_affine_range steps;
+
 	if (x->dtype == ZDPU_INT8 || x->dtype == ZDPU_UINT8) {
 		*range = (struct zdpu_interval){ (float)zdpu_dtype_min(x->dtype),
 						 (float)zdpu_dtype_max(x->dtype) };
 		return true;
 	}
-	while (!zdpu_state(q, x)->recorded) {
-		const struct zdpu_node *user = zdpu_sole_user(x);
-
-		if (!user || (user->op != ZDPU_OP_TRANSPOSE && !zdpu_is_fix8_quant(user, NULL)))
-			return false;
-		x = user->outputs[0];
-	}
-	*range = zdpu_state(q, x)->range;
+	while (x->uses && x->uses->node->op == ZDPU_OP_TRANSPOSE)
+		x = x->uses->node->outputs[0];
+	if (!x->uses || x->uses->node->op != ZDPU_OP_FAKE_QUANT ||
+	    !zdpu_affine_range(x->uses->node, &steps))
+		return false;
+	range->low = (float)(-steps.scale * (double)steps.below);
+	range->high = (float)(steps.scale * (double)steps.above);
 	return true;
 }
 
-bool zdpu_synthetic_init(struct zdpu_synthetic *s, const struct zdpu_quantizer *q)
+bool zdpu_synthetic_init(struct zdpu_synthetic *s, const struct zdpu_graph *graph)
 {
 	const int64_t *dim;
 
-	if (q->graph->inputs.count != 1)
+	if (graph->inputs.count != 1)
 		return false;
 	s->source = (struct zdpu_calibration){ sizeof(s->source), s, open_pictures, read_picture };
-	s->input = q->graph->inputs.items[0].tensor;
+	s->input = graph->inputs.items[0].tensor;
 	dim = s->input->shape.dim;
 	s->planar = dim[1] == COLOURS;
 	return s->input->shape.rank == 4 && (s->planar || dim[3] == COLOURS) &&
 	       zdpu_min(dim[1 + s->planar], dim[2 + s->planar]) >= LEAST_SIDE &&
-	       find_range(q, s->input, &s->range);
+	       find_range(s->input, &s->range);
 }

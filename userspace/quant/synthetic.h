@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Made-up pictures, for converting a model without data. They cannot tell how large activations
- * get, but they do tell their means and which channels are alive.
+ * get, but they do tell their means, which channels are alive, and which are far below the rest.
  */
 #ifndef ZDPU_QUANT_SYNTHETIC_H
 #define ZDPU_QUANT_SYNTHETIC_H
@@ -15,7 +15,7 @@ struct zdpu_synthetic {
 	bool planar;
 };
 
-/* False unless the model's only input is a colour picture whose range is known. */
-bool zdpu_synthetic_init(struct zdpu_synthetic *synthetic, const struct zdpu_quantizer *q);
+/* False unless the only input is a colour picture whose range @graph, which must last, records. */
+bool zdpu_synthetic_init(struct zdpu_synthetic *synthetic, const struct zdpu_graph *graph);
 
 #endif
