@@ -176,6 +176,15 @@ def awkward_model(path, rng):
     return samples.astype(f32), 1 if end == "uneven" else None
 
 
+@pytest.mark.parametrize("seeds", [(2, 34), (7, 32)])
+def test_a_large_channel_does_not_hide_a_small_one(zdpu, seeds):
+    model = zdpu.folder / "net.onnx"
+    samples, axis = awkward_model(model, np.random.default_rng(seeds))
+    data = "--calib", zdpu.save("calib.npy", samples[:96])
+    ours = result(zdpu, model, zdpu.save("unseen.npy", samples[96:]), *data)
+    assert axis == 1 and varying_snr(ours, expected(model, samples[96:]), axis) >= RUINED_DB
+
+
 def statically_quantized_model(path, rng):
     net = Net(seed=rng.integers(1 << 30))
     x, _ = skewed_layers(net, net.input("x", [1, 4, 8, 8]), 4, 0)

@@ -12,6 +12,8 @@
 
 /* A concat of more pieces is likely to be a sequence, whose steps are all of one kind. */
 #define MAX_PIECES 16
+/* A layer with more channels gives many results of a kind, not one for each quantity. */
+#define MAX_QUANTITIES 16
 /* So many nodes are looked at behind each head. */
 #define MAX_VISITS 256
 
@@ -211,11 +213,21 @@ static bool only_moves(const struct zdpu_node *node)
 	       node->outputs[0]->dtype == ZDPU_FLOAT32 && node->input_count <= MAX_PIECES;
 }
 
+/* How many groups the result of @node is: one, or one for each channel if they have other units. */
+static int64_t count_quantities(const struct zdpu_node *node)
+{
+	if (!node || zdpu_role_of(node) != ZDPU_ROLE_LAYER || !node->inputs[1]->data ||
+	    zdpu_channels(node->outputs[0]) > MAX_QUANTITIES || !zdpu_has_uneven_channels(node))
+		return 1;
+	return zdpu_channels(node->outputs[0]);
+}
+
 static int label_as_new(struct labeller *l, const struct zdpu_tensor *tensor, bool unchanged,
 			float *labels)
 {
 	struct zdpu_group group = { l->head, tensor->producer };
 	const struct zdpu_node *node = tensor->producer;
+	int64_t quantities = count_quantities(node);
 	struct zdpu_judge *j = l->judge;
 
 	if (node && unchanged && (node->op == ZDPU_OP_SOFTMAX || node->op == ZDPU_OP_LOG_SOFTMAX)) {
@@ -226,8 +238,12 @@ static int label_as_new(struct labeller *l, const struct zdpu_tensor *tensor, bo
 	if (node && unchanged && node->op == ZDPU_OP_SIGMOID)
 		group.measure = ZDPU_MEASURE_SCORES;
 	for (int64_t i = 0, count = zdpu_tensor_elements(tensor); i < count; i++)
-		labels[i] = (float)(j->groups.count - j->heads.items[l->head].first_group);
-	return zdpu_vec_push(&j->groups, group, j->err);
+		labels[i] = (float)(j->groups.count - j->heads.items[l->head].first_group +
+				    i % quantities);
+	while (quantities--)
+		if (zdpu_vec_push(&j->groups, group, j->err))
+			return j->err->code;
+	return 0;
 }
 
 /* Numbers the groups in @tensor, and moves the numbers as the graph moves the values. */

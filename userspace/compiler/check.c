@@ -29,6 +29,8 @@
 /* In a model so small that the CPU's share costs next to nothing, repairs go on until here. */
 #define TRIFLING_MARGIN 8.0
 #define POLE_MARGIN 14.0
+/* They start below here, where other samples might not reach the floor. */
+#define DOUBTFUL_MARGIN 3.0
 /* What repairs that the floor does not call for may cost: a share of the time, or so many ns. */
 #define OPTIONAL_SHARE 0.1
 #define OPTIONAL_NS 5e5
@@ -330,7 +332,7 @@ static double required(const struct search *s)
 		return s->floor;
 	if (has_pole(s->check->graph))
 		return s->floor + POLE_MARGIN;
-	return s->floor + (s->best.fidelity < s->floor ? TRIFLING_MARGIN : 0);
+	return s->floor + (s->best.fidelity < s->floor + DOUBTFUL_MARGIN ? TRIFLING_MARGIN : 0);
 }
 
 static int reach_floor(struct search *s)

@@ -16,8 +16,6 @@
 /* So does a level that a vector of so many results share, if it makes them this much larger. */
 #define LEVEL_CHANNELS 16
 #define DOMINANT_LEVEL 2
-/* Its channels get their own scales if its weights differ this much in size between them. */
-#define UNEVEN_CHANNELS 16
 
 /* What lies around a node. */
 struct surroundings {
@@ -179,30 +177,6 @@ static int observe(void *context, const struct zdpu_tensor *tensor, void *data,
 	return 0;
 }
 
-static float row_norm(const struct zdpu_tensor *weights, int64_t row)
-{
-	int64_t length = zdpu_tensor_elements(weights) / weights->shape.dim[0];
-	double sum = 0;
-
-	for (const float *w = zdpu_floats(weights) + row * length; length--; w++)
-		sum += (double)*w * *w;
-	return (float)sqrt(sum);
-}
-
-static bool has_uneven_channels(const struct zdpu_node *layer)
-{
-	float least = INFINITY, most = 0;
-
-	for (int64_t row = 0; row < layer->inputs[1]->shape.dim[0]; row++) {
-		float norm = row_norm(layer->inputs[1], row);
-
-		least = isnormal(norm) ? fminf(least, norm) : least;
-		most = fmaxf(most, norm);
-	}
-	return zdpu_sole_user(layer->inputs[1]) && isfinite(most) &&
-	       most >= UNEVEN_CHANNELS * least;
-}
-
 /* Gives weights whose rows have one size, and in @scales what restores each. */
 static struct zdpu_tensor *even_out(struct zdpu_builder *b, const struct zdpu_tensor *weights,
 				    struct zdpu_tensor **scales)
@@ -215,7 +189,7 @@ static struct zdpu_tensor *even_out(struct zdpu_builder *b, const struct zdpu_te
 		return NULL;
 	even->name = weights->name;
 	for (int64_t row = 0; row < rows; row++) {
-		float norm = row_norm(weights, row), scale = isnormal(norm) ? norm : 0;
+		float norm = zdpu_row_norm(weights, row), scale = isnormal(norm) ? norm : 0;
 
 		((float *)(*scales)->data->data)[row] = scale;
 		for (int64_t i = row * length; scale && i < (row + 1) * length; i++)
@@ -310,7 +284,8 @@ static int peel_last_layers(struct end_placer *p)
 		return p->err->code;
 	zdpu_for_each_node_safe(node, p->graph) {
 		const struct surroundings *here = around(p, node);
-		bool uneven = here->last_layer && here->only_moved && has_uneven_channels(node);
+		bool uneven = here->last_layer && here->only_moved &&
+			      zdpu_sole_user(node->inputs[1]) && zdpu_has_uneven_channels(node);
 		int ret = 0;
 
 		if (uneven || here->peak > DOMINANT_BIAS * here->peak_without_bias)

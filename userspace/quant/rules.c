@@ -6,6 +6,9 @@
 #include "cpu/element.h"
 #include "ir/infer.h"
 
+/* Channels are taken to have different units if their weights differ this much in size. */
+#define UNEVEN_CHANNELS 16
+
 static bool is_constant(const struct zdpu_tensor *tensor)
 {
 	const struct zdpu_node *producer = tensor->producer;
@@ -116,6 +119,29 @@ struct zdpu_weight_layout zdpu_weight_layout(const struct zdpu_node *node)
 		return (struct zdpu_weight_layout){ rows, 1, shape->dim[1], rows };
 	return (struct zdpu_weight_layout){ rows, shape->dim[1] * shape->dim[2], shape->dim[3],
 					    rows / node->attrs.groups };
+}
+
+float zdpu_row_norm(const struct zdpu_tensor *weights, int64_t row)
+{
+	int64_t length = zdpu_tensor_elements(weights) / weights->shape.dim[0];
+	double sum = 0;
+
+	for (const float *w = zdpu_floats(weights) + row * length; length--; w++)
+		sum += (double)*w * *w;
+	return (float)sqrt(sum);
+}
+
+bool zdpu_has_uneven_channels(const struct zdpu_node *layer)
+{
+	float least = INFINITY, most = 0;
+
+	for (int64_t row = 0; row < layer->inputs[1]->shape.dim[0]; row++) {
+		float norm = zdpu_row_norm(layer->inputs[1], row);
+
+		least = isnormal(norm) ? fminf(least, norm) : least;
+		most = fmaxf(most, norm);
+	}
+	return isfinite(most) && most >= UNEVEN_CHANNELS * least;
 }
 
 const struct zdpu_node *zdpu_fake_quant_behind(const struct zdpu_tensor *tensor)

@@ -39,6 +39,10 @@ static inline int64_t zdpu_first_column(const struct zdpu_weight_layout *layout,
 	return row / layout->group_rows * layout->columns;
 }
 
+float zdpu_row_norm(const struct zdpu_tensor *weights, int64_t row);
+/* Whether a layer with float weights gives results as unlike as metres and radians. */
+bool zdpu_has_uneven_channels(const struct zdpu_node *layer);
+
 /* The FAKE_QUANT whose values @tensor has, perhaps after they were moved; or NULL. */
 const struct zdpu_node *zdpu_fake_quant_behind(const struct zdpu_tensor *tensor);
 /* Whether @node is a layer that reads both its input and its weights through FAKE_QUANTs. */
