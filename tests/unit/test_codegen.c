@@ -173,12 +173,6 @@ static const struct {
 	  "input %x: fix8@4[1,35,41,8]\n const %v: fix8@8[70,1,1,8] = random(1)\n"
 	  "const %w: fix8@8[70,5,5,1] = random(2)\n %a: fix8@4 = conv(%x, %v)\n"
 	  "%y: fix8@4 = conv(%a, %w) groups=70 dilation=[2,2] pad_before=[4,4] pad_after=[4,4]\n output %y\n" },
-	/* With few taps it takes each for a row, and the padding is zeroes in the banks. */
-	{ "strips=[2-9][^\n]*share=[1-9]",
-	  "input %x: fix8@4[1,50,150,8]\n const %v: fix8@8[70,1,1,8] = random(1)\n"
-	  "const %w: fix8@8[70,3,3,1] = random(2)\n %a: fix8@4 = conv(%x, %v)\n"
-	  "%b: fix8@4 = conv(%a, %w) groups=70 dilation=[2,9] pad_before=[2,9] pad_after=[2,9]\n"
-	  "%y: fix8@4 = conv(%b, %w) groups=70 dilation=[2,2] pad_before=[2,2] pad_after=[2,2]\n output %y\n" },
 	/* A signal in a row, with a window beyond the reach of one phase. */
 	{ "ALU 41x1/1x1, 1001x1x24",
 	  "input %x: fix8@4[1,1,1001,24]\n const %w: fix8@9[24,1,41,1] = random(1)\n"

@@ -324,8 +324,6 @@ static int pack_diagonals(struct zdpu_machine_graph *mg, struct zdpu_step *step,
 			int place = tap / window->kernel[1] * zdpu_window_extent(window, 1) +
 				    tap % window->kernel[1] * window->dilation[1];
 
-			if (zdpu_has_taps_as_rows(layer))
-				place = tap;
 			filter[place * tap_bytes + c % tap_bytes] =
 				taps[tap * layer->weights.pixel_stride + c];
 		}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ELEWs that take the pieces of a tail to their lanes and back, and that make padding. */
+/* ELEWs that take the pieces of a tail to their lanes, and back: see tiling/tail.h. */
 #include "codegen/emit/tasks.h"
 #include "isa/encode.h"
 
@@ -115,16 +115,13 @@ static int move_piece(const struct mover *m, const struct zdpu_tail_piece *piece
 	return ret;
 }
 
-/* Writes zeroes to @columns from that of @top on, in all the rows that each of @lanes has. */
-static int clear_columns(const struct mover *m, const struct corner *top, struct zdpu_range lanes,
-			 int columns)
+/* Writes zeroes to the column of @top, in all the rows that each of @lanes has. */
+static int clear_column(const struct mover *m, const struct corner *top, struct zdpu_range lanes)
 {
-	const struct zdpu_placement *place = top->place;
-	int row_lines = place->width * place->jump;
-	struct copy copy = { .from_jump = row_lines,
-			     .to_jump = row_lines,
-			     .length = place->stride * place->pitch / row_lines,
-			     .lines = columns * place->jump,
+	struct copy copy = { .from_jump = top->place->pitch,
+			     .to_jump = top->place->pitch,
+			     .length = m->step->layer->window.kernel[0],
+			     .lines = zdpu_range_size(m->step->box.groups),
 			     .clears = true };
 	int ret = 0;
 
@@ -169,7 +166,7 @@ static int gather_piece(const struct mover *m, const struct zdpu_tail_piece *pie
 	for (int column = reach.begin; !ret && column < reach.end; column++) {
 		to.column = column + shift;
 		if (column < real.begin || column >= real.end)
-			ret = clear_columns(m, &to, (struct zdpu_range){ 0, piece->rows }, 1);
+			ret = clear_column(m, &to, (struct zdpu_range){ 0, piece->rows });
 	}
 	to.column = real.begin + shift;
 	for (int tap = 0; !ret && tap < window->kernel[0]; tap++, from.row++, to.row++)
@@ -183,12 +180,6 @@ int zdpu_emit_moves(struct zdpu_tasks *tasks, const struct zdpu_step *step, stru
 	struct zdpu_tail_piece piece = { 0 };
 	int ret = 0;
 
-	if (step->kind == ZDPU_STEP_CLEAR)
-		return clear_columns(&m,
-				     &(struct corner){ &step->out, step->out.row, step->out.stride,
-						       step->box.columns.begin },
-				     (struct zdpu_range){ 0, tasks->target->pp },
-				     zdpu_range_size(step->box.columns));
 	while (!ret && zdpu_next_tail_piece(&step->tail, &piece))
 		ret = step->kind == ZDPU_STEP_GATHER ? gather_piece(&m, &piece) :
 						       move_piece(&m, &piece);

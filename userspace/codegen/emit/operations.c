@@ -167,21 +167,6 @@ static void trim_window(const struct zdpu_layer *layer, const struct patch *patc
 		g->bases[i] = zdpu_wrap_line(g->bases[i] + lines.begin);
 }
 
-/* See zdpu_has_taps_as_rows(). @g has one row of the kernel in each bank. */
-static void turn_taps_into_rows(const struct zdpu_window *window, struct geometry *g)
-{
-	int taps = window->kernel[1];
-
-	g->kernel_h *= taps;
-	g->stride_h = taps;
-	g->jump_read_endl = window->dilation[1] * g->jump_read;
-	g->pad_top *= taps;
-	g->pad_bottom = (g->pad_bottom + 1) * taps - 1;
-	g->kernel_w = 1;
-	g->pad_left = 0;
-	g->pad_right = 0;
-}
-
 /* To the CONV, the pieces of a stack are rows that share a bank, and its window covers them. */
 static void span_stack(const struct zdpu_step *step, struct zdpu_convinit_insn *init,
 		       struct zdpu_conv_insn *conv)
@@ -208,8 +193,6 @@ static int emit_conv(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 		trim_window(layer, patch, &g);
 		depth = layer->trim->unit;
 	}
-	if (zdpu_has_taps_as_rows(layer))
-		turn_taps_into_rows(&layer->window, &g);
 	/* One row of taps reads the same lines under any stride_h, so take a proven one. */
 	if (layer->window.kernel[0] == 1)
 		g.stride_h = zdpu_max(g.stride_h, g.stride_w);

@@ -14,7 +14,6 @@ enum {
 
 #define HARD_SIGMOID_BITS 14
 #define MAX_SLOPE_BITS 31
-#define MAX_MARGIN 64 /* columns of padding that are zeroes in the banks */
 
 /* Seven places to the left already saturate everything but zero, so more need not be expressed. */
 static int directed_shift(int right_shift, int base)
@@ -142,8 +141,7 @@ static bool suits_conv_engine(const struct zdpu_layer *layer, const struct zdpu_
 
 	return window->kernel[0] <= 2 * target->pp + 1 &&
 	       window->kernel[0] <= ZDPU_LIMIT_CONV_KERNEL &&
-	       zdpu_window_extent(window, 1) <=
-		       (zdpu_has_taps_as_rows(layer) ? MAX_MARGIN : ZDPU_LIMIT_CONV_KERNEL) &&
+	       zdpu_window_extent(window, 1) <= ZDPU_LIMIT_CONV_KERNEL &&
 	       window->stride[0] <= ZDPU_LIMIT_CONV_STRIDE &&
 	       window->stride[1] <= window->stride[0] &&
 	       (layer->act_type != ZDPU_ACT_TYPE_LEAKY_RELU ||

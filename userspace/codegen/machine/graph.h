@@ -8,7 +8,6 @@
 
 #include "codegen/codegen.h"
 #include "codegen/machine/trim.h"
-#include "dpu/geometry.h"
 
 enum zdpu_store_kind {
 	ZDPU_STORE_CONSTANT,
@@ -174,22 +173,9 @@ static inline struct zdpu_range zdpu_kept_rows(const struct zdpu_layer *layer, i
 				  (struct zdpu_range){ 0, layer->window.kernel[0] };
 }
 
-/*
- * A CONV cannot skip columns, but the rows that share a bank may start any distance apart. So it
- * can take each tap of a small dilated kernel for a row. Its padding at the sides is then not
- * masked, and has to be zeroes in the banks.
- */
-static inline bool zdpu_has_taps_as_rows(const struct zdpu_layer *layer)
-{
-	return layer->window.dilation[1] > 1 && layer->window.kernel[1] <= ZDPU_LIMIT_CONV_STRIDE &&
-	       zdpu_layer_taps(layer) <= ZDPU_LIMIT_CONV_KERNEL;
-}
-
-/* The taps of a depthwise layer as a CONV. Any between dilated columns have zero weights. */
+/* The taps of a depthwise layer as a CONV, which has zero weights between dilated columns. */
 static inline int zdpu_diagonal_taps(const struct zdpu_layer *layer)
 {
-	if (zdpu_has_taps_as_rows(layer))
-		return zdpu_layer_taps(layer);
 	return layer->window.kernel[0] * zdpu_window_extent(&layer->window, 1);
 }
 

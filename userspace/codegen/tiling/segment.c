@@ -414,16 +414,6 @@ static void widen_augmented(struct zdpu_plane *plane)
 	columns->end = zdpu_max(columns->end, columns->begin + ZDPU_LEAST_PADDED_PIXELS);
 }
 
-static void add_margins(const struct zdpu_stage *stage)
-{
-	struct zdpu_range reach =
-		zdpu_window_reach(&stage->layer->window, 1, stage->output->box.columns);
-	struct zdpu_range *frame = &stage->inputs[0]->frame;
-
-	frame->begin = zdpu_min(frame->begin, reach.begin);
-	frame->end = zdpu_max(frame->end, reach.end);
-}
-
 /*
  * A band of results reads three blocks if they start at row 0, but only two if they start where its
  * window does. LOADs can put rows anywhere; a layer would need one band more.
@@ -478,9 +468,6 @@ bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, i
 			      plane->map->width);
 		plane->origin = choose_origin(segment, plane);
 	}
-	zdpu_for_each_stage(stage, segment)
-		if (zdpu_reads_margins(stage))
-			add_margins(stage);
 	zdpu_tile_plan_lanes(segment);
 	for (const struct zdpu_plane *plane = planes; plane < end; plane++) {
 		int groups = zdpu_range_size(plane->box.groups);

@@ -62,7 +62,7 @@ struct zdpu_plane {
 
 	/* In the current tile. */
 	struct zdpu_box box, share; /* what is present; what of that is saved */
-	struct zdpu_range frame;    /* the columns that a block has room for, maybe padding too */
+	struct zdpu_range frame;    /* the columns that a block has room for */
 	int origin;		    /* the first row of block 0 */
 	int laps;		    /* in a block */
 	int dealt_length; /* of its tail, if that is made on all the lanes and only read there */
@@ -155,12 +155,6 @@ static inline bool zdpu_reads_bias(const struct zdpu_stage *stage)
 static inline bool zdpu_keeps_layout(const struct zdpu_layer *layer)
 {
 	return layer->opcode == ZDPU_INSN_ELEW || zdpu_is_dilated(&layer->window);
-}
-
-/* Whether it reads the padding at the sides of its input from the banks. */
-static inline bool zdpu_reads_margins(const struct zdpu_stage *stage)
-{
-	return stage->shared && zdpu_has_taps_as_rows(stage->layer);
 }
 
 static inline bool zdpu_deals_in_place(const struct zdpu_stage *stage)

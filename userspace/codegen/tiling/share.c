@@ -58,9 +58,7 @@ bool zdpu_can_share(const struct zdpu_segment *segment, const struct zdpu_stage 
 
 	return layer->shareable && !segment->tiling.single_rows &&
 	       repays_its_filters(segment, layer, 1) &&
-	       (zdpu_has_taps_as_rows(layer) ?
-			!stage->inputs[0]->stacked_by :
-			stage->inputs[0]->stride <= ZDPU_LIMIT_CONV_STRIDE) &&
+	       stage->inputs[0]->stride <= ZDPU_LIMIT_CONV_STRIDE &&
 	       (stage->phases > 1 ||
 		stage->output->stride <=
 			zdpu_target_max_stride_out(segment->mg->target, ZDPU_ENGINE_CONV)) &&

@@ -63,7 +63,6 @@ enum zdpu_step_kind {
 	ZDPU_STEP_BUNDLE,    /* @bundle, to lines @weights and @bias */
 	ZDPU_STEP_DIAGONALS, /* a depthwise layer's filters for the conv engine, as @bundle */
 	ZDPU_STEP_COMPUTE,   /* @box of the layer's output, from @in to @out */
-	ZDPU_STEP_CLEAR,     /* ELEWs that write zeroes to @box of one block of @out */
 	/* ELEWs that copy the pieces of @tail, for the groups of @box. */
 	ZDPU_STEP_DEAL,	   /* from their rows to their lanes, within @out */
 	ZDPU_STEP_COLLECT, /* and back */

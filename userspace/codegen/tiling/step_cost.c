@@ -155,17 +155,6 @@ static void add_copies(struct zdpu_step_cost *cost, const struct zdpu_target *ta
 	cost->writes += count * lines * lanes;
 }
 
-static struct zdpu_step_cost clearings(const struct zdpu_target *target,
-				       const struct zdpu_step *step)
-{
-	struct zdpu_step_cost cost = { .engine = ZDPU_ENGINE_MISC };
-
-	add_copies(&cost, target, 1, target->pp,
-		   (int64_t)step->out.stride * zdpu_range_size(step->box.columns) *
-			   zdpu_range_size(step->box.groups));
-	return cost;
-}
-
 static struct zdpu_step_cost moves(const struct zdpu_target *target, const struct zdpu_step *step)
 {
 	struct zdpu_step_cost cost = { .engine = ZDPU_ENGINE_MISC };
@@ -215,8 +204,6 @@ struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,
 		return loads(target, 1, 1, channels, channels);
 	case ZDPU_STEP_COMPUTE:
 		return operations(target, step);
-	case ZDPU_STEP_CLEAR:
-		return clearings(target, step);
 	default:
 		return moves(target, step);
 	}

@@ -249,49 +249,6 @@ static int collect_results(struct zdpu_walk *walk, const struct zdpu_stage *stag
 	return out->dealt_length ? 0 : move_tail(walk, stage, out, ZDPU_STEP_COLLECT);
 }
 
-static int clear_margins(struct zdpu_walk *walk, const struct zdpu_stage *stage, int row,
-			 struct zdpu_block *block)
-{
-	const struct zdpu_plane *in = stage->inputs[0];
-	const struct zdpu_range sides[] = { { in->frame.begin, 0 },
-					    { in->map->width, in->frame.end } };
-	struct zdpu_step step = { ZDPU_STEP_CLEAR, stage->layer, in->map };
-	int ret = 0;
-
-	step.box.rows = (struct zdpu_range){ row, row + 1 };
-	step.box.groups = zdpu_part_groups(in, in->planar);
-	zdpu_plane_placement(walk, in, step.box.rows, step.box.groups.begin, &step.out);
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(sides); i++) {
-		struct zdpu_span span;
-
-		step.box.columns = sides[i];
-		if (sides[i].begin >= sides[i].end)
-			continue;
-		ret = run(walk, &step, in, block->idle_from, &span);
-		block->made.end = zdpu_max(block->made.end, span.end);
-	}
-	block->cleared = true;
-	return ret;
-}
-
-/* For the blocks that the conv engine reads to make @rows. */
-static int provide_margins(struct zdpu_walk *walk, const struct zdpu_stage *stage,
-			   struct zdpu_range rows)
-{
-	struct zdpu_range reach = zdpu_window_reach(&stage->layer->window, 0, rows);
-	const struct zdpu_plane *in = stage->inputs[0];
-	int end = zdpu_min(reach.end, in->box.rows.end), ret = 0;
-
-	for (int row = zdpu_max(reach.begin, 0); !ret && row < end;
-	     row = zdpu_block_end(walk, in, row)) {
-		struct zdpu_block *block = zdpu_block_at(walk, in, row, in->box.groups.end - 1);
-
-		if (!block->cleared)
-			ret = clear_margins(walk, stage, row, block);
-	}
-	return ret;
-}
-
 /* One use of some weights: groups of a stage's results, and what they need in the banks. */
 struct weight_pass {
 	struct zdpu_stage *stage;
@@ -603,9 +560,7 @@ static int compute(struct zdpu_walk *walk, const struct weight_pass *pass, struc
 
 	if (!stage->shared || stage->layer->window.kernel[0] == 1 || walk->segment.tall)
 		half = rows.end;
-	if (zdpu_reads_margins(stage))
-		ret = provide_margins(walk, stage, rows);
-	if (!ret && own.begin < own.end)
+	if (own.begin < own.end)
 		ret = compute_pieces(walk, pass,
 				     (struct zdpu_range){ rows.begin, zdpu_min(half, rows.end) },
 				     own);

@@ -16,7 +16,6 @@ struct zdpu_block {
 	struct zdpu_span made;
 	int64_t last_use;
 	bool by_channels; /* it is made one group of channels after the other */
-	bool cleared;	  /* its columns beyond the sides of the map are zeroes */
 	bool lent;	  /* the result of an ELEW has taken the lines over */
 };
 
