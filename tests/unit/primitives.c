@@ -260,23 +260,6 @@ static struct zdpu_tensor *add_stack(struct maker *m, struct zdpu_tensor *x)
 			 weights);
 }
 
-/* Some filters have small weights, whose sums fit a byte, and some have rows of zeroes. */
-static void thin_out(struct maker *m, struct zdpu_tensor *weights)
-{
-	int64_t rows = dim(weights, 1), bytes = (int64_t)dim(weights, 2) * dim(weights, 3);
-	int least_shift = between(m, 0, 2), blank = between(m, 0, rows);
-
-	for (int filter = 0; filter < dim(weights, 0); filter++) {
-		int8_t *weight = (int8_t *)weights->data->data + filter * rows * bytes;
-		int divisor = 1 << between(m, least_shift, 2);
-
-		if (!between(m, 0, 30))
-			blank = between(m, 0, rows);
-		for (int64_t i = 0; i < rows * bytes; i++)
-			weight[i] = (int8_t)(i / bytes == blank ? 0 : weight[i] / divisor);
-	}
-}
-
 static struct zdpu_tensor *add_square_conv(struct maker *m, struct zdpu_tensor *x, int groups,
 					   int kernel, int stride)
 {
@@ -290,7 +273,6 @@ static struct zdpu_tensor *add_square_conv(struct maker *m, struct zdpu_tensor *
 	struct zdpu_tensor *weights = constant(m, ZDPU_SHAPE(outputs, kernel, kernel, depth),
 					       6 + ilogb(kernel * kernel * depth) / 2);
 
-	thin_out(m, weights);
 	return zdpu_with_position(ZDPU_EMIT(&m->b, ZDPU_OP_CONV, &attrs, x, weights,
 					    constant(m, ZDPU_SHAPE(outputs), 6)),
 				  POSITION);

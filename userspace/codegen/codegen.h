@@ -43,9 +43,8 @@ enum zdpu_optimisation {
 	ZDPU_OPT_TRIM = 1 << 10,    /* skip the lines for which filters have only zeroes */
 	ZDPU_OPT_SWEEP = 1 << 11,   /* do several bands of a 1x1 window with one instruction */
 	ZDPU_OPT_TAILS = 1 << 12,   /* deal the rows that are left over out to all the lanes */
-	ZDPU_OPT_TAPS = 1 << 13,    /* add up the taps that read one pixel of an upsampled image */
-	ZDPU_OPT_STRIDES = 1 << 14, /* make only the pixels that a stride will read */
-	ZDPU_OPT_ALL = (1 << 15) - 1,
+	ZDPU_OPT_STRIDES = 1 << 13, /* make only the pixels that a stride will read */
+	ZDPU_OPT_ALL = (1 << 14) - 1,
 };
 
 struct zdpu_codegen_options {

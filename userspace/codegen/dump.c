@@ -70,8 +70,8 @@ static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer
 			   layer->index, zdpu_opcode_name(layer->opcode), window->kernel[0],
 			   window->kernel[1], window->stride[0], window->stride[1], in->height,
 			   in->width, in->channels, out->height, out->width, out->channels);
-	zdpu_buffer_printf(text, "%s%s%s", zdpu_is_trimmed(layer) ? "trimmed, " : "",
-			   sweeps ? "swept, " : "", deals ? "tail dealt, " : "");
+	zdpu_buffer_printf(text, "%s%s%s", layer->trim ? "trimmed, " : "", sweeps ? "swept, " : "",
+			   deals ? "tail dealt, " : "");
 	if (zdpu_layer_pieces(layer) > 1)
 		zdpu_buffer_printf(text, "stack of %d, ", zdpu_layer_pieces(layer));
 	zdpu_print_string(text, layer->name);

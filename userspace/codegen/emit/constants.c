@@ -87,71 +87,26 @@ static int choose_trim(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 	return 0;
 }
 
-static bool has_weights_in_row(const struct zdpu_layer *layer, const int8_t *weights,
-			       struct zdpu_range filters, int row)
+/* The lines of each kernel row that the filters of @group have. */
+static struct zdpu_range kept_lines(const struct zdpu_layer *layer, int group)
 {
-	size_t bytes = (size_t)layer->window.kernel[1] * layer->inputs[0]->channels;
-
-	for (size_t o = filters.begin; o < filters.end; o++)
-		for (size_t i = 0; i < bytes; i++)
-			if (weights[(o * layer->window.kernel[0] + row) * bytes + i])
-				return true;
-	return false;
-}
-
-/* Without its first and last rows of zeroes, but so that every window still holds a real row. */
-static struct zdpu_range find_weighted_rows(const struct zdpu_layer *layer, const int8_t *weights,
-					    struct zdpu_range filters)
-{
-	const struct zdpu_window *window = &layer->window;
-	struct zdpu_range rows = { 0, window->kernel[0] };
-
-	while (rows.end > window->pad_before[0] + 1 &&
-	       !has_weights_in_row(layer, weights, filters, rows.end - 1))
-		rows.end--;
-	while (rows.begin + 1 < zdpu_min(rows.end, window->kernel[0] - window->pad_after[0]) &&
-	       !has_weights_in_row(layer, weights, filters, rows.begin))
-		rows.begin++;
-	return rows;
-}
-
-static int choose_rows(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
-		       const struct zdpu_blob *weights, struct zdpu_error *err)
-{
-	const struct zdpu_map *out = layer->output;
-	struct zdpu_range *rows;
-
-	if (!zdpu_optimises(mg->options, ZDPU_OPT_TRIM) || layer->trim || out->width == 1 ||
-	    layer->window.kernel[0] == 1)
-		return 0;
-	rows = zdpu_arena_alloc(&mg->arena, out->groups, sizeof(*rows), err);
-	if (!rows)
-		return -ENOMEM;
-	for (int g = 0; g < out->groups; g++) {
-		rows[g] = find_weighted_rows(
-			layer, weights->data,
-			zdpu_group_channels(mg->target, out, (struct zdpu_range){ g, g + 1 }));
-		if (zdpu_range_size(rows[g]) < layer->window.kernel[0])
-			layer->kept_rows = rows;
-	}
-	return 0;
+	return layer->trim ?
+		       layer->trim->lines[group] :
+		       (struct zdpu_range){ 0, layer->window.kernel[1] * layer->inputs[0]->groups };
 }
 
 /* The bytes of a 1x1 filter are also those of one with a row for each piece of a stack. */
-static struct zdpu_range filter_rows(const struct zdpu_layer *layer, int group)
+static int filter_rows(const struct zdpu_layer *layer)
 {
-	int pieces = zdpu_layer_pieces(layer);
-
-	return pieces > 1 ? (struct zdpu_range){ 0, pieces } : zdpu_kept_rows(layer, group);
+	return layer->window.kernel[0] * zdpu_layer_pieces(layer);
 }
 
-static void pack_filter(int8_t *to, const int8_t *from, const struct zdpu_layer *layer, int group,
-			int cp)
+static void pack_filter(int8_t *to, const int8_t *from, const struct zdpu_layer *layer,
+			struct zdpu_range lines, int cp)
 {
-	struct zdpu_range rows = filter_rows(layer, group), lines = zdpu_kept_lines(layer, group);
 	const struct zdpu_map *in = layer->inputs[0];
 
-	for (int row = rows.begin; row < rows.end; row++)
+	for (int row = 0; row < filter_rows(layer); row++)
 		for (int line = lines.begin; line < lines.end; line++, to += cp) {
 			size_t tap = (size_t)row * layer->window.kernel[1] + line / in->groups;
 			int channel = line % in->groups * cp;
@@ -167,19 +122,17 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 {
 	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
 	struct zdpu_filters *filters = &layer->filters;
-	int cp = mg->target->cp, taps = zdpu_layer_taps(layer) * zdpu_layer_pieces(layer);
+	int cp = mg->target->cp, taps = filter_rows(layer) * layer->window.kernel[1];
 	size_t tap_bytes = (size_t)in->groups * cp;
 	const int8_t *from = weights->data;
 	struct zdpu_blob *packed;
 
-	if (choose_trim(mg, layer, weights, err) || choose_rows(mg, layer, weights, err))
+	if (choose_trim(mg, layer, weights, err))
 		return -ENOMEM;
 	for (int g = 0; g < out->groups; g++)
-		filters->lines = zdpu_max(filters->lines,
-					  zdpu_range_size(filter_rows(layer, g)) *
-						  zdpu_range_size(zdpu_kept_lines(layer, g)));
-	if (!zdpu_is_trimmed(layer) && tap_bytes == in->channels &&
-	    filters->lines >= VERBATIM_LINES) {
+		filters->lines = zdpu_max(
+			filters->lines, filter_rows(layer) * zdpu_range_size(kept_lines(layer, g)));
+	if (!layer->trim && tap_bytes == in->channels && filters->lines >= VERBATIM_LINES) {
 		filters->bank_stride = taps * tap_bytes;
 		filters->group_stride = cp * filters->bank_stride;
 		layer->weights.store = zdpu_machine_graph_constant(mg, weights, true, err);
@@ -195,7 +148,8 @@ static int pack_filters(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 		int8_t *to = (int8_t *)packed->data + o % cp * filters->bank_stride +
 			     o / cp * filters->group_stride;
 
-		pack_filter(to, from + (size_t)o * taps * in->channels, layer, o / cp, cp);
+		pack_filter(to, from + (size_t)o * taps * in->channels, layer,
+			    kept_lines(layer, o / cp), cp);
 	}
 	return keep(mg, &layer->weights.store, packed, err);
 }

@@ -13,7 +13,7 @@ struct patch {
 
 /* What CONV and ALU have in common. */
 struct geometry {
-	int kernel_h, kernel_w, stride_h, stride_w;
+	int kernel_w, stride_h, stride_w;
 	int bank_in, bases[ZDPU_INPUT_BASES], stride_offset_in, jump_read, jump_read_endl;
 	int pad_top, pad_left, pad_bottom, pad_right;
 	struct zdpu_bank_place out;
@@ -26,22 +26,11 @@ static int padded_taps(int distance, int step)
 	return zdpu_ceil_div(zdpu_max(distance, 0), step);
 }
 
-/* Its leading pad is negative if it starts below the first row. */
-static struct zdpu_window kept_window(const struct zdpu_layer *layer, const struct patch *patch)
-{
-	struct zdpu_range rows = zdpu_kept_rows(layer, patch->groups.begin);
-	struct zdpu_window window = layer->window;
-
-	window.kernel[0] = zdpu_range_size(rows);
-	window.pad_before[0] -= rows.begin;
-	return window;
-}
-
 /* On one phase of its input, a dilated window is a plain one: isa.md 11.5. */
 static void place_window(const struct zdpu_target *target, const struct zdpu_step *step,
 			 const struct patch *patch, int group, struct geometry *g)
 {
-	const struct zdpu_window kept = kept_window(step->layer, patch), *window = &kept;
+	const struct zdpu_window *window = &step->layer->window;
 	const struct zdpu_map *map = step->layer->inputs[0];
 	const struct zdpu_placement *in = &step->in[0];
 	const struct zdpu_lanes *lanes = &patch->lanes;
@@ -50,13 +39,12 @@ static void place_window(const struct zdpu_target *target, const struct zdpu_ste
 		patch->column, patch->column + (patch->columns - 1) * patch->column_step + 1
 	};
 	/* A window that is one row high and skips none has no need of the bank's other rows. */
-	int row_step = step->layer->window.kernel[0] * window->stride[0] == 1 ? in->stride :
-										window->dilation[0];
+	int row_step =
+		window->kernel[0] * window->stride[0] == 1 ? in->stride : window->dilation[0];
 	int lap_rows = target->pp * in->stride, row;
 
 	rows = zdpu_window_reach(window, 0, rows);
 	columns = zdpu_window_reach(window, 1, columns);
-	g->kernel_h = window->kernel[0];
 	g->kernel_w = zdpu_ceil_div(zdpu_window_extent(window, 1), patch->column_step);
 	g->stride_h = in->stride / row_step;
 	g->stride_w = patch->columns > 1 ? window->stride[1] : 1;
@@ -84,7 +72,6 @@ static void place_gathered_window(const struct zdpu_target *target, const struct
 	const struct zdpu_window *window = &step->layer->window;
 	const struct zdpu_placement *in = &step->in[0];
 
-	g->kernel_h = window->kernel[0];
 	g->kernel_w = window->kernel[1];
 	g->stride_h = in->stride;
 	g->stride_w = window->stride[1];
@@ -120,7 +107,7 @@ static struct geometry find_geometry(const struct zdpu_target *target, const str
 /* CONVINIT and CONV have these fields under the same names as ALUINIT and ALU. */
 #define SET_WINDOW(init, insn, step, g)                                \
 	do {                                                           \
-		(init)->kernel_h = (g)->kernel_h;                      \
+		(init)->kernel_h = (step)->layer->window.kernel[0];    \
 		(init)->kernel_w = (g)->kernel_w;                      \
 		(init)->stride_h = (g)->stride_h;                      \
 		(init)->stride_w = (g)->stride_w;                      \

@@ -74,11 +74,10 @@ int zdpu_reform_signals_to_columns(const struct zdpu_reformer *r);
 /* Gives readers that want the same reshape of a tensor the same one, so that it is loaded once. */
 void zdpu_reform_equal_reshapes(const struct zdpu_reformer *r);
 
-/* These two gain only sometimes. Each returns whether it changed anything, or an error. */
-
-/* Does a 3x3 convolution of an upsampled image with fewer taps, on the image as it was. */
-int zdpu_reform_upsampled_taps(const struct zdpu_reformer *r);
-/* Does a depthwise layer of a concat on each piece, if the results can be read as a stack. */
+/*
+ * Does a depthwise layer of a concat on each piece, if the results can be read as a stack. That
+ * gains only sometimes. Returns whether it changed anything, or an error.
+ */
 int zdpu_reform_depthwise_concats(const struct zdpu_reformer *r);
 
 /* How to choose forms, and what came of it. */

@@ -5,9 +5,6 @@
  */
 #include "codegen/layout/reform.h"
 
-/* The largest that AMD's code has along both axes. */
-#define MAX_STRIDE 3
-
 static bool has_window(const struct zdpu_node *node)
 {
 	return node->op == ZDPU_OP_CONV || node->op == ZDPU_OP_MAX_POOL ||
@@ -43,7 +40,7 @@ static int common_step(const struct zdpu_tensor *y, int axis)
 	zdpu_for_each_use(use, y)
 		if (step_of(use->node, axis) != step)
 			return 1;
-	return step <= MAX_STRIDE ? (int)step : 1;
+	return step <= ZDPU_PROVEN_STRIDE ? (int)step : 1;
 }
 
 static bool can_take_stride(const struct zdpu_node *node, int axis, int step)
@@ -52,7 +49,8 @@ static bool can_take_stride(const struct zdpu_node *node, int axis, int step)
 
 	if (!has_window(node))
 		return is_elementwise(node);
-	return !zdpu_is_dilated(window) && window->stride[axis - ZDPU_AXIS_H] * step <= MAX_STRIDE;
+	return !zdpu_is_dilated(window) &&
+	       window->stride[axis - ZDPU_AXIS_H] * step <= ZDPU_PROVEN_STRIDE;
 }
 
 /* What @node would make, but only every @step pixels along @axis. */

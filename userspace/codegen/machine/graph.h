@@ -84,9 +84,8 @@ struct zdpu_layer {
 	struct zdpu_view weights;
 	struct zdpu_filters filters;
 	const struct zdpu_trim *trim; /* NULL if every group of filters has the whole window */
-	const struct zdpu_range *kept_rows; /* of the kernel, for each such group; NULL if all */
-	struct zdpu_store *bias;	    /* zeroes if the node has none */
-	bool shareable; /* a depthwise layer that the conv engine could do as well */
+	struct zdpu_store *bias;      /* zeroes if the node has none */
+	bool shareable;		      /* a depthwise layer that the conv engine could do as well */
 
 	/* Instruction fields. @mode is exec_mode or elew_type; an ELEW's shift_write is @shift_cut.
 	 */
@@ -152,25 +151,6 @@ static inline int zdpu_window_bases(enum zdpu_opcode opcode)
 static inline int zdpu_layer_stride_w(const struct zdpu_layer *layer)
 {
 	return layer->trim ? layer->trim->stride : layer->window.stride[1];
-}
-
-static inline bool zdpu_is_trimmed(const struct zdpu_layer *layer)
-{
-	return layer->trim || layer->kept_rows;
-}
-
-/* The lines of each kernel row that the filters of @group have. */
-static inline struct zdpu_range zdpu_kept_lines(const struct zdpu_layer *layer, int group)
-{
-	return layer->trim ?
-		       layer->trim->lines[group] :
-		       (struct zdpu_range){ 0, layer->window.kernel[1] * layer->inputs[0]->groups };
-}
-
-static inline struct zdpu_range zdpu_kept_rows(const struct zdpu_layer *layer, int group)
-{
-	return layer->kept_rows ? layer->kept_rows[group] :
-				  (struct zdpu_range){ 0, layer->window.kernel[0] };
 }
 
 /* The taps of a depthwise layer as a CONV, which has zero weights between dilated columns. */

@@ -12,6 +12,8 @@
 #include "isa/target.h"
 
 #define ZDPU_MAX_TRIMMED_GROUPS 16
+/* The largest stride of any CONV in AMD's code. */
+#define ZDPU_PROVEN_STRIDE 3
 
 struct zdpu_range {
 	int begin, end;

@@ -42,10 +42,8 @@ static uint64_t mix_stage(uint64_t hash, const struct zdpu_segment *segment,
 	for (int i = 0; i < 2; i++)
 		hash = MIX(hash, window->kernel[i], window->stride[i], window->dilation[i],
 			   window->pad_before[i]);
-	for (int g = 0; zdpu_is_trimmed(layer) && g < layer->output->groups; g++)
-		hash = MIX(hash, zdpu_layer_stride_w(layer),
-			   zdpu_range_size(zdpu_kept_rows(layer, g)),
-			   zdpu_range_size(zdpu_kept_lines(layer, g)));
+	for (int g = 0; layer->trim && g < layer->output->groups; g++)
+		hash = MIX(hash, layer->trim->stride, zdpu_range_size(layer->trim->lines[g]));
 	if (!weights)
 		return hash;
 	while (first->layer->weights.store != weights || first->layer->bias != layer->bias)

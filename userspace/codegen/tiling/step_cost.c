@@ -129,15 +129,14 @@ static struct zdpu_step_cost operations(const struct zdpu_target *target,
 					const struct zdpu_step *step)
 {
 	struct zdpu_step_cost cost = { .engine = zdpu_opcode_engine(step->opcode) };
+	const struct zdpu_trim *trim = step->layer->trim;
 	struct zdpu_range groups = step->box.groups;
 
-	if (!zdpu_is_trimmed(step->layer))
+	if (!trim)
 		add_operations(&cost, target, step, zdpu_range_size(groups), count_taps(step));
-	else
-		for (int g = groups.begin; g < groups.end; g++)
-			add_operations(&cost, target, step, 1,
-				       zdpu_range_size(zdpu_kept_rows(step->layer, g)) *
-					       zdpu_range_size(zdpu_kept_lines(step->layer, g)));
+	for (int g = groups.begin; trim && g < groups.end; g++)
+		add_operations(&cost, target, step, 1,
+			       step->layer->window.kernel[0] * zdpu_range_size(trim->lines[g]));
 	return cost;
 }
 

@@ -9,7 +9,7 @@
 
 /* An instruction of this many cycles would gain little by being longer. */
 #define LONG_CYCLES (32 * ZDPU_OPERATION_CYCLES)
-#define MAX_LENGTH 512
+#define MAX_LENGTH 512 /* of a CONV in AMD's code */
 #define MAX_PITCH 1024
 
 static int count_columns(const struct zdpu_stage *stage)
@@ -73,6 +73,7 @@ static int lap_lines(const struct zdpu_plane *plane)
 static int choose_laps(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
 {
 	const struct zdpu_target *target = segment->mg->target;
+	int longest = zdpu_max(MAX_LENGTH / zdpu_range_size(stage->inputs[0]->frame), 1);
 	int all = count_laps(segment, stage->output), lines = lap_lines(stage->output), laps = 1;
 	int64_t cycles = (int64_t)count_columns(stage) * column_cycles(target, stage, target->pp);
 
@@ -81,12 +82,12 @@ static int choose_laps(const struct zdpu_segment *segment, const struct zdpu_sta
 	while (laps < all && laps * cycles < LONG_CYCLES) {
 		int more = zdpu_min(2 * laps, all);
 
-		if ((int64_t)more * lines > segment->tiling.sweep_lines ||
-		    more * zdpu_range_size(stage->inputs[0]->frame) > MAX_LENGTH)
+		if ((int64_t)more * lines > segment->tiling.sweep_lines || more > longest)
 			break;
 		laps = more;
 	}
-	return zdpu_clamp(laps + segment->tiling.extra_laps[stage - segment->stages], 1, all);
+	laps += segment->tiling.extra_laps[stage - segment->stages];
+	return zdpu_clamp(laps, 1, zdpu_min(all, longest));
 }
 
 static void widen_blocks(const struct zdpu_plane *plane, struct zdpu_segment *segment, int laps)
@@ -132,12 +133,13 @@ static bool can_deal_in_place(const struct zdpu_segment *segment, const struct z
 	return stage->layer->window.stride[1] == 1 && stage->phases == 1 && is_flat(segment, stage);
 }
 
+/* The height of the kernel becomes the stride_h. */
 static bool can_gather(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
 {
 	const struct zdpu_layer *layer = stage->layer;
 
 	return !segment->tall && !segment->tiling.single_rows && stage->phases == 1 &&
-	       zdpu_layer_pieces(layer) == 1 && layer->window.kernel[0] <= ZDPU_LIMIT_CONV_STRIDE &&
+	       zdpu_layer_pieces(layer) == 1 && layer->window.kernel[0] <= ZDPU_PROVEN_STRIDE &&
 	       (layer->window.kernel[0] == 1 || layer->window.kernel[0] >= layer->window.stride[1]);
 }
 
@@ -148,7 +150,7 @@ static int64_t dealing_gain(const struct zdpu_segment *segment, const struct zdp
 	const struct zdpu_target *target = segment->mg->target;
 	const struct zdpu_layer *layer = stage->layer;
 
-	if (!tail->rows || layer->opcode != ZDPU_INSN_CONV || zdpu_is_trimmed(layer) ||
+	if (!tail->rows || layer->opcode != ZDPU_INSN_CONV || layer->trim ||
 	    !(can_deal_in_place(segment, stage) || can_gather(segment, stage)))
 		return 0;
 	tail->length = zdpu_tail_least_length(*tail);

@@ -20,7 +20,6 @@ static const struct {
 	int (*reform)(const struct zdpu_reformer *r);
 	bool stacks; /* it gains only with those */
 } optional_rewrites[] = {
-	{ ZDPU_OPT_TAPS, zdpu_reform_upsampled_taps },
 	{ ZDPU_OPT_VIEWS, zdpu_reform_depthwise_concats, true },
 };
 
