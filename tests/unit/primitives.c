@@ -325,12 +325,49 @@ static struct zdpu_tensor *add_dilated(struct maker *m, struct zdpu_tensor *x)
 		constant(m, ZDPU_SHAPE(attrs.groups, window->kernel[0], window->kernel[1], 1), 8));
 }
 
+static struct zdpu_tensor *add_wide_conv(struct maker *m, struct zdpu_tensor *x, int outputs,
+					 struct zdpu_window window)
+{
+	int taps = window.kernel[0] * window.kernel[1], depth = dim(x, ZDPU_AXIS_C);
+	struct zdpu_tensor *inputs[] = {
+		x,
+		constant(m, ZDPU_SHAPE(outputs, window.kernel[0], window.kernel[1], depth),
+			 7 + ilogb(taps * depth) / 2),
+		constant(m, ZDPU_SHAPE(outputs), 6),
+	};
+
+	return zdpu_with_position(zdpu_emit(&m->b, ZDPU_OP_CONV,
+					    ZDPU_ATTRS(.window = window, .groups = 1),
+					    between(m, 2, 3), inputs),
+				  POSITION);
+}
+
+/* A few channels more than whole lines, for convolutions with many filters. */
+static struct zdpu_tensor *add_left_overs(struct maker *m, struct zdpu_tensor *x)
+{
+	int cp = m->target->cp, channels = between(m, 1, 3) * cp + between(m, 1, cp / 2);
+	struct zdpu_window window = window_on(m, x, 6, 3), unit = { .kernel = { 1, 1 } };
+	struct zdpu_tensor *y = add_wide_conv(m, x, channels, unit);
+
+	if (!between(m, 0, 2))
+		y = ZDPU_EMIT(&m->b, ZDPU_OP_ADD, NULL, y, add_wide_conv(m, x, channels, unit));
+	if (!between(m, 0, 2))
+		y = add_piece(m, zdpu_with_position(y, POSITION));
+	x = add_wide_conv(m, zdpu_with_position(y, POSITION), between(m, 5, 8) * cp, window);
+	if (between(m, 0, 1))
+		return x;
+	return ZDPU_EMIT(&m->b, ZDPU_OP_ADD, NULL, x,
+			 add_wide_conv(m, y, dim(x, ZDPU_AXIS_C), window));
+}
+
 static struct zdpu_tensor *add_idiom(struct maker *m, struct zdpu_tensor *x)
 {
 	if (zdpu_tensor_elements(x) > MAX_ELEMENTS / 4 || dim(x, ZDPU_AXIS_C) > 200)
 		return NULL;
-	switch (between(m, 0, 7)) {
-	case 6 ... 7:
+	switch (between(m, 0, 9)) {
+	case 7 ... 9:
+		return add_left_overs(m, x);
+	case 5 ... 6:
 		return add_dilated(m, x);
 	case 0:
 		return add_scaled_sum(m, x);

@@ -134,7 +134,7 @@ static void random_graphs_with_tails(void **unused)
 
 static void random_graphs_with_idioms(void **unused)
 {
-	try_random_graphs(CASES / 4, MIX_IDIOMS, NULL);
+	try_random_graphs(CASES / 4, MIX_IDIOMS, "unrolls");
 }
 
 /* Shapes at the ends of the contract, which chance would hardly find. */
@@ -209,6 +209,15 @@ static const struct {
 	  "input %x: fix8@4[1,17,45,48]\n const %w: fix8@12[96,3,5,48] = random(1)\n"
 	  "%a: fix8@4 = conv(%x, %w) stride=[2,2] pad_before=[1,2] pad_after=[1,2]\n"
 	  "%y: fix8@4 = max_pool(%a) kernel=[3,3] stride=[2,2]\n output %y\n" },
+	/* Unrolled through a pool, once for two readers, while a third ignores the copies. */
+	{ "ALU 3x1/1x1, 32x47x44 to 32x47x112, unrolls.*CONV 1x3[^\n]*x96, .*CONV 1x5[^\n]*x80, ",
+	  "input %x: fix8@4[1,64,94,3]\n const %t: fix8@9[36,3,3,3] = random(1)\n"
+	  "const %k: fix8@6[36] = random(2)\n const %u: fix8@11[96,3,3,36] = random(3)\n"
+	  "const %v: fix8@11[80,3,5,36] = random(4)\n const %w: fix8@10[9,1,1,36] = random(5)\n"
+	  "%a: fix8@4 = conv(%x, %t, %k)" PADDED
+	  "\n %b: fix8@4 = max_pool(%a) kernel=[2,2] stride=[2,2]\n"
+	  "%c: fix8@4 = conv(%b, %u)" PADDED "\n %d: fix8@4 = conv(%b, %v)" PADDED "\n"
+	  "%e: fix8@4 = conv(%b, %w)\n output %c\n output %d\n output %e\n" },
 	/* The stride of the next stage moves up through a sum, to the 3x3 convolution. */
 	{ "CONV 3x3/2x2, 21x21x16.*ELEW 1x1/1x1, 11x11x64",
 	  "input %x: fix8@4[1,21,21,64]\n const %u: fix8@10[16,1,1,64] = random(1)\n"

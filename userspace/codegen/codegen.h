@@ -44,7 +44,8 @@ enum zdpu_optimisation {
 	ZDPU_OPT_SWEEP = 1 << 11,   /* do several bands of a 1x1 window with one instruction */
 	ZDPU_OPT_TAILS = 1 << 12,   /* deal the rows that are left over out to all the lanes */
 	ZDPU_OPT_STRIDES = 1 << 13, /* make only the pixels that a stride will read */
-	ZDPU_OPT_ALL = (1 << 14) - 1,
+	ZDPU_OPT_UNROLL = 1 << 14, /* let the rows of a kernel share a line that none fills */
+	ZDPU_OPT_ALL = (1 << 15) - 1,
 };
 
 struct zdpu_codegen_options {

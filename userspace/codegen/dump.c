@@ -72,6 +72,8 @@ static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer
 			   in->width, in->channels, out->height, out->width, out->channels);
 	zdpu_buffer_printf(text, "%s%s%s", layer->trim ? "trimmed, " : "", sweeps ? "swept, " : "",
 			   deals ? "tail dealt, " : "");
+	if (layer->sources)
+		zdpu_buffer_printf(text, "unrolls, ");
 	if (zdpu_layer_pieces(layer) > 1)
 		zdpu_buffer_printf(text, "stack of %d, ", zdpu_layer_pieces(layer));
 	zdpu_print_string(text, layer->name);

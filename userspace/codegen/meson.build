@@ -17,6 +17,7 @@ compiler_sources += files(
   'layout/reform_pixels.c',
   'layout/reform_signals.c',
   'layout/reform_strides.c',
+  'layout/reform_unroll.c',
   'layout/reform_views.c',
   'layout/reform_windows.c',
   'machine/fields.c',

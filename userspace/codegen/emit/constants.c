@@ -228,6 +228,56 @@ int zdpu_layer_add_on_conv(struct zdpu_machine_graph *mg, struct zdpu_layer *lay
 	return ret ?: pack_bias(mg, layer, NULL, err);
 }
 
+/* Returns false unless all the weights of each group lie in one line, and in their own lanes. */
+static bool find_sources(const struct zdpu_layer *layer, const int8_t *weight, int cp, int *sources,
+			 int8_t *taps)
+{
+	for (int o = 0; o < layer->output->channels; o++) {
+		int *source = &sources[o / cp];
+
+		if (!(o % cp))
+			*source = -1;
+		for (int row = 0; row < layer->window.kernel[0]; row++, taps++)
+			for (int c = 0; c < layer->inputs[0]->channels; c++, weight++) {
+				if (!*weight)
+					continue;
+				if (c % cp != o % cp || (*source >= 0 && *source != c / cp))
+					return false;
+				*source = c / cp;
+				*taps = *weight;
+			}
+		if (*source < 0)
+			return false;
+	}
+	return true;
+}
+
+int zdpu_layer_unroll(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+		      const struct zdpu_node *node, struct zdpu_error *err)
+{
+	const struct zdpu_map *out = layer->output;
+	struct zdpu_blob *taps;
+	int *sources, ret = false;
+
+	if (layer->opcode != ZDPU_INSN_CONV || node->input_count > 2 || layer->act_type ||
+	    !node->inputs[1]->data || layer->window.kernel[0] == 1 || layer->window.kernel[1] > 1 ||
+	    out->height == 1 || out->width == 1 || out->groups <= layer->inputs[0]->groups)
+		return false;
+	sources = zdpu_arena_alloc(&mg->arena, out->groups, sizeof(*sources), err);
+	taps = sources ? zdpu_blob_new((size_t)out->channels * layer->window.kernel[0], err) : NULL;
+	if (!taps)
+		return -ENOMEM;
+	if (find_sources(layer, zdpu_values(node->inputs[1]), mg->target->cp, sources,
+			 taps->data)) {
+		layer->opcode = ZDPU_INSN_ALU;
+		layer->mode = ZDPU_ALU_DEPTHWISE_NO_BIAS;
+		layer->sources = sources;
+		ret = pack_taps(mg, layer, taps, err) ?: true;
+	}
+	zdpu_blob_put(taps);
+	return ret;
+}
+
 /* Each bank's filters of all the members, then all their biases. */
 static int pack_bundle(struct zdpu_machine_graph *mg, struct zdpu_step *step,
 		       struct zdpu_error *err)

@@ -205,7 +205,8 @@ static int emit_alu(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	const struct zdpu_layer *layer = step->layer;
 	struct zdpu_insn insns[] = { zdpu_insn_blank(ZDPU_INSN_ALUINIT),
 				     zdpu_insn_blank(ZDPU_INSN_ALU) };
-	struct geometry g = find_geometry(tasks->target, step, patch, patch->groups.begin);
+	struct geometry g = find_geometry(tasks->target, step, patch,
+					  zdpu_source_group(layer, patch->groups.begin));
 	int index = patch->groups.begin - step->box.groups.begin;
 	struct zdpu_aluinit_insn *init = &insns[0].aluinit;
 	struct zdpu_alu_insn *alu = &insns[1].alu;

@@ -80,6 +80,12 @@ void zdpu_reform_equal_reshapes(const struct zdpu_reformer *r);
  */
 int zdpu_reform_depthwise_concats(const struct zdpu_reformer *r);
 
+/*
+ * Lays the rows under a kernel side by side, where that should save @least_percent of a
+ * convolution's time. Returns for how many it did, or an error.
+ */
+int zdpu_reform_unroll(const struct zdpu_reformer *r, int least_percent);
+
 /* How to choose forms, and what came of it. */
 struct zdpu_pixel_policy {
 	double misc_price;     /* of a cycle of the misc engine, in cycles of the conv engine */

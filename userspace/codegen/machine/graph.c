@@ -199,6 +199,21 @@ static int augment(struct builder *b, struct zdpu_layer *layer)
 	return 0;
 }
 
+/* Settles the engine and the window of @layer, and lays out its weights for those. */
+static int pack_layer(struct builder *b, struct zdpu_layer *layer, const struct zdpu_node *node)
+{
+	struct zdpu_machine_graph *mg = b->mg;
+	int ret = mg->unrolls ? zdpu_layer_unroll(mg, layer, node, b->err) : 0;
+
+	if (ret)
+		return zdpu_min(ret, 0);
+	if (mg->adds_on_conv && zdpu_conv_can_add(mg->target, node))
+		return zdpu_layer_add_on_conv(mg, layer, node, b->err);
+	if (gains_by_augmentation(mg, layer))
+		ret = augment(b, layer);
+	return ret ?: zdpu_layer_pack(mg, layer, node, b->err);
+}
+
 static int append_operation(struct builder *b, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &b->placed[node->outputs[0]->id];
@@ -221,11 +236,7 @@ static int append_operation(struct builder *b, const struct zdpu_node *node)
 		if (gate || !input->map->producer)
 			layer.after = zdpu_max(layer.after, input->written_by);
 	}
-	if (gains_by_augmentation(b->mg, &layer))
-		ret = augment(b, &layer);
-	if (b->mg->adds_on_conv && zdpu_conv_can_add(b->mg->target, node))
-		ret = zdpu_layer_add_on_conv(b->mg, &layer, node, b->err);
-	ret = ret ?: zdpu_layer_pack(b->mg, &layer, node, b->err);
+	ret = pack_layer(b, &layer, node);
 	if (ret)
 		return ret;
 	result->written_by = append(b, &layer);

@@ -85,7 +85,9 @@ struct zdpu_layer {
 	struct zdpu_filters filters;
 	const struct zdpu_trim *trim; /* NULL if every group of filters has the whole window */
 	struct zdpu_store *bias;      /* zeroes if the node has none */
-	bool shareable;		      /* a depthwise layer that the conv engine could do as well */
+	/* Of an ALU that unrolls rows: for each group of results, the group that it reads. */
+	const int *sources;
+	bool shareable; /* a depthwise layer that the conv engine could do as well */
 
 	/* Instruction fields. @mode is exec_mode or elew_type; an ELEW's shift_write is @shift_cut.
 	 */
@@ -100,6 +102,7 @@ struct zdpu_machine_graph {
 	const struct zdpu_codegen_options *options;
 	bool trims;	   /* whether windows may be trimmed */
 	bool stacks;	   /* whether concats may be read as stacks */
+	bool unrolls;	   /* whether the ALU is to take the convolutions that unroll rows */
 	bool adds_on_conv; /* whether that engine is to do the adds that it can */
 	ZDPU_VEC(struct zdpu_layer *) layers; /* in running order */
 	ZDPU_VEC(struct zdpu_map *) maps;
@@ -124,6 +127,20 @@ static inline enum zdpu_engine zdpu_layer_engine(const struct zdpu_layer *layer)
 static inline int zdpu_layer_pieces(const struct zdpu_layer *layer)
 {
 	return layer->opcode == ZDPU_INSN_CONV ? layer->input_count : 1;
+}
+
+/* Whether a group of the results of @layer can depend on other groups of its input. */
+static inline bool zdpu_mixes_groups(const struct zdpu_layer *layer)
+{
+	return layer->opcode == ZDPU_INSN_CONV || layer->sources;
+}
+
+/* The first group of its input that @layer reads for @group of its results. */
+static inline int zdpu_source_group(const struct zdpu_layer *layer, int group)
+{
+	if (layer->sources)
+		return layer->sources[group];
+	return layer->opcode == ZDPU_INSN_CONV ? 0 : group;
 }
 
 static inline bool zdpu_is_dilated(const struct zdpu_window *window)
@@ -159,7 +176,7 @@ static inline int zdpu_diagonal_taps(const struct zdpu_layer *layer)
 	return layer->window.kernel[0] * zdpu_window_extent(&layer->window, 1);
 }
 
-/* graph.c. @mg must be zeroed but for its first five members. */
+/* graph.c. @mg must be zeroed but for its first six members. */
 int zdpu_machine_graph_build(struct zdpu_machine_graph *mg, const struct zdpu_graph *graph,
 			     struct zdpu_error *err);
 void zdpu_machine_graph_fini(struct zdpu_machine_graph *mg);
@@ -190,6 +207,12 @@ struct zdpu_store *zdpu_machine_graph_constant(struct zdpu_machine_graph *mg,
 /* Lays out the weights and bias of @node for the final window and input of @layer. */
 int zdpu_layer_pack(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 		    const struct zdpu_node *node, struct zdpu_error *err);
+/*
+ * Gives the CONV of @node to the ALU and packs its weights, if it only lays rows side by side: see
+ * layout/reform_unroll.c. Returns whether it did, or an error.
+ */
+int zdpu_layer_unroll(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
+		      const struct zdpu_node *node, struct zdpu_error *err);
 /* Turns the ELEW of an add for which zdpu_conv_can_add() holds into that CONV. */
 int zdpu_layer_add_on_conv(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 			   const struct zdpu_node *node, struct zdpu_error *err);

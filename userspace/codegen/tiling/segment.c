@@ -190,11 +190,12 @@ static bool same_filters(const struct zdpu_layer *a, const struct zdpu_layer *b)
 	       a->bias == b->bias && !a->trim && !b->trim && a->filters.lines == b->filters.lines;
 }
 
+/* Unrolling is cheap enough to be done again for each slice. */
 static bool convolves_results(const struct zdpu_stage *stage)
 {
 	for (int i = 0; i < stage->layer->input_count; i++)
-		if (stage->inputs[i]->writer)
-			return stage->layer->opcode == ZDPU_INSN_CONV;
+		if (stage->inputs[i]->writer && !stage->inputs[i]->writer->layer->sources)
+			return zdpu_mixes_groups(stage->layer);
 	return false;
 }
 
@@ -400,7 +401,7 @@ static void widen_input(const struct zdpu_stage *stage, struct zdpu_plane *input
 
 	widen(&input->box.rows, zdpu_window_reach(window, 0, results->rows), map->height);
 	widen(&input->box.columns, zdpu_window_reach(window, 1, results->columns), map->width);
-	widen(&input->box.groups, stage->layer->opcode == ZDPU_INSN_CONV ? all : results->groups,
+	widen(&input->box.groups, zdpu_mixes_groups(stage->layer) ? all : results->groups,
 	      map->groups);
 }
 

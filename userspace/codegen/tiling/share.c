@@ -23,7 +23,7 @@ static bool can_be_planar(const struct zdpu_segment *segment, const struct zdpu_
 	for (uint64_t readers = plane->readers; readers; readers &= readers - 1) {
 		const struct zdpu_layer *layer = segment->stages[__builtin_ctzll(readers)].layer;
 
-		if (layer->opcode == ZDPU_INSN_CONV ||
+		if (zdpu_mixes_groups(layer) ||
 		    (layer->shareable && reads_whole_pixels(segment, layer)))
 			return false;
 	}

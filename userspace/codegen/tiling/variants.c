@@ -7,7 +7,8 @@
 struct recipe {
 	struct zdpu_pixel_policy policy;
 	bool reorder, stacks, adds_on_conv;
-	unsigned int rewrites; /* bits for optional_rewrites[] */
+	bool splits_depthwise; /* layers of a concat */
+	int unroll_percent;    /* the least gain for which a convolution is unrolled, or 0 */
 };
 
 /* The first is for an even load on the engines, and is the one to take without a search. */
@@ -15,21 +16,16 @@ static const double misc_prices[] = { 0.5, 1.2, 0.15, 0 };
 /* The lower ones are for networks that leave the bus idle. */
 static const double transfer_prices[] = { 0.6, 0.15, 0.04 };
 
-static const struct {
-	enum zdpu_optimisation optimisation;
-	int (*reform)(const struct zdpu_reformer *r);
-	bool stacks; /* it gains only with those */
-} optional_rewrites[] = {
-	{ ZDPU_OPT_VIEWS, zdpu_reform_depthwise_concats, true },
-};
+static const int unroll_percents[] = { 15, 8, 4 };
+
+#define REMEMBERED_VARIANTS 32
 
 struct contest {
 	struct zdpu_reformer r;
 	struct zdpu_memo *memo;
 	struct zdpu_variant *best;
 	struct recipe best_recipe;
-	uint64_t tried[ARRAY_SIZE(misc_prices) + ARRAY_SIZE(transfer_prices) +
-		       ARRAY_SIZE(optional_rewrites) + 3];
+	uint64_t tried[REMEMBERED_VARIANTS];
 	size_t tries;
 };
 
@@ -51,46 +47,51 @@ static bool any_node(const struct zdpu_reformer *r,
 	return false;
 }
 
-/* Returns whether each of @rewrites changed something, or an error. */
-static int rewrite(const struct zdpu_reformer *r, unsigned int rewrites)
+/* Returns whether @signature is new. */
+static bool remember(struct contest *c, uint64_t signature)
 {
-	int ret = true;
-
-	for (; ret > 0 && rewrites; rewrites &= rewrites - 1) {
-		ret = optional_rewrites[__builtin_ctz(rewrites)].reform(r);
-		zdpu_graph_prune(r->graph);
-	}
-	return ret;
+	for (size_t i = 0; i < c->tries; i++)
+		if (c->tried[i] == signature)
+			return false;
+	if (c->tries < ARRAY_SIZE(c->tried))
+		c->tried[c->tries++] = signature;
+	return true;
 }
 
-/* Returns whether the result is a graph that has not been planned yet, or an error. */
-static int follow(struct contest *c, const struct zdpu_reformer *r, struct recipe *recipe)
+static int choose_forms(const struct zdpu_reformer *r, struct zdpu_pixel_policy *policy)
 {
-	int ret = rewrite(r, recipe->rewrites);
-	uint64_t signature;
+	int ret = policy->misc_price ? zdpu_reform_pixels(r, policy) : 0;
 
-	if (ret <= 0)
-		return ret;
-	ret = recipe->policy.misc_price ? zdpu_reform_pixels(r, &recipe->policy) : 0;
 	zdpu_graph_prune(r->graph);
 	if (!ret && zdpu_optimises(r->options, ZDPU_OPT_FOLD))
 		ret = zdpu_reform_signals_to_columns(r);
 	if (zdpu_optimises(r->options, ZDPU_OPT_VIEWS))
 		zdpu_reform_equal_reshapes(r);
 	zdpu_graph_prune(r->graph);
-	if (!ret && recipe->reorder)
-		ret = zdpu_reform_order(r);
-	if (ret < 0)
-		return ret;
-	signature = recipe->policy.signature << ARRAY_SIZE(optional_rewrites) | recipe->rewrites;
+	return ret;
+}
+
+/* Returns whether the result is a graph that has not been planned yet, or an error. */
+static int follow(struct contest *c, const struct zdpu_reformer *r, struct recipe *recipe)
+{
+	int split = recipe->splits_depthwise ? zdpu_reform_depthwise_concats(r) : 0;
+	int unrolled, moved;
+	uint64_t signature;
+
+	zdpu_graph_prune(r->graph);
+	if (split < 0 || choose_forms(r, &recipe->policy))
+		return r->err->code;
+	unrolled = recipe->unroll_percent ? zdpu_reform_unroll(r, recipe->unroll_percent) : 0;
+	if (unrolled < 0)
+		return unrolled;
+	moved = recipe->reorder ? zdpu_reform_order(r) : 0;
+	if (moved < 0)
+		return moved;
+	signature = recipe->policy.signature * 1000003 + unrolled;
+	signature = 2 * signature + split;
 	signature = 2 * signature + (recipe->stacks && any_node(r, zdpu_can_stack));
 	signature = 2 * signature + (recipe->adds_on_conv && any_node(r, zdpu_conv_can_add));
-	signature = 2 * signature + ret;
-	for (size_t i = 0; i < c->tries; i++)
-		if (c->tried[i] == signature)
-			return false;
-	c->tried[c->tries++] = signature;
-	return true;
+	return remember(c, 2 * signature + moved);
 }
 
 static int enter(struct contest *c, const struct zdpu_graph *graph, struct recipe recipe)
@@ -104,6 +105,7 @@ static int enter(struct contest *c, const struct zdpu_graph *graph, struct recip
 	variant->mg.options = c->r.options;
 	variant->mg.trims = recipe.policy.trims;
 	variant->mg.stacks = recipe.stacks;
+	variant->mg.unrolls = recipe.unroll_percent;
 	variant->mg.adds_on_conv = recipe.adds_on_conv;
 	ret = zdpu_machine_graph_build(&variant->mg, graph, c->r.err);
 	ret = ret ?: zdpu_plan_graph(&variant->mg, c->memo, &variant->plan, c->r.err);
@@ -178,21 +180,37 @@ static bool is_bound_by_misc_engine(const struct zdpu_machine_graph *mg)
 	return lines[ZDPU_ENGINE_MISC] > 2 * lines[ZDPU_ENGINE_CONV];
 }
 
-static int try_rewrites(struct contest *c)
+static int try_unrolling(struct contest *c, struct recipe recipe)
 {
-	struct recipe recipe;
 	int ret = 0;
 
-	for (size_t i = 0; !ret && i < ARRAY_SIZE(optional_rewrites); i++) {
-		recipe = c->best_recipe;
-		recipe.rewrites |= 1U << i;
-		recipe.stacks |= optional_rewrites[i].stacks;
-		if (zdpu_optimises(c->r.options, optional_rewrites[i].optimisation))
-			ret = try_recipe(c, recipe);
+	for (size_t i = 0; !ret && i < ARRAY_SIZE(unroll_percents); i++) {
+		recipe.unroll_percent = unroll_percents[i];
+		ret = try_recipe(c, recipe);
 	}
+	return ret;
+}
+
+static int try_rewrites(struct contest *c)
+{
+	struct recipe recipe = c->best_recipe;
+	int ret;
+
+	recipe.splits_depthwise = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
+	recipe.stacks = recipe.splits_depthwise;
+	ret = try_recipe(c, recipe);
 	recipe = c->best_recipe;
 	recipe.adds_on_conv = zdpu_optimises(c->r.options, ZDPU_OPT_BALANCE);
-	return ret || !is_bound_by_misc_engine(&c->best->mg) ? ret : try_recipe(c, recipe);
+	if (ret || is_bound_by_misc_engine(&c->best->mg))
+		return ret ?: try_recipe(c, recipe);
+	if (!zdpu_optimises(c->r.options, ZDPU_OPT_UNROLL))
+		return 0;
+	recipe = c->best_recipe;
+	ret = try_unrolling(c, recipe);
+	/* A folded tensor cannot be unrolled, so try with fewer of those too. */
+	recipe.policy.trims = false;
+	recipe.policy.transfer_price = transfer_prices[0];
+	return ret ?: try_unrolling(c, recipe);
 }
 
 /* Varies one thing at a time, from the best so far. */

@@ -343,15 +343,14 @@ static void find_operands(struct zdpu_walk *walk, const struct zdpu_stage *stage
 			  struct zdpu_step *step, struct operands *operands)
 {
 	struct zdpu_range rows = zdpu_window_reach(&stage->layer->window, 0, step->box.rows);
-	int group = stage->layer->opcode == ZDPU_INSN_CONV ? 0 : step->box.groups.begin;
+	int group = zdpu_source_group(stage->layer, step->box.groups.begin);
 
 	operands->count = 0;
 	operands->ready = 0;
 	for (int i = 0; i < stage->layer->input_count; i++) {
 		const struct zdpu_plane *in = stage->inputs[i];
 		struct zdpu_range part = zdpu_part_groups(in, zdpu_is_planar(in, group));
-		int needed = step->opcode == ZDPU_INSN_CONV && !in->planar ? part.end :
-									     step->box.groups.end;
+		int needed = step->opcode == ZDPU_INSN_CONV && !in->planar ? part.end : group + zdpu_range_size(step->box.groups);
 		int end = zdpu_min(rows.end, in->box.rows.end);
 
 		for (int row = zdpu_max(rows.begin, 0); row < end;
@@ -493,6 +492,16 @@ static int compute_groups(struct zdpu_walk *walk, const struct weight_pass *pass
 	return ret;
 }
 
+/* The first of @groups whose @sources follow each other. */
+static struct zdpu_range within_run(const int *sources, struct zdpu_range groups)
+{
+	int end = groups.begin + 1;
+
+	while (end < groups.end && sources[end] == sources[end - 1] + 1)
+		end++;
+	return (struct zdpu_range){ groups.begin, end };
+}
+
 static int compute_parts(struct zdpu_walk *walk, const struct weight_pass *pass,
 			 struct zdpu_range rows, struct zdpu_range left)
 {
@@ -503,8 +512,10 @@ static int compute_parts(struct zdpu_walk *walk, const struct weight_pass *pass,
 		struct zdpu_range groups = within_part(stage->output, left);
 
 		for (int i = 0;
-		     stage->layer->opcode != ZDPU_INSN_CONV && i < stage->layer->input_count; i++)
+		     !zdpu_mixes_groups(stage->layer) && i < stage->layer->input_count; i++)
 			groups = within_part(stage->inputs[i], groups);
+		if (stage->layer->sources)
+			groups = within_run(stage->layer->sources, groups);
 		ret = compute_groups(walk, pass, rows, groups);
 		left.begin = groups.end;
 	}
