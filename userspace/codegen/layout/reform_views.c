@@ -270,6 +270,30 @@ static int slice_by_product(const struct zdpu_reformer *r, struct zdpu_node *sli
 						zdpu_channels(slice->outputs[0])));
 }
 
+static bool is_shrinking_pool_of_concat(const struct zdpu_node *node)
+{
+	const struct zdpu_node *join = zdpu_made_by(node->inputs[0], ZDPU_OP_CONCAT);
+
+	return (node->op == ZDPU_OP_MAX_POOL || node->op == ZDPU_OP_AVG_POOL) && join &&
+	       join->attrs.axis == ZDPU_AXIS_C && zdpu_sole_user(node->inputs[0]) &&
+	       2 * zdpu_tensor_elements(node->outputs[0]) <= zdpu_tensor_elements(node->inputs[0]);
+}
+
+/* Each piece is then pooled while it is in the banks, and less of it goes through DDR. */
+static int pool_pieces(const struct zdpu_reformer *r, struct zdpu_node *pool)
+{
+	const struct zdpu_node *join = pool->inputs[0]->producer;
+	struct zdpu_builder b = zdpu_builder_at(r->graph, pool, r->err);
+	struct zdpu_tensor **pieces = zdpu_tensor_list(&b, join->input_count);
+
+	if (!pieces)
+		return -ENOMEM;
+	for (int i = 0; i < join->input_count; i++)
+		pieces[i] = zdpu_emit_like(&b, pool, &pool->attrs, join->inputs[i], NULL, NULL);
+	return zdpu_replace_node(&b, pool,
+				 zdpu_emit_concat(&b, ZDPU_AXIS_C, join->input_count, pieces));
+}
+
 int zdpu_reform_views(const struct zdpu_reformer *r)
 {
 	int ret = 0;
@@ -289,6 +313,9 @@ int zdpu_reform_views(const struct zdpu_reformer *r)
 			ret = concat_by_sum(r, node);
 		else if (!ret && is_thin_slice(r->target, node))
 			ret = slice_by_product(r, node);
+		else if (!ret && is_shrinking_pool_of_concat(node))
+			ret = pool_pieces(r, node);
+	zdpu_graph_prune(r->graph);
 	return ret ?: nest_concats(r);
 }
 

@@ -206,16 +206,16 @@ static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu
 	return (struct zdpu_range){ row, zdpu_min(row + lanes * stage->phases, end) };
 }
 
-/* Copies the pieces of @tail within @plane: to their lanes, or back to their rows. */
+/* Copies the pieces of a tail within @plane: to their lanes, or back to their rows. */
 static int move_tail(struct zdpu_walk *walk, const struct zdpu_stage *stage,
-		     const struct zdpu_plane *plane, enum zdpu_step_kind kind)
+		     const struct zdpu_plane *plane, struct zdpu_range left,
+		     enum zdpu_step_kind kind)
 {
 	struct zdpu_step step = { kind, stage->layer, plane->map, .tail = stage->tail };
 	int ret = 0;
 
 	step.box = (struct zdpu_box){ { step.tail.row, plane->box.rows.end }, plane->box.columns };
-	for (struct zdpu_range left = plane->box.groups; !ret && left.begin < left.end;
-	     left.begin = step.box.groups.end) {
+	for (; !ret && left.begin < left.end; left.begin = step.box.groups.end) {
 		struct zdpu_block *block = zdpu_block_at(walk, plane, step.tail.row, left.begin);
 		struct zdpu_span span;
 
@@ -235,18 +235,37 @@ static int deal_inputs(struct zdpu_walk *walk, const struct zdpu_stage *stage)
 		struct zdpu_plane_state *state = zdpu_plane_state(walk, stage->inputs[i]);
 
 		if (!state->dealt)
-			ret = move_tail(walk, stage, stage->inputs[i], ZDPU_STEP_DEAL);
+			ret = move_tail(walk, stage, stage->inputs[i], stage->inputs[i]->box.groups,
+					ZDPU_STEP_DEAL);
 		state->dealt = true;
 	}
 	return ret;
 }
 
-static int collect_results(struct zdpu_walk *walk, const struct zdpu_stage *stage)
+static bool is_read_by_channels(const struct zdpu_walk *walk, const struct zdpu_plane *plane)
+{
+	for (uint64_t readers = plane->readers; readers; readers &= readers - 1)
+		if (walk->segment.stages[__builtin_ctzll(readers)].layer->opcode != ZDPU_INSN_CONV)
+			return true;
+	return false;
+}
+
+/* After @groups are made. The misc engine can go on with some groups before the others are. */
+static int collect_results(struct zdpu_walk *walk, const struct zdpu_stage *stage,
+			   struct zdpu_range groups)
 {
 	const struct zdpu_plane *out = stage->output;
+	bool last = groups.end == out->box.groups.end;
 
-	zdpu_plane_state(walk, out)->dealt = !stage->gathers;
-	return out->dealt_length ? 0 : move_tail(walk, stage, out, ZDPU_STEP_COLLECT);
+	if (last) {
+		zdpu_block_release(walk, &walk->windows);
+		zdpu_plane_state(walk, out)->dealt = !stage->gathers;
+	}
+	if (out->dealt_length)
+		return 0;
+	if (is_read_by_channels(walk, out))
+		return move_tail(walk, stage, out, groups, ZDPU_STEP_COLLECT);
+	return last ? move_tail(walk, stage, out, out->box.groups, ZDPU_STEP_COLLECT) : 0;
 }
 
 /* One use of some weights: groups of a stage's results, and what they need in the banks. */
@@ -350,7 +369,9 @@ static void find_operands(struct zdpu_walk *walk, const struct zdpu_stage *stage
 	for (int i = 0; i < stage->layer->input_count; i++) {
 		const struct zdpu_plane *in = stage->inputs[i];
 		struct zdpu_range part = zdpu_part_groups(in, zdpu_is_planar(in, group));
-		int needed = step->opcode == ZDPU_INSN_CONV && !in->planar ? part.end : group + zdpu_range_size(step->box.groups);
+		int needed = step->opcode == ZDPU_INSN_CONV && !in->planar ?
+				     part.end :
+				     group + zdpu_range_size(step->box.groups);
 		int end = zdpu_min(rows.end, in->box.rows.end);
 
 		for (int row = zdpu_max(rows.begin, 0); row < end;
@@ -511,8 +532,8 @@ static int compute_parts(struct zdpu_walk *walk, const struct weight_pass *pass,
 	while (!ret && left.begin < left.end) {
 		struct zdpu_range groups = within_part(stage->output, left);
 
-		for (int i = 0;
-		     !zdpu_mixes_groups(stage->layer) && i < stage->layer->input_count; i++)
+		for (int i = 0; !zdpu_mixes_groups(stage->layer) && i < stage->layer->input_count;
+		     i++)
 			groups = within_part(stage->inputs[i], groups);
 		if (stage->layer->sources)
 			groups = within_run(stage->layer->sources, groups);
@@ -618,10 +639,7 @@ static int compute_tail(struct zdpu_walk *walk, const struct weight_pass *pass,
 	if (pass->groups.begin == stage->output->box.groups.begin)
 		ret = stage->gathers ? gather_windows(walk, stage) : deal_inputs(walk, stage);
 	ret = ret ?: compute(walk, pass, rows);
-	if (ret || pass->groups.end < stage->output->box.groups.end || !stage->tail.length)
-		return ret;
-	zdpu_block_release(walk, &walk->windows);
-	return collect_results(walk, stage);
+	return ret || !stage->tail.length ? ret : collect_results(walk, stage, pass->groups);
 }
 
 static int run_pass(struct zdpu_walk *walk, const struct weight_pass *pass, struct zdpu_range rows)
