@@ -218,6 +218,17 @@ static const struct {
 	  "\n %b: fix8@4 = max_pool(%a) kernel=[2,2] stride=[2,2]\n"
 	  "%c: fix8@4 = conv(%b, %u)" PADDED "\n %d: fix8@4 = conv(%b, %v)" PADDED "\n"
 	  "%e: fix8@4 = conv(%b, %w)\n output %c\n output %d\n output %e\n" },
+	/* A depthwise layer starts on the first groups of a tail, before the others are made. */
+	{ "14x14x320 to 14x14x500, [^\n]*tail dealt[^\n]*\n[^\n]*ALU",
+	  "input %x: fix8@4[1,14,14,320]\n const %u: fix8@11[500,1,1,320] = random(1)\n"
+	  "const %v: fix8@8[500,3,3,1] = random(2)\n const %w: fix8@11[500,1,1,500] = random(3)\n"
+	  "%a: fix8@4 = conv(%x, %u)\n %b: fix8@4 = conv(%a, %v) groups=500" PADDED "\n"
+	  "%y: fix8@4 = conv(%b, %w)\n output %y\n" },
+	/* The pieces of a concat are pooled before they are joined. */
+	{ "ALU 3x3/2x2, 21x21x20 to.*ALU 3x3/2x2, 21x21x33 to",
+	  "input %x: fix8@4[1,21,21,20]\n const %w: fix8@10[33,3,3,20] = random(1)\n"
+	  "%a: fix8@4 = conv(%x, %w)" PADDED "\n %b: fix8@4 = concat(%x, %a) axis=3\n"
+	  "%y: fix8@3 = max_pool(%b) kernel=[3,3] stride=[2,2]" PADDED "\n output %y\n" },
 	/* The stride of the next stage moves up through a sum, to the 3x3 convolution. */
 	{ "CONV 3x3/2x2, 21x21x16.*ELEW 1x1/1x1, 11x11x64",
 	  "input %x: fix8@4[1,21,21,64]\n const %u: fix8@10[16,1,1,64] = random(1)\n"

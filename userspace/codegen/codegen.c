@@ -4,16 +4,17 @@
 
 #include "codegen/dump.h"
 #include "codegen/emit/regions.h"
+#include "codegen/emit/rehearse.h"
 #include "codegen/emit/tasks.h"
 #include "codegen/tiling/variants.h"
 #include "isa/check.h"
-#include "isa/contention.h"
 
 const char *zdpu_optimisation_name(enum zdpu_optimisation optimisation)
 {
 	static const char *const names[] = {
-		"fuse",	   "augment", "pair-saves", "reorder", "search", "fold",  "pools",
-		"balance", "views",   "frames",	    "trim",    "sweep",	 "tails", "strides", "unroll",
+		"fuse",	 "augment", "pair-saves", "reorder",  "search", "fold",
+		"pools", "balance", "views",	  "frames",   "trim",	"sweep",
+		"tails", "strides", "unroll",	  "rehearse",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
@@ -35,20 +36,12 @@ static int make_tasks(const struct zdpu_machine_graph *mg, const struct zdpu_pla
 		      const struct zdpu_steps *steps, struct zdpu_tasks *tasks,
 		      struct zdpu_error *err)
 {
-	bool pair_saves = zdpu_optimises(mg->options, ZDPU_OPT_PAIR_SAVES);
 	int ret = 0;
 
 	tasks->segment = 0;
 	for (size_t i = 0; !ret && i < steps->list.count; i++) {
-		const struct zdpu_step *step = &steps->list.items[i];
-
 		tasks->segment += i == plan->segments.items[tasks->segment].end_step;
-		if (step->kind == ZDPU_STEP_COMPUTE)
-			ret = zdpu_emit_operations(tasks, step, err);
-		else if (zdpu_step_is_move(step))
-			ret = zdpu_emit_moves(tasks, step, err);
-		else
-			ret = zdpu_emit_transfers(tasks, step, pair_saves, err);
+		ret = zdpu_emit_step(tasks, &steps->list.items[i], mg->options, err);
 	}
 	return ret;
 }
@@ -82,9 +75,7 @@ static int generate(struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 		zdpu_advance_ports(mg);
 	}
 	zdpu_vec_fini(&steps.list);
-	ret = ret ?: zdpu_find_dependencies(&tasks, err);
-	ret = ret ?: zdpu_schedule(&tasks, zdpu_optimises(mg->options, ZDPU_OPT_REORDER), err);
-	ret = ret ?: zdpu_write_stream(&tasks, program, err);
+	ret = ret ?: zdpu_link_tasks(&tasks, mg->options, program, err);
 	if (!ret && mg->options->dump)
 		ret = zdpu_dump_code(mg, plan, &tasks, program, err);
 	zdpu_tasks_fini(&tasks);
@@ -108,29 +99,15 @@ static int plan_and_generate(const struct zdpu_repeated_graph *graph,
 	return ret;
 }
 
-struct modelled_cycles {
-	int64_t alone, contended;
-};
-
-static int time_program(const struct zdpu_target *target, const struct zdpu_program *program,
-			struct modelled_cycles *cycles, struct zdpu_error *err)
-{
-	const struct zdpu_blob *code = program->code;
-	struct zdpu_timing timing = { 0 };
-	int ret = zdpu_time_stream(target, code->data, code->size, &timing, NULL, NULL, err);
-
-	cycles->alone = timing.cycles;
-	return ret ?: zdpu_time_contended(target, code->data, code->size, &cycles->contended, err);
-}
-
 /* Exchanges the two if @rival is quicker under both timing models. */
 static int keep_quicker(const struct zdpu_target *target, struct zdpu_program *program,
 			struct zdpu_program *rival, struct zdpu_error *err)
 {
 	struct zdpu_program old = *program;
-	struct modelled_cycles before, after;
+	struct zdpu_modelled_cycles before, after;
 
-	if (time_program(target, program, &before, err) || time_program(target, rival, &after, err))
+	if (zdpu_time_program(target, program, &before, err) ||
+	    zdpu_time_program(target, rival, &after, err))
 		return err->code;
 	if (after.alone < before.alone && after.contended < before.contended) {
 		*program = *rival;

@@ -33,19 +33,20 @@ enum zdpu_optimisation {
 	ZDPU_OPT_FUSE = 1 << 0,	   /* pass tensors between layers through the banks */
 	ZDPU_OPT_AUGMENT = 1 << 1, /* gather kernel rows of a thin input while loading */
 	ZDPU_OPT_PAIR_SAVES = 1 << 2,
-	ZDPU_OPT_REORDER = 1 << 3,  /* prefetch, and overlap neighbouring layers */
-	ZDPU_OPT_SEARCH = 1 << 4,   /* try tilings against the timing model */
-	ZDPU_OPT_FOLD = 1 << 5,	    /* treat neighbouring thin pixels as one; refold flat maps */
-	ZDPU_OPT_POOLS = 1 << 6,    /* separate and cascade large max pools */
-	ZDPU_OPT_BALANCE = 1 << 7,  /* move work to the engine that does it sooner */
-	ZDPU_OPT_VIEWS = 1 << 8,    /* cancel slices and concats; convolve before upsampling */
-	ZDPU_OPT_FRAMES = 1 << 9,   /* run the frames of a batch one or a few at a time */
-	ZDPU_OPT_TRIM = 1 << 10,    /* skip the lines for which filters have only zeroes */
-	ZDPU_OPT_SWEEP = 1 << 11,   /* do several bands of a 1x1 window with one instruction */
-	ZDPU_OPT_TAILS = 1 << 12,   /* deal the rows that are left over out to all the lanes */
-	ZDPU_OPT_STRIDES = 1 << 13, /* make only the pixels that a stride will read */
-	ZDPU_OPT_UNROLL = 1 << 14, /* let the rows of a kernel share a line that none fills */
-	ZDPU_OPT_ALL = (1 << 15) - 1,
+	ZDPU_OPT_REORDER = 1 << 3,   /* prefetch, and overlap neighbouring layers */
+	ZDPU_OPT_SEARCH = 1 << 4,    /* try tilings against the timing model */
+	ZDPU_OPT_FOLD = 1 << 5,	     /* treat neighbouring thin pixels as one; refold flat maps */
+	ZDPU_OPT_POOLS = 1 << 6,     /* separate and cascade large max pools */
+	ZDPU_OPT_BALANCE = 1 << 7,   /* move work to the engine that does it sooner */
+	ZDPU_OPT_VIEWS = 1 << 8,     /* cancel slices and concats; convolve before upsampling */
+	ZDPU_OPT_FRAMES = 1 << 9,    /* run the frames of a batch one or a few at a time */
+	ZDPU_OPT_TRIM = 1 << 10,     /* skip the lines for which filters have only zeroes */
+	ZDPU_OPT_SWEEP = 1 << 11,    /* do several bands of a 1x1 window with one instruction */
+	ZDPU_OPT_TAILS = 1 << 12,    /* deal the rows that are left over out to all the lanes */
+	ZDPU_OPT_STRIDES = 1 << 13,  /* make only the pixels that a stride will read */
+	ZDPU_OPT_UNROLL = 1 << 14,   /* let the rows of a kernel share a line that none fills */
+	ZDPU_OPT_REHEARSE = 1 << 15, /* choose among close tilings by timing their instructions */
+	ZDPU_OPT_ALL = (1 << 16) - 1,
 };
 
 struct zdpu_codegen_options {

@@ -7,6 +7,7 @@ compiler_sources += files(
   'emit/moves.c',
   'emit/operations.c',
   'emit/regions.c',
+  'emit/rehearse.c',
   'emit/schedule.c',
   'emit/tasks.c',
   'emit/tokens.c',

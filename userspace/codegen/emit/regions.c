@@ -29,19 +29,8 @@ static void find_lifetimes(const struct zdpu_steps *steps)
 {
 	size_t index = 0;
 
-	zdpu_vec_for_each(step, &steps->list) {
-		index++;
-		if (step->kind == ZDPU_STEP_LOAD)
-			note_use(step->map->home.store, index);
-		else if (step->kind == ZDPU_STEP_SAVE)
-			note_use(step->view->store, index);
-		else if (step->kind == ZDPU_STEP_WEIGHTS)
-			note_use(step->layer->weights.store, index);
-		else if (step->kind == ZDPU_STEP_BIAS)
-			note_use(step->layer->bias, index);
-		else
-			note_use(step->bundle.store, index);
-	}
+	zdpu_vec_for_each(step, &steps->list)
+		note_use(zdpu_step_store(step), ++index);
 }
 
 static void append(struct zdpu_program *program, struct zdpu_store *store, int region,

@@ -35,6 +35,25 @@ int zdpu_tasks_add(struct zdpu_tasks *tasks, const struct zdpu_insn *insns, int 
 	return zdpu_vec_push(&tasks->list, task, err);
 }
 
+int zdpu_emit_step(struct zdpu_tasks *tasks, const struct zdpu_step *step,
+		   const struct zdpu_codegen_options *options, struct zdpu_error *err)
+{
+	if (step->kind == ZDPU_STEP_COMPUTE)
+		return zdpu_emit_operations(tasks, step, err);
+	if (zdpu_step_is_move(step))
+		return zdpu_emit_moves(tasks, step, err);
+	return zdpu_emit_transfers(tasks, step, zdpu_optimises(options, ZDPU_OPT_PAIR_SAVES), err);
+}
+
+int zdpu_link_tasks(struct zdpu_tasks *tasks, const struct zdpu_codegen_options *options,
+		    struct zdpu_program *program, struct zdpu_error *err)
+{
+	int ret = zdpu_find_dependencies(tasks, err);
+
+	ret = ret ?: zdpu_schedule(tasks, zdpu_optimises(options, ZDPU_OPT_REORDER), err);
+	return ret ?: zdpu_write_stream(tasks, program, err);
+}
+
 int zdpu_task_decode(const struct zdpu_task *task, struct zdpu_insn insns[ZDPU_TASK_INSNS])
 {
 	int count = 0;

@@ -39,6 +39,11 @@ struct zdpu_tasks {
 /* tasks.c */
 int zdpu_tasks_add(struct zdpu_tasks *tasks, const struct zdpu_insn *insns, int count, int layer,
 		   struct zdpu_error *err);
+int zdpu_emit_step(struct zdpu_tasks *tasks, const struct zdpu_step *step,
+		   const struct zdpu_codegen_options *options, struct zdpu_error *err);
+/* Finds the dependencies, schedules the tasks and writes the stream. */
+int zdpu_link_tasks(struct zdpu_tasks *tasks, const struct zdpu_codegen_options *options,
+		    struct zdpu_program *program, struct zdpu_error *err);
 /* Returns the number of instructions. */
 int zdpu_task_decode(const struct zdpu_task *task, struct zdpu_insn insns[ZDPU_TASK_INSNS]);
 /* Whether the INIT of @task is in force after @previous, the task before on its engine or NULL. */

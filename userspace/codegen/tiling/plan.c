@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+#include "codegen/emit/rehearse.h"
 #include "codegen/tiling/tiling.h"
 
 #define BEAM 6
@@ -106,12 +107,13 @@ int zdpu_plan_graph(const struct zdpu_machine_graph *mg, struct zdpu_memo *memo,
 }
 
 struct step_recorder {
-	struct zdpu_walk walk;
-	struct zdpu_timeline timeline; /* as the segments so far leave it */
+	struct zdpu_walk walk, scratch; /* for recording, and for refining */
+	struct zdpu_timeline timeline;	/* as the segments so far leave it */
 	const struct zdpu_machine_graph *mg;
 	struct zdpu_steps *steps;
 	struct zdpu_plan recorded;
 	struct zdpu_memo refinements;
+	int ret; /* of the rehearsals */
 };
 
 static int note_recorded(struct step_recorder *r, struct zdpu_planned_segment planned,
@@ -130,8 +132,9 @@ static int note_recorded(struct step_recorder *r, struct zdpu_planned_segment pl
 	return zdpu_vec_push(&r->recorded.segments, planned, r->walk.err);
 }
 
-static int record_from(struct step_recorder *r, const struct zdpu_planned_segment *planned,
-		       const struct zdpu_timeline *start)
+/* Appends its steps, unless it fails. */
+static int walk_from(struct step_recorder *r, const struct zdpu_planned_segment *planned,
+		     const struct zdpu_timeline *start)
 {
 	struct zdpu_walk *walk = &r->walk;
 	size_t recorded = r->steps->list.count;
@@ -148,6 +151,14 @@ static int record_from(struct step_recorder *r, const struct zdpu_planned_segmen
 		ret = zdpu_walk_segment(walk, NULL);
 	if (ret)
 		r->steps->list.count = recorded;
+	return ret;
+}
+
+static int record_from(struct step_recorder *r, const struct zdpu_planned_segment *planned,
+		       const struct zdpu_timeline *start)
+{
+	int ret = walk_from(r, planned, start);
+
 	return ret ?: note_recorded(r, *planned, start ? start->tally.cycles : 0);
 }
 
@@ -174,13 +185,42 @@ static int record(struct step_recorder *r, struct zdpu_planned_segment planned)
 	return ret ?: record(r, planned);
 }
 
+/* The cost of the instructions that @planned would have, where the timeline stands. */
+static int64_t rehearse(void *context, const struct zdpu_planned_segment *planned)
+{
+	struct step_recorder *r = context;
+	size_t first = r->steps->list.count;
+	struct zdpu_modelled_cycles cycles;
+	int ret = r->ret ?: walk_from(r, planned, &r->timeline);
+
+	ret = ret ?: zdpu_rehearse(r->mg, r->steps, first, &cycles, r->walk.err);
+	r->steps->list.count = first;
+	if (ret != -ENOSPC)
+		r->ret = ret;
+	return ret ? INT64_MAX :
+		     zdpu_tiling_cost(cycles.alone, cycles.contended,
+				      r->walk.timeline.tally.bytes - r->timeline.tally.bytes);
+}
+
 static int record_refined(struct step_recorder *r, const struct zdpu_planned_segment *planned)
 {
 	struct zdpu_planned_segment refined = *planned;
+	struct zdpu_memo_entry *entry;
+	uint64_t key;
 	int ret;
 
-	zdpu_refine_tiling(&r->walk, r->mg, &r->refinements, &refined);
-	ret = record_from(r, &refined, &r->timeline);
+	if (!zdpu_is_worth_searching(r->mg, planned->first) ||
+	    !zdpu_segment_init(&r->walk.segment, r->mg, planned->first, planned->count))
+		return record(r, *planned);
+	key = zdpu_segment_key(&r->walk.segment);
+	entry = zdpu_memo_find(&r->refinements, key);
+	if (entry->key != key) {
+		zdpu_refine_tiling(&r->scratch, r->mg, &(struct zdpu_judge){ rehearse, r },
+				   &refined);
+		*entry = (struct zdpu_memo_entry){ key, refined.tiling };
+	}
+	refined.tiling = entry->tiling;
+	ret = r->ret ?: record_from(r, &refined, &r->timeline);
 	return ret == -ENOSPC ? record(r, *planned) : ret;
 }
 

@@ -92,6 +92,23 @@ static inline bool zdpu_step_is_move(const struct zdpu_step *step)
 	return step->kind > ZDPU_STEP_COMPUTE;
 }
 
+/* The one that it loads from or saves to, or NULL. */
+static inline struct zdpu_store *zdpu_step_store(const struct zdpu_step *step)
+{
+	switch (step->kind) {
+	case ZDPU_STEP_LOAD:
+		return step->map->home.store;
+	case ZDPU_STEP_SAVE:
+		return step->view->store;
+	case ZDPU_STEP_WEIGHTS:
+		return step->layer->weights.store;
+	case ZDPU_STEP_BIAS:
+		return step->layer->bias;
+	default:
+		return step->bundle.store;
+	}
+}
+
 /* The pixels in each row of a lane's gathered windows. */
 static inline int zdpu_gathered_columns(const struct zdpu_window *window,
 					const struct zdpu_tail *tail)

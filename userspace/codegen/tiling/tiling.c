@@ -7,6 +7,7 @@
 #include "isa/timing.h"
 
 #define NO_FIT INT64_MAX
+#define NOT_JUDGED (NO_FIT - 1)
 /* How many worse results end the search along one axis. */
 #define PATIENCE 2
 /*
@@ -20,23 +21,44 @@
 #define LEAST_PIECE_CYCLES (7 * ZDPU_OPERATION_CYCLES / 2)
 #define MOST_PIECE_CYCLES (16 * LEAST_PIECE_CYCLES)
 #define LEAST_SWEEP_LINES 256
-#define MOST_ROUNDS 2 /* of refinement */
+/* A tiling is judged if its estimate is within so many percent of the best. */
+#define DOUBT_PERCENT 6
+#define MOST_JUDGED 128
+/* Judging takes time by the word of code. This much is spent on a segment, by its cycles. */
+#define JUDGED_WORDS_PER_CYCLE 4
+#define MOST_JUDGED_WORDS 1500000
 /* Every try walks all the rows. Far beyond the height of any picture, that takes minutes. */
 #define MOST_SEARCHED_ROWS 16384
 
 static const int tail_prices[] = { 250, 60 };
 
+/* The last round of refinement, in which a judge decides. */
+struct trial {
+	const struct zdpu_judge *judge;
+	int64_t most;		     /* of an estimate that is worth judging */
+	int64_t judged[MOST_JUDGED]; /* estimates; an equal one is nearly always the same code */
+	int count;
+	int64_t words; /* that may yet be judged */
+};
+
 struct tiling_search {
 	struct zdpu_walk *walk;
 	struct zdpu_planned_segment *best;
 	struct zdpu_tally tally, walked; /* of the best: for all its tiles, and for those tried */
+	struct trial *trial;		 /* NULL while estimates decide */
 	int least_strips;
 	bool certain, thorough;
 };
 
+int64_t zdpu_tiling_cost(int64_t alone, int64_t contended, int64_t bytes)
+{
+	return (alone + contended) / 2 + bytes / BYTES_PER_CYCLE;
+}
+
 /*
- * The mean of the two timing models. Some of the time in which the busiest unit waits will overlap
- * the neighbouring segments.
+ * Some of the time in which the busiest unit waits will overlap the neighbouring segments. A
+ * meeting at a port costs more than its own length, as it also holds up those who wait for the
+ * result.
  */
 static int64_t cost_of(const struct zdpu_tally *tally)
 {
@@ -44,9 +66,28 @@ static int64_t cost_of(const struct zdpu_tally *tally)
 
 	for (int e = 0; e < ZDPU_ENGINES; e++)
 		busiest = zdpu_max(busiest, tally->busy[e]);
-	alone = busiest + zdpu_max(tally->cycles - busiest, 0) * 3 / 4 + fetch / 16;
-	contended = zdpu_max(alone + zdpu_tally_contention(tally), tally->bus);
-	return (alone + contended) / 2 + tally->bytes / BYTES_PER_CYCLE;
+	alone = busiest + zdpu_max(tally->cycles - busiest, 0) * 3 / 5 + fetch / 16;
+	contended = zdpu_max(alone + zdpu_tally_contention(tally) * 3 / 2, tally->bus);
+	return zdpu_tiling_cost(alone, contended, tally->bytes);
+}
+
+/* The true cost of @tiling, or NOT_JUDGED. */
+static int64_t judge(struct tiling_search *search, const struct zdpu_tiling *tiling,
+		     const struct zdpu_tally *tally)
+{
+	struct zdpu_planned_segment planned = *search->best;
+	struct trial *trial = search->trial;
+	int64_t estimate = cost_of(tally);
+
+	if (estimate > trial->most || trial->count == MOST_JUDGED || tally->words > trial->words)
+		return NOT_JUDGED;
+	for (int i = 0; i < trial->count; i++)
+		if (trial->judged[i] == estimate)
+			return NOT_JUDGED;
+	trial->judged[trial->count++] = estimate;
+	trial->words -= tally->words;
+	planned.tiling = *tiling;
+	return trial->judge->cost(trial->judge->context, &planned);
 }
 
 static int64_t try_once(struct tiling_search *search, const struct zdpu_tiling *tiling)
@@ -60,7 +101,7 @@ static int64_t try_once(struct tiling_search *search, const struct zdpu_tiling *
 	if (!zdpu_segment_set_tiling(&walk->segment, tiling) ||
 	    zdpu_walk_segment(walk, search->certain ? NULL : &estimate))
 		return NO_FIT;
-	cost = cost_of(tally);
+	cost = search->trial ? judge(search, tiling, tally) : cost_of(tally);
 	if (cost < search->best->cost) {
 		search->tally = *tally;
 		search->walked = walk->timeline.tally;
@@ -300,15 +341,14 @@ static void search_all(struct tiling_search *search)
 	try_weight_loads(search);
 }
 
-static void search_or_recall(struct tiling_search *search, struct zdpu_memo *memo,
-			     void (*run)(struct tiling_search *search))
+static void search_or_recall(struct tiling_search *search, struct zdpu_memo *memo)
 {
 	uint64_t key = zdpu_segment_key(&search->walk->segment);
 	struct zdpu_memo_entry *entry = zdpu_memo_find(memo, key);
 	struct zdpu_planned_segment *best = search->best;
 
 	if (entry->key != key) {
-		run(search);
+		search_all(search);
 		*entry = (struct zdpu_memo_entry){ key, best->tiling, best->cost };
 	}
 	best->tiling = entry->tiling;
@@ -331,7 +371,7 @@ bool zdpu_find_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *m
 	if (!zdpu_segment_init(&walk->segment, mg, planned->first, planned->count))
 		return false;
 	if (walk->memo)
-		search_or_recall(&search, walk->memo, search_all);
+		search_or_recall(&search, walk->memo);
 	else
 		search_all(&search);
 	return planned->cost != NO_FIT;
@@ -456,31 +496,36 @@ static void refine_groups(struct tiling_search *search)
 	}
 }
 
-static void refine_all(struct tiling_search *search)
+static void refine_once(struct tiling_search *search)
 {
-	struct zdpu_planned_segment *best = search->best;
-	int64_t before = NO_FIT;
-
-	best->cost = NO_FIT;
-	try_tiling(search, best->tiling);
-	for (int round = 0; round < MOST_ROUNDS && best->cost < before; round++) {
-		before = best->cost;
-		if (optimises(search, ZDPU_OPT_BALANCE))
-			refine_shares(search);
-		refine_lanes(search);
-		refine_tiles(search);
-		refine_weights(search);
-		refine_pieces(search);
-		refine_groups(search);
-	}
+	if (optimises(search, ZDPU_OPT_BALANCE))
+		refine_shares(search);
+	refine_lanes(search);
+	refine_tiles(search);
+	refine_weights(search);
+	refine_pieces(search);
+	refine_groups(search);
 }
 
 void zdpu_refine_tiling(struct zdpu_walk *walk, const struct zdpu_machine_graph *mg,
-			struct zdpu_memo *memo, struct zdpu_planned_segment *planned)
+			const struct zdpu_judge *judge, struct zdpu_planned_segment *planned)
 {
-	walk->steps = NULL;
-	if (zdpu_is_worth_searching(mg, planned->first) &&
-	    zdpu_segment_init(&walk->segment, mg, planned->first, planned->count))
-		search_or_recall(&(struct tiling_search){ .walk = walk, .best = planned }, memo,
-				 refine_all);
+	struct tiling_search search = { .walk = walk, .best = planned };
+	struct trial trial = { judge };
+
+	if (!zdpu_segment_init(&walk->segment, mg, planned->first, planned->count))
+		return;
+	planned->cost = NO_FIT;
+	if (try_tiling(&search, planned->tiling) == NO_FIT)
+		return;
+	refine_once(&search);
+	trial.most = planned->cost + planned->cost * DOUBT_PERCENT / 100;
+	trial.words = zdpu_min(JUDGED_WORDS_PER_CYCLE * planned->cost, MOST_JUDGED_WORDS);
+	/* Code too long to be compared even once gets a second round of estimates. */
+	if (optimises(&search, ZDPU_OPT_REHEARSE) && 2 * search.tally.words <= trial.words) {
+		search.trial = &trial;
+		planned->cost = NOT_JUDGED;
+		try_tiling(&search, planned->tiling);
+	}
+	refine_once(&search);
 }
