@@ -8,6 +8,7 @@
 #include "codegen/codegen.h"
 #include "ir/text.h"
 #include "isa/check.h"
+#include "isa/encode.h"
 #include "cases.h"
 #include "primitives.h"
 #include "programs.h"
@@ -18,6 +19,10 @@
 #else
 #define CASES 600
 #endif
+
+/* Of a CONV. Only a layer's own window can call for more than AMD's code has. */
+#define PROVEN_STRIDE 3
+#define LEGAL_STRIDE 8
 
 #define BIT(form) (1U << ZDPU_UNPROVEN_##form)
 /* Those that stand for an operator. None is ever used for speed. */
@@ -40,8 +45,24 @@ static int check_forms(const struct zdpu_program *program, const struct zdpu_tar
 	return ret;
 }
 
+static int check_strides(const struct zdpu_program *program, const struct zdpu_target *target,
+			 int most, struct zdpu_error *err)
+{
+	struct zdpu_reader reader;
+	const struct zdpu_convinit_insn *init = &reader.insn.convinit;
+	int ret;
+
+	zdpu_reader_init(&reader, target, program->code->data, program->code->size);
+	while ((ret = zdpu_reader_next(&reader, err)) > 0)
+		if (reader.insn.opcode == ZDPU_INSN_CONVINIT && init->stride_h > most)
+			return zdpu_reader_fail(&reader, err, -EINVAL, "its stride_h is %d",
+						init->stride_h);
+	return ret;
+}
+
 static int try_graph(const struct zdpu_graph *graph, const struct zdpu_target *target,
-		     const struct zdpu_codegen_options *options, struct zdpu_error *err)
+		     const struct zdpu_codegen_options *options, int most_stride,
+		     struct zdpu_error *err)
 {
 	struct zdpu_graph *copy = zdpu_graph_clone(graph, err);
 	struct zdpu_program program = { 0 };
@@ -50,6 +71,7 @@ static int try_graph(const struct zdpu_graph *graph, const struct zdpu_target *t
 	assert_made(copy, err);
 	ret = zdpu_codegen(copy, target, options, &program, err);
 	ret = ret ?: check_forms(&program, target, err);
+	ret = ret ?: check_strides(&program, target, most_stride, err);
 	ret = ret ?: compare_program(&program, target, graph, 1, err);
 	zdpu_program_fini(&program);
 	zdpu_graph_del(copy);
@@ -105,7 +127,7 @@ static void try_random_graphs(int cases, enum primitives_mix mix, const char *ma
 		struct zdpu_buffer text = { 0 };
 		struct zdpu_error err, ignored;
 
-		if (try_graph(graph, &target, &options, &err)) {
+		if (try_graph(graph, &target, &options, LEGAL_STRIDE, &err)) {
 			zdpu_graph_print_brief(&text, graph, &ignored);
 			fputs(text.data, stderr);
 			fail_msg("seed %" PRIu64 " on %#llx without %#x: %s", seed,
@@ -270,7 +292,7 @@ static void rewrites_are_taken_and_exact(void **unused)
 		for (int t = 0; t < ZDPU_STANDARD_TARGETS; t++) {
 			struct zdpu_target target = zdpu_target_standard(t);
 
-			if (try_graph(graph, &target, &options, &err))
+			if (try_graph(graph, &target, &options, PROVEN_STRIDE, &err))
 				fail_msg("case %zu on target %d: %s", i, t, err.message);
 		}
 		if (mark)
@@ -289,7 +311,8 @@ static void extreme_shapes(void **unused)
 		for (int t = 0; t < ZDPU_STANDARD_TARGETS; t++) {
 			struct zdpu_target target = zdpu_target_standard(t);
 
-			if (try_graph(graph, &target, &(struct zdpu_codegen_options){ 0 }, &err))
+			if (try_graph(graph, &target, &(struct zdpu_codegen_options){ 0 },
+				      LEGAL_STRIDE, &err))
 				fail_msg("case %zu on target %d: %s", i, t, err.message);
 		}
 		zdpu_graph_del(graph);

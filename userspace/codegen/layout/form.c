@@ -50,10 +50,10 @@ static bool conv_can(const struct zdpu_target *target, const struct zdpu_node *n
 {
 	int64_t groups = zdpu_ceil_div(zdpu_channels(node->inputs[0]) * fold, target->cp);
 
-	for (int i = 0; i < 2; i++)
-		if (window->kernel[i] > ZDPU_LIMIT_CONV_KERNEL ||
-		    window->stride[i] > ZDPU_LIMIT_CONV_STRIDE)
-			return false;
+	if (zdpu_max(window->kernel[0], window->kernel[1]) > ZDPU_LIMIT_CONV_KERNEL ||
+	    !zdpu_has_proven_strides(window, window->stride[1],
+				     zdpu_dim(node->outputs[0], ZDPU_AXIS_H)))
+		return false;
 	return groups * window->kernel[0] * window->kernel[1] <= ZDPU_BANK_LINES &&
 	       (zdpu_is_full_conv(node) || groups <= MAX_FOLDED_GROUPS) &&
 	       (node->attrs.act != ZDPU_ACT_LEAKY ||

@@ -142,8 +142,7 @@ static bool suits_conv_engine(const struct zdpu_layer *layer, const struct zdpu_
 	return window->kernel[0] <= 2 * target->pp + 1 &&
 	       window->kernel[0] <= ZDPU_LIMIT_CONV_KERNEL &&
 	       zdpu_window_extent(window, 1) <= ZDPU_LIMIT_CONV_KERNEL &&
-	       window->stride[0] <= ZDPU_LIMIT_CONV_STRIDE &&
-	       window->stride[1] <= window->stride[0] &&
+	       window->stride[0] <= ZDPU_PROVEN_STRIDE && window->stride[1] <= window->stride[0] &&
 	       (layer->act_type != ZDPU_ACT_TYPE_LEAKY_RELU ||
 		target->features & ZDPU_FEATURE_CONV_LEAKY_RELU);
 }

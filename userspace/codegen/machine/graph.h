@@ -67,8 +67,11 @@ struct zdpu_filters {
 	int64_t bank_stride, group_stride;
 };
 
-/* A CONV has more than one input if it reads the pieces of a concat as a stack: see views.h. */
-#define ZDPU_MAX_LAYER_INPUTS 4
+/*
+ * A CONV has more than one input if it reads the pieces of a concat as a stack: see views.h. Their
+ * number becomes its stride_h.
+ */
+#define ZDPU_MAX_LAYER_INPUTS ZDPU_PROVEN_STRIDE
 
 struct zdpu_layer {
 	int index;

@@ -30,8 +30,7 @@ static double column_cycles(const struct zdpu_trim *trim, const struct zdpu_trim
 	int64_t bands = phases * zdpu_ceil_div(problem->rows, (int64_t)phases * target->pp),
 		steps = 0;
 
-	if (trim->stride > ZDPU_LIMIT_CONV_STRIDE ||
-	    phases * window->stride[0] > ZDPU_LIMIT_CONV_STRIDE)
+	if (!zdpu_has_proven_strides(window, trim->stride, problem->rows))
 		return INFINITY;
 	for (int g = 0; g < problem->groups; g++) {
 		int lines = zdpu_range_size(trim->lines[g]);

@@ -48,6 +48,14 @@ static inline int zdpu_least_phases(const struct zdpu_window *window, int stride
 	return window->kernel[0] > 1 && rows != 1 && phases > 1 ? phases : 1;
 }
 
+/* Whether a CONV does that window, with @stride_w, within the strides of AMD's code. */
+static inline bool zdpu_has_proven_strides(const struct zdpu_window *window, int stride_w,
+					   int64_t rows)
+{
+	return stride_w <= ZDPU_PROVEN_STRIDE &&
+	       zdpu_least_phases(window, stride_w, rows) * window->stride[0] <= ZDPU_PROVEN_STRIDE;
+}
+
 /*
  * @trim has the lines under which there are weights. Widens them to the best unit, and returns
  * whether that gains over whole windows. If not, the unit is 0.

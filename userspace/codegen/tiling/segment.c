@@ -94,6 +94,10 @@ static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stag
 	if (output->stride < stage->least_stride ||
 	    (zdpu_is_dilated(window) && stride != window->dilation[0]))
 		return false;
+	/* A layer that needs such a stride by itself must have it, but fusing is no reason to. */
+	if (segment->count > 1 && stage->phases > 1 && stride > ZDPU_PROVEN_STRIDE &&
+	    window->kernel[0] * window->stride[0] > 1 && !zdpu_is_dilated(window))
+		return false;
 	if (segment->plane_count + layer->input_count > ZDPU_MAX_PLANES)
 		return false;
 	segment->needs_single_rows |= stride > limit;

@@ -180,8 +180,9 @@ static bool is_bound_by_misc_engine(const struct zdpu_machine_graph *mg)
 	return lines[ZDPU_ENGINE_MISC] > 2 * lines[ZDPU_ENGINE_CONV];
 }
 
-static int try_unrolling(struct contest *c, struct recipe recipe)
+static int try_unrolling(struct contest *c)
 {
+	struct recipe recipe = c->best_recipe;
 	int ret = 0;
 
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(unroll_percents); i++) {
@@ -199,18 +200,14 @@ static int try_rewrites(struct contest *c)
 	recipe.splits_depthwise = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
 	recipe.stacks = recipe.splits_depthwise;
 	ret = try_recipe(c, recipe);
+	if (ret)
+		return ret;
+	/* Work moves to the engine that has time for it. */
+	if (!is_bound_by_misc_engine(&c->best->mg))
+		return zdpu_optimises(c->r.options, ZDPU_OPT_UNROLL) ? try_unrolling(c) : 0;
 	recipe = c->best_recipe;
 	recipe.adds_on_conv = zdpu_optimises(c->r.options, ZDPU_OPT_BALANCE);
-	if (ret || is_bound_by_misc_engine(&c->best->mg))
-		return ret ?: try_recipe(c, recipe);
-	if (!zdpu_optimises(c->r.options, ZDPU_OPT_UNROLL))
-		return 0;
-	recipe = c->best_recipe;
-	ret = try_unrolling(c, recipe);
-	/* A folded tensor cannot be unrolled, so try with fewer of those too. */
-	recipe.policy.trims = false;
-	recipe.policy.transfer_price = transfer_prices[0];
-	return ret ?: try_unrolling(c, recipe);
+	return try_recipe(c, recipe);
 }
 
 /* Varies one thing at a time, from the best so far. */
