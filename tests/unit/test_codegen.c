@@ -108,6 +108,14 @@ static void find_mark(void *context, const char *stage, const char *text)
 	regfree(&pattern);
 }
 
+/* Rehearsals take most of the time, so a third of the graphs do without only those. */
+static unsigned int choose_disabled(uint64_t seed, uint64_t *state)
+{
+	if (seed % 3)
+		return seed % 3 == 1 ? ZDPU_OPT_REHEARSE : 0;
+	return random_next(state) & ZDPU_OPT_ALL;
+}
+
 /* If there is a @mark, at least a twentieth of the plans must have it. */
 static void try_random_graphs(int cases, enum primitives_mix mix, const char *mark)
 {
@@ -120,7 +128,7 @@ static void try_random_graphs(int cases, enum primitives_mix mix, const char *ma
 		struct zdpu_graph *graph = random_primitives(&state, &target, mix);
 		const char *missing = mark;
 		struct zdpu_codegen_options options = {
-			.disabled = seed % 3 ? 0 : random_next(&state) & ZDPU_OPT_ALL,
+			.disabled = choose_disabled(seed, &state),
 			.dump = mark ? find_mark : NULL,
 			.context = &missing,
 		};
