@@ -176,7 +176,7 @@ def awkward_model(path, rng):
     return samples.astype(f32), 1 if end == "uneven" else None
 
 
-@pytest.mark.parametrize("seeds", [(2, 34), (7, 32)])
+@pytest.mark.parametrize("seeds", [(2, 34), (7, 32), (77, 166)])
 def test_a_large_channel_does_not_hide_a_small_one(zdpu, seeds):
     model = zdpu.folder / "net.onnx"
     samples, axis = awkward_model(model, np.random.default_rng(seeds))

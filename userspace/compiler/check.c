@@ -335,6 +335,19 @@ static double required(const struct search *s)
 	return s->floor + (s->best.fidelity < s->floor + DOUBTFUL_MARGIN ? TRIFLING_MARGIN : 0);
 }
 
+/* The last resort for a model that loses no time by it. */
+static int leave_in_float(struct search *s)
+{
+	const struct zdpu_remedy remedy = { .flag = ZDPU_SPEC_FLOAT };
+	struct attempt attempt;
+
+	s->remedies.count = 0;
+	if (zdpu_vec_push(&s->remedies, remedy, s->err) || make_attempt(s, &attempt))
+		return s->err->code;
+	keep(s, &attempt);
+	return 0;
+}
+
 static int reach_floor(struct search *s)
 {
 	double enough = required(s);
@@ -348,7 +361,12 @@ static int reach_floor(struct search *s)
 		zdpu_quant_progress(s->check->options, "repairing layers", round, MAX_ROUNDS);
 		ret = repair_once(s, request, cheap, at_any_cost);
 	}
-	return ret < 0 ? ret : 0;
+	if (ret < 0)
+		return ret;
+	if (s->best.fidelity < s->floor && !s->check->options->spec &&
+	    zdpu_is_trifling(s->check->graph))
+		return leave_in_float(s);
+	return 0;
 }
 
 /* Every dB of divergence costs a classifier some right answers, however far above the floor. */
