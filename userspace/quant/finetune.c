@@ -21,8 +21,10 @@
 #define THOROUGH_BLOCK 1152
 /* Patches for each weight: at least, and at most while there are fewer than the usual number. */
 #define LEAST_PER_WEIGHT 8
-#define MOST_PER_WEIGHT 64
-#define USUAL_PATCHES 4000
+#define MOST_PER_WEIGHT 400
+#define USUAL_PATCHES 16000
+/* A layer with very many filters gets fewer, so that they take about this many floats. */
+#define USUAL_FLOATS (1 << 24)
 /* A layer that sees fewer pixels for each weight of a filter would only learn the samples. */
 #define PIXELS_PER_WEIGHT 2
 /* Patches are transposed this many at a time, which is a cache line. */
@@ -252,7 +254,8 @@ static int tune_blocks(struct block *b, struct zdpu_arena *arena)
 	int64_t columns = zdpu_ceil_div(b->w.columns, blocks), size = columns * b->w.taps;
 	struct zdpu_error *err = b->q->err;
 
-	b->patches = zdpu_clamp(USUAL_PATCHES, LEAST_PER_WEIGHT * size, MOST_PER_WEIGHT * size);
+	b->patches = zdpu_min(USUAL_PATCHES, USUAL_FLOATS / (size + 2 * b->w.group_rows));
+	b->patches = zdpu_clamp(b->patches, LEAST_PER_WEIGHT * size, MOST_PER_WEIGHT * size);
 	b->patches = zdpu_min(b->patches, pixel_count(b));
 	b->share = b->data->representative ? 1 / (float)blocks : 0;
 	b->x = zdpu_arena_alloc(arena, b->patches * size, sizeof(float), err);
