@@ -592,7 +592,7 @@ static int spare_starved(struct search *s)
 }
 
 /* Made-up pictures cannot tell how good a model is, but they can tell the better of two. */
-static int rehearse(struct search *s)
+static int try_on_pictures(struct search *s)
 {
 	const struct zdpu_check *check = s->check;
 
@@ -613,7 +613,7 @@ static int convert_without_samples(struct search *s)
 		!options->placeholders && zdpu_synthetic_init(&s->made_up, s->check->graph);
 	if (quantize(s, graphs))
 		return s->err->code;
-	if (s->has_pictures && returns_to_dpu(graphs->fixed) && rehearse(s))
+	if (s->has_pictures && returns_to_dpu(graphs->fixed) && try_on_pictures(s))
 		return s->err->code;
 	if (spare_starved(s) || zdpu_note_repairs(graphs->fake, &s->remedies, s->err))
 		return s->err->code;
