@@ -367,12 +367,13 @@ static int start_histogram(struct zdpu_quantizer *q, const struct zdpu_tensor *t
 	find_heeded(q, tensor);
 	state->final = true;
 	zdpu_for_each_use(use, tensor) {
-		state->final &= zdpu_op_is(use->node->op, ZDPU_OPF_MOVEMENT) &&
-				zdpu_state(q, use->node->outputs[0])->final;
-		state->hidden |= q->nodes[use->node->id].fixed &&
-				 (zdpu_role_of(use->node) == ZDPU_ROLE_LAYER ||
-				  zdpu_state(q, use->node->outputs[0])->hidden);
+		const struct zdpu_quant_tensor *next = zdpu_state(q, use->node->outputs[0]);
+		int ahead = next->layers_ahead + (zdpu_role_of(use->node) == ZDPU_ROLE_LAYER);
+
+		state->final &= zdpu_op_is(use->node->op, ZDPU_OPF_MOVEMENT) && next->final;
+		state->layers_ahead = (int)zdpu_max(state->layers_ahead, ahead);
 	}
+	q->depth = (int)zdpu_max(q->depth, state->layers_ahead);
 	if (!state->channels)
 		return 0;
 	state->histogram = zdpu_arena_alloc(&q->arena, 1, sizeof(*state->histogram), q->err);

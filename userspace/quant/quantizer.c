@@ -9,8 +9,9 @@
  */
 #define CAUTION 3.0
 /*
- * On a large map it is the other way round. Neighbours are rounded alike, so those errors add up,
- * while the peaks lie on edges so sharp that a little less contrast changes nothing.
+ * On a large map in the first half of a model it is the other way round. Neighbours are rounded
+ * alike, so those errors add up, while the peaks lie on edges so sharp that a little less contrast
+ * changes nothing. Further on, the peaks are the objects that the model looks for.
  */
 #define MAP_CAUTION 0.5
 #define LARGE_MAP 400
@@ -95,7 +96,8 @@ double zdpu_caution(const struct zdpu_quantizer *q, const struct zdpu_tensor *te
 
 	if (tensor->data)
 		return 1;
-	if (!state->tail || !state->hidden || tensor->shape.rank != 4)
+	if (!state->tail || 2 * state->layers_ahead < zdpu_max(q->depth, 1) ||
+	    tensor->shape.rank != 4)
 		return CAUTION;
 	return zdpu_tensor_elements(tensor) > LARGE_MAP * zdpu_channels(tensor) ? MAP_CAUTION :
 										  CAUTION;

@@ -37,7 +37,7 @@ struct zdpu_quant_tensor {
 		range; /* if recorded: what the model's own quantization clamps it to */
 	struct zdpu_interval heeded; /* its readers treat values beyond this as they do its ends */
 	bool final;		     /* it is only moved on its way to the outputs */
-	bool hidden;		     /* a layer reads it, sooner or later */
+	int layers_ahead;	     /* on the longest way from it to an output */
 	float highest;		     /* of the values of a final one, or 0 */
 	float tail; /* by what share a channel exceeds its peak on other data, when it does */
 	struct zdpu_channel *channels; /* NULL if nothing is known */
@@ -73,6 +73,7 @@ struct zdpu_quantizer {
 	size_t tensor_count, node_count;
 	struct zdpu_quant_tensor *tensors;
 	struct zdpu_quant_node *nodes;
+	int depth;     /* the most layers that any tensor has ahead */
 	bool *twinned; /* see twins.h */
 	size_t twinned_count;
 	ZDPU_VEC(struct zdpu_tensor *) activations; /* inputs and results, in running order */
