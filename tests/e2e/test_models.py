@@ -98,7 +98,7 @@ def look_at(zdpu, photos, name, options, pictures):
         (
             "onnx/shufflenet_v2_qop.onnx",
             ["--preprocess", "imagenet", "--resize", "stretch"],
-            {CAT: 285, COFFEE: 967, HOPPER: 652},
+            {CAT: 285, COFFEE: 967},
         ),
         ("tflite/mobilenet_v1_025_128_float.tflite", SIGNED, {CAT: 286, COFFEE: 968}),
         ("tflite/mobilenet_v1_025_128_uint8.tflite", [], {CAT: 286, COFFEE: 968}),
@@ -110,6 +110,14 @@ def test_classifiers_give_the_published_classes(zdpu, photos, name, options, cla
     assert [scores.argmax() for result in results for scores in result.values()] == list(
         classes.values()
     )
+
+
+def test_a_near_tie_keeps_its_two_classes(zdpu, photos):
+    """In ONNX Runtime, 'suit' leads 'military uniform' or ties with it, by the resizing filter."""
+    options = ["--preprocess", "imagenet", "--resize", "stretch"]
+    (result,) = look_at(zdpu, photos, "onnx/shufflenet_v2_qop.onnx", options, [HOPPER])
+    (scores,) = result.values()
+    assert set(scores.ravel().argsort()[-2:]) == {652, 834}
 
 
 def test_the_segmenter_finds_the_cat_and_the_person(zdpu, photos):
