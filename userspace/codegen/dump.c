@@ -90,11 +90,12 @@ static void print_tiling(struct zdpu_buffer *text, const struct zdpu_tiling *til
 
 	zdpu_buffer_printf(
 		text,
-		"    tiling: strips=%d slices=%d weights=%s share=%d/%d bundle=%d%s%s%s%s%s\n",
+		"    tiling: strips=%d slices=%d weights=%s share=%d/%d bundle=%d%s%s%s%s%s%s\n",
 		tiling->strips, tiling->slices, weight_plans[tiling->weights], tiling->share,
 		ZDPU_WHOLE_SHARE, tiling->bundle_lines, tiling->small_chunks ? " small-chunks" : "",
-		tiling->single_rows ? " single-rows" : "", tiling->tight ? " tight" : "",
-		tiling->grouped ? " grouped" : "", tiling->firm ? " firm" : "");
+		tiling->single_rows ? " single-rows" : "", tiling->margins ? " margins" : "",
+		tiling->tight ? " tight" : "", tiling->grouped ? " grouped" : "",
+		tiling->firm ? " firm" : "");
 }
 
 static void print_segment(struct dumper *d, const struct zdpu_planned_segment *planned,

@@ -33,6 +33,7 @@ compiler_sources += files(
   'tiling/ring.c',
   'tiling/segment.c',
   'tiling/share.c',
+  'tiling/signal.c',
   'tiling/step_cost.c',
   'tiling/sweep.c',
   'tiling/tail.c',

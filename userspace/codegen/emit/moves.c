@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* ELEWs that take the pieces of a tail to their lanes, and back: see tiling/tail.h. */
+/* ELEWs that take the pieces of a tail to their lanes, and back (tiling/tail.h), or write zeroes.
+ */
 #include "codegen/emit/tasks.h"
 #include "isa/encode.h"
 
@@ -174,12 +175,27 @@ static int gather_piece(const struct mover *m, const struct zdpu_tail_piece *pie
 	return ret;
 }
 
+static int clear_margin(const struct mover *m)
+{
+	struct zdpu_range rows = m->step->box.rows;
+	struct corner to = { &m->step->out, rows.begin, m->step->out.stride };
+	int ret = 0;
+
+	for (; !ret && to.row < zdpu_min(rows.begin + to.row_step, rows.end); to.row++)
+		ret = copy_rows(
+			m, NULL, &to,
+			(struct zdpu_range){ 0, zdpu_ceil_div(rows.end - to.row, to.row_step) }, 1);
+	return ret;
+}
+
 int zdpu_emit_moves(struct zdpu_tasks *tasks, const struct zdpu_step *step, struct zdpu_error *err)
 {
 	const struct mover m = { tasks, step, err };
 	struct zdpu_tail_piece piece = { 0 };
 	int ret = 0;
 
+	if (step->kind == ZDPU_STEP_CLEAR)
+		return clear_margin(&m);
 	while (!ret && zdpu_next_tail_piece(&step->tail, &piece))
 		ret = step->kind == ZDPU_STEP_GATHER ? gather_piece(&m, &piece) :
 						       move_piece(&m, &piece);

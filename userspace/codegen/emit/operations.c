@@ -51,11 +51,11 @@ static void place_window(const struct zdpu_target *target, const struct zdpu_ste
 	g->stride_offset_in = (rows.begin - in->row) % g->stride_h;
 	g->jump_read = in->jump * patch->column_step;
 	g->jump_read_endl = g->stride_h > 1 ? in->pitch : 1;
-	g->pad_top = padded_taps(-rows.begin, window->dilation[0]);
+	g->pad_top = step->unpadded ? 0 : padded_taps(-rows.begin, window->dilation[0]);
 	g->pad_left = padded_taps(-columns.begin, patch->column_step);
 	g->pad_bottom = window->kernel[0] - 1;
 	/* The lanes of a tail go on past the last row. */
-	if (!step->tail.length)
+	if (!step->tail.length && !step->unpadded)
 		g->pad_bottom -= padded_taps(rows.end - map->height, window->dilation[0]);
 	g->pad_right = g->kernel_w - 1 - padded_taps(columns.end - map->width, patch->column_step);
 	g->bank_in = zdpu_placement_at(target, in, rows.begin, 0, 0).bank;
@@ -233,6 +233,7 @@ static int emit_elew(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 	const struct zdpu_layer *layer = step->layer;
 	struct zdpu_insn insns[ZDPU_TASK_INSNS];
 	struct zdpu_elew_insn *elew = &insns[layer->input_count].elew;
+	int bank_jump = zdpu_elew_bank_jump(step);
 	struct zdpu_bank_place at;
 
 	for (int i = 0; i < layer->input_count; i++) {
@@ -242,7 +243,8 @@ static int emit_elew(struct zdpu_tasks *tasks, const struct zdpu_step *step,
 		insns[i].elewinit.id = i;
 		insns[i].elewinit.bank_id_in = at.bank;
 		insns[i].elewinit.bank_addr_in = at.line;
-		insns[i].elewinit.jump_read = step->in[i].jump;
+		insns[i].elewinit.jump_bank = patch->lanes.count > 1 ? bank_jump : 1;
+		insns[i].elewinit.jump_read = step->in[i].jump * (step->sweeps ? bank_jump : 1);
 		insns[i].elewinit.shift_read = layer->shift_read[i];
 	}
 	at = zdpu_placement_at(tasks->target, &step->out, patch->lanes.row, patch->column,

@@ -70,6 +70,11 @@ int zdpu_reform_phases(const struct zdpu_reformer *r);
  */
 int zdpu_reform_signals_to_rows(const struct zdpu_reformer *r);
 int zdpu_reform_signals_to_columns(const struct zdpu_reformer *r);
+/*
+ * Puts a copy between two layers that halve a signal, so that both can be in one segment. That
+ * gains only sometimes. Returns whether it changed anything, or an error.
+ */
+int zdpu_reform_signal_strides(const struct zdpu_reformer *r);
 
 /* Gives readers that want the same reshape of a tensor the same one, so that it is loaded once. */
 void zdpu_reform_equal_reshapes(const struct zdpu_reformer *r);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Exchanging the axes of maps that are one pixel high or wide, which moves no byte. */
+/* Signals, which are maps one pixel high or wide. Exchanging their axes moves no byte. */
 #include "codegen/layout/reform.h"
 #include "codegen/machine/views.h"
 
@@ -108,4 +108,56 @@ int zdpu_reform_signals_to_rows(const struct zdpu_reformer *r)
 int zdpu_reform_signals_to_columns(const struct zdpu_reformer *r)
 {
 	return lay_along(r, ZDPU_AXIS_H);
+}
+
+static bool halves_signal(const struct zdpu_node *node)
+{
+	return !zdpu_op_is_view(node->op) && node->attrs.window.stride[0] == 2 &&
+	       zdpu_dim(node->inputs[0], ZDPU_AXIS_W) == 1 &&
+	       zdpu_dim(node->outputs[0], ZDPU_AXIS_H) > 1;
+}
+
+static bool is_elew(const struct zdpu_node *node)
+{
+	return node->op == ZDPU_OP_ADD || node->op == ZDPU_OP_CONVERT ||
+	       (node->op == ZDPU_OP_MUL && !zdpu_node_is_gate(node));
+}
+
+/* The layer before @node that halved the signal, unless an ELEW between can change the layout. */
+static struct zdpu_node *previous_halving(const struct zdpu_node *node)
+{
+	struct zdpu_node *before = node->inputs[0]->producer;
+
+	while (before && !zdpu_op_is_view(before->op) && !is_elew(before)) {
+		if (halves_signal(before))
+			return before;
+		before = before->inputs[0]->producer;
+	}
+	return NULL;
+}
+
+/* The signal is shortest there. */
+static int copy_result(const struct zdpu_reformer *r, struct zdpu_node *node)
+{
+	struct zdpu_builder b = zdpu_builder_at(r->graph, node, r->err);
+	struct zdpu_tensor *y =
+		zdpu_emit_like(&b, node, &node->attrs, node->inputs[0],
+			       node->input_count > 1 ? node->inputs[1] : NULL, zdpu_bias_of(node));
+
+	return zdpu_replace_node(&b, node,
+				 ZDPU_EMIT(&b, ZDPU_OP_CONVERT, ZDPU_ATTRS(.dtype = ZDPU_FIX8), y));
+}
+
+int zdpu_reform_signal_strides(const struct zdpu_reformer *r)
+{
+	bool changed = false;
+
+	zdpu_for_each_node(node, r->graph) {
+		struct zdpu_node *before = halves_signal(node) ? previous_halving(node) : NULL;
+
+		if (before && copy_result(r, before))
+			return r->err->code;
+		changed |= !!before;
+	}
+	return changed;
 }

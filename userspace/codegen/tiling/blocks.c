@@ -83,8 +83,8 @@ void zdpu_block_release(struct zdpu_walk *walk, struct zdpu_block *block)
 
 static int block_lines(const struct zdpu_plane *plane, bool planar)
 {
-	return zdpu_range_size(plane->frame) * plane->laps *
-	       zdpu_range_size(zdpu_part_groups(plane, planar)) * plane->stride;
+	return zdpu_block_columns(plane) * zdpu_range_size(zdpu_part_groups(plane, planar)) *
+	       plane->stride;
 }
 
 /* The pieces of a stack take their blocks together, as one. */
@@ -101,7 +101,7 @@ static int next_block_lines(struct zdpu_walk *walk, const struct zdpu_plane *pla
 	int laps = zdpu_ceil_div(plane->box.rows.end - first, zdpu_lap_rows(walk, plane));
 	int columns = zdpu_range_size(plane->frame);
 
-	if (laps > plane->laps || planar || plane->stride > 1 || plane->stacked_by)
+	if (laps > plane->laps || planar || plane->stride > 1 || plane->stacked_by || plane->margin)
 		return stack_lines(plane, planar);
 	return ((laps - 1) * columns + (plane->dealt_length ?: columns)) *
 	       zdpu_range_size(zdpu_part_groups(plane, planar));
@@ -197,6 +197,7 @@ static bool take_over_input(struct zdpu_walk *walk, const struct zdpu_plane *pla
 
 		if (input->saved || !same_range(input->box.columns, plane->box.columns) ||
 		    !same_range(input->frame, plane->frame) || input->laps != plane->laps ||
+		    input->stride != plane->stride ||
 		    (input->dealt_length && !plane->dealt_length && end == input->box.rows.end) ||
 		    !same_range(zdpu_part_groups(input, planar), groups) ||
 		    !same_range(input->box.rows, plane->box.rows) ||
@@ -353,10 +354,10 @@ void zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane
 			  struct zdpu_range rows, int group, struct zdpu_placement *place)
 {
 	int first = zdpu_max(rows.begin, 0), end = zdpu_min(rows.end, plane->box.rows.end);
-	int width = zdpu_range_size(plane->frame) * plane->laps;
+	int width = zdpu_block_columns(plane);
 	struct zdpu_range groups;
 
-	place->bank_group = zdpu_block_at(walk, plane, first, group)->ring;
+	place->bank_group = zdpu_block_at(walk, plane, plane->margin ? 0 : first, group)->ring;
 	place->stride = plane->stride;
 	place->laps = plane->laps;
 	place->width = zdpu_range_size(plane->frame);
@@ -374,4 +375,11 @@ void zdpu_plane_placement(struct zdpu_walk *walk, const struct zdpu_plane *plane
 	for (int row = first; row < end; row = zdpu_block_end(walk, plane, row))
 		place->blocks[(row - place->row) / zdpu_block_rows(walk, plane)] =
 			zdpu_block_at(walk, plane, row, group)->line;
+	/* The margins are the ends of the blocks that would come before and after the only one. */
+	for (int i = 0; plane->margin && i < ZDPU_INPUT_BASES; i++) {
+		int lap = place->row / zdpu_lap_rows(walk, plane) + i * plane->laps;
+
+		place->blocks[i] = zdpu_block_at(walk, plane, 0, group)->line +
+				   (plane->margin + lap) * place->jump;
+	}
 }

@@ -20,6 +20,10 @@ static int count_lanes(const struct zdpu_target *target, const struct zdpu_step 
 	struct zdpu_range reach;
 	int stride = step->in[0].stride;
 
+	/* The rows of an ELEW do not wrap round the banks. */
+	if (step->opcode == ZDPU_INSN_ELEW && zdpu_elew_bank_jump(step) > 1)
+		return zdpu_min(target->ap, zdpu_ceil_div(target->pp - row / stride % target->pp,
+							  zdpu_elew_bank_jump(step)));
 	if (!step->sweeps || !step->out.tall)
 		return step->opcode == ZDPU_INSN_CONV ? target->pp : target->ap;
 	reach = zdpu_window_reach(&step->layer->window, 0, (struct zdpu_range){ row, row + 1 });
@@ -33,11 +37,12 @@ static int count_laps(const struct zdpu_target *target, const struct zdpu_step *
 {
 	struct zdpu_range rows = { lanes->row, lanes->row + (lanes->count - 1) * step->phases + 1 };
 	struct zdpu_range reach = zdpu_window_reach(&step->layer->window, 0, rows);
-	int lap = target->pp * step->in[0].stride, block = lap * step->in[0].laps;
+	int lap = target->pp * step->phases * step->layer->window.stride[0];
+	int block = target->pp * step->in[0].stride * step->in[0].laps;
 	int end = zdpu_min((reach.begin / block + 1) * block, step->layer->inputs[0]->height);
 	int more = (end_row(step) - rows.end) / (target->pp * step->phases);
 
-	if (!step->out.tall)
+	if (!step->out.tall || step->unpadded)
 		return 1 + more;
 	if (reach.begin < 0 || reach.end > end)
 		return 1;

@@ -76,6 +76,30 @@ static bool works_in_phases(const struct zdpu_segment *segment, const struct zdp
 }
 
 /*
+ * Rows that share a bank make every layer before work in phases, or keep a tensor from a reader
+ * that has no stride. An ELEW can end that, but then it cannot write over its input.
+ */
+static bool should_restride(const struct zdpu_segment *segment, const struct zdpu_stage *stage)
+{
+	const struct zdpu_layer *layer = stage->layer;
+	bool computed = false;
+
+	if (!segment->restrides || layer->opcode != ZDPU_INSN_ELEW || stage->phases % 2 ||
+	    stage->phases / 2 < stage->least_stride)
+		return false;
+	for (int i = 0; i < layer->input_count; i++) {
+		const struct zdpu_layer *producer = layer->inputs[i]->producer;
+
+		if (!producer || producer->index < segment->first)
+			continue;
+		if (segment->planes[producer->index - segment->first].stride == stage->phases)
+			return false;
+		computed = true;
+	}
+	return computed;
+}
+
+/*
  * A window needs as many rows in each bank as its stride or dilation. Stages come last to
  * first, each still a component by itself.
  */
@@ -90,7 +114,8 @@ static bool connect_inputs(struct zdpu_segment *segment, struct zdpu_stage *stag
 
 	output->stride = output->stride ?: stage->least_stride;
 	stage->phases = works_in_phases(segment, stage) ? output->stride : 1;
-	stride = stage->phases * window->stride[0];
+	stride = should_restride(segment, stage) ? stage->phases / 2 :
+						   stage->phases * window->stride[0];
 	if (output->stride < stage->least_stride ||
 	    (zdpu_is_dilated(window) && stride != window->dilation[0]))
 		return false;
@@ -225,14 +250,14 @@ static void find_limits(struct zdpu_segment *segment)
 		segment->max_strips = count_laps(segment);
 }
 
-bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,
-		       int count)
+/* Makes the stages and their planes. */
+static bool connect_stages(struct zdpu_segment *segment, bool restrides)
 {
-	segment->mg = mg;
-	segment->first = first;
-	segment->count = count;
+	const struct zdpu_machine_graph *mg = segment->mg;
+	int first = segment->first, count = segment->count;
+
+	segment->restrides = restrides;
 	segment->plane_count = 0;
-	segment->tall = is_tall(mg, first, count);
 	segment->needs_single_rows = false;
 	for (int i = 0; i < count; i++) {
 		const struct zdpu_layer *layer = mg->layers.items[first + i];
@@ -256,6 +281,22 @@ bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_g
 	zdpu_for_each_stage(stage, segment)
 		if (!stack_inputs(stage))
 			return false;
+	return true;
+}
+
+bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,
+		       int count)
+{
+	bool may_restride = zdpu_optimises(mg->options, ZDPU_OPT_STRIDES);
+
+	segment->mg = mg;
+	segment->first = first;
+	segment->count = count;
+	segment->tall = is_tall(mg, first, count);
+	/* Phases shorten every instruction of a signal, but those of an image keep their length. */
+	if (!connect_stages(segment, may_restride && segment->tall) &&
+	    !(may_restride && connect_stages(segment, !segment->tall)))
+		return false;
 	find_limits(segment);
 	if (find_components(segment) > MAX_COMPONENTS && !segment->repeats_weights)
 		return false;
@@ -473,10 +514,13 @@ bool zdpu_segment_set_tile(struct zdpu_segment *segment, int slice, int strip, i
 			      plane->map->width);
 		plane->origin = choose_origin(segment, plane);
 	}
-	zdpu_tile_plan_lanes(segment);
+	if (segment->tall)
+		zdpu_tile_plan_signal(segment);
+	else
+		zdpu_tile_plan_lanes(segment);
 	for (const struct zdpu_plane *plane = planes; plane < end; plane++) {
 		int groups = zdpu_range_size(plane->box.groups);
-		int columns = zdpu_range_size(plane->frame) * plane->laps;
+		int columns = zdpu_block_columns(plane);
 
 		if (columns > MAX_COLUMNS || groups > MAX_GROUPS ||
 		    columns * groups * plane->stride * zdpu_stack_size(plane) > ZDPU_BANK_LINES)

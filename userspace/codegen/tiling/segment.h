@@ -27,8 +27,9 @@ struct zdpu_tiling {
 	int strips, slices; /* a tall segment has blocks of rows in place of strips */
 	int share;	    /* the conv engine's part of the depthwise work, of ZDPU_WHOLE_SHARE */
 	int8_t extra_shares[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
-	int piece_cycles; /* of the misc engine's pieces of a small map, or 0 for the usual */
-	int sweep_lines;  /* the most in a block of several laps, or 0 for one lap in each */
+	int piece_cycles;   /* of the misc engine's pieces of a small map, or 0 for the usual */
+	bool all_in_pieces; /* not only the layers that read a CONV */
+	int sweep_lines;    /* the most in a block of several laps, or 0 for one lap in each */
 	int8_t extra_laps[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
 	int tail_price;	      /* the percent of its copying that a tail must gain; 0 deals none */
 	uint64_t other_tails; /* stages that do the opposite of what that says */
@@ -36,6 +37,7 @@ struct zdpu_tiling {
 	int bundle_lines;  /* the most that kept filters of several layers load together, or 0 */
 	bool small_chunks; /* load filters in pieces that are ready sooner, but more to fetch */
 	bool single_rows;  /* each result row is a tile, for windows that cannot stream */
+	bool margins;	   /* a signal in one block has zeroes beside it, in place of padding */
 	bool tight;	   /* pack the banks, even if that means waiting for lines */
 	/* With @grouped, each part of each plane has a bit for the group that it prefers. */
 	bool grouped;
@@ -65,6 +67,7 @@ struct zdpu_plane {
 	struct zdpu_range frame;    /* the columns that a block has room for */
 	int origin;		    /* the first row of block 0 */
 	int laps;		    /* in a block */
+	int margin;		    /* more laps on each side of those, for zeroes */
 	int dealt_length; /* of its tail, if that is made on all the lanes and only read there */
 };
 
@@ -85,6 +88,7 @@ struct zdpu_stage {
 	int weights_offset, bias_offset; /* in its owner's bundle */
 
 	/* In the current tile. */
+	bool unpadded;	       /* it finds its padding in the margins of its input */
 	bool sweeps;	       /* an instruction goes through the laps of a block */
 	struct zdpu_tail tail; /* of its results */
 	bool gathers; /* it copies the windows of its tail, where others deal their inputs */
@@ -97,7 +101,8 @@ struct zdpu_segment {
 	bool repeats_weights; /* in neighbouring stages, as the phases of one layer do */
 	bool tall;	      /* its maps are one pixel wide, so that a block can hold many laps */
 	bool needs_single_rows;
-	int laps; /* in a block of a tall segment, under the current tiling */
+	bool restrides; /* its ELEWs may put twice as many rows in each bank as they find there */
+	int laps;	/* in a block of a tall segment, under the current tiling */
 	struct zdpu_stage stages[ZDPU_MAX_STAGES];
 	struct zdpu_plane planes[ZDPU_MAX_PLANES];
 	struct zdpu_tiling tiling;
@@ -157,6 +162,18 @@ static inline bool zdpu_keeps_layout(const struct zdpu_layer *layer)
 	return layer->opcode == ZDPU_INSN_ELEW || zdpu_is_dilated(&layer->window);
 }
 
+/* Whether it is an ELEW that reads every second bank, to lay its results out for a stride. */
+static inline bool zdpu_restrides(const struct zdpu_stage *stage)
+{
+	return stage->layer->opcode == ZDPU_INSN_ELEW && stage->inputs[0]->stride < stage->phases;
+}
+
+/* The pixels that a block of @plane has room for in each of its rows. */
+static inline int zdpu_block_columns(const struct zdpu_plane *plane)
+{
+	return zdpu_range_size(plane->frame) * plane->laps + 2 * plane->margin;
+}
+
 static inline bool zdpu_deals_in_place(const struct zdpu_stage *stage)
 {
 	return zdpu_tail_is_dealt(&stage->tail) && !stage->gathers;
@@ -173,6 +190,9 @@ void zdpu_tile_plan_lanes(struct zdpu_segment *segment);
 /* Whether, in the current tile, there is such a choice to make for @stage. */
 bool zdpu_can_sweep(const struct zdpu_segment *segment, const struct zdpu_stage *stage);
 bool zdpu_can_deal(const struct zdpu_segment *segment, const struct zdpu_stage *stage);
+
+/* signal.c: the same for a tall segment, with the margins. */
+void zdpu_tile_plan_signal(struct zdpu_segment *segment);
 
 /* Each of these three returns false if the machine cannot do it, however much room it had. */
 bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_graph *mg, int first,

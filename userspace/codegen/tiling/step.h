@@ -67,6 +67,7 @@ enum zdpu_step_kind {
 	ZDPU_STEP_DEAL,	   /* from their rows to their lanes, within @out */
 	ZDPU_STEP_COLLECT, /* and back */
 	ZDPU_STEP_GATHER,  /* each lane's windows, from @in to a bank of its own in @out */
+	ZDPU_STEP_CLEAR,   /* ELEWs that write zeroes to @box, in a margin of @out */
 };
 
 struct zdpu_step {
@@ -83,6 +84,7 @@ struct zdpu_step {
 	enum zdpu_opcode opcode; /* CONV for the conv engine's share of a depthwise layer */
 	int phases;		 /* an instruction makes every so many rows */
 	bool sweeps;		 /* and goes on through the laps of its block */
+	bool unpadded;		 /* @in has zeroes in place of padding rows */
 	bool gathered;		 /* @in is what a ZDPU_STEP_GATHER made */
 	struct zdpu_tail tail;	 /* with a length, if the step makes that on all the lanes */
 };
@@ -120,6 +122,12 @@ static inline int zdpu_gathered_columns(const struct zdpu_window *window,
 static inline int zdpu_conv_depth(const struct zdpu_step *step)
 {
 	return step->in[0].planar ? 1 : step->layer->inputs[0]->groups;
+}
+
+/* The banks from one lane of an ELEW to the next, in its inputs. */
+static inline int zdpu_elew_bank_jump(const struct zdpu_step *step)
+{
+	return step->phases / step->in[0].stride;
 }
 
 /* Whether an ALU, ELEW or transfer of @step can do only one group of channels. */

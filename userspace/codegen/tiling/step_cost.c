@@ -175,6 +175,16 @@ static struct zdpu_step_cost moves(const struct zdpu_target *target, const struc
 	return cost;
 }
 
+static struct zdpu_step_cost clears(const struct zdpu_target *target, const struct zdpu_step *step)
+{
+	struct zdpu_step_cost cost = { .engine = ZDPU_ENGINE_MISC };
+	int rows = zdpu_range_size(step->box.rows);
+
+	add_copies(&cost, target, zdpu_min(rows, step->out.stride),
+		   zdpu_ceil_div(rows, step->out.stride), zdpu_range_size(step->box.groups));
+	return cost;
+}
+
 struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,
 					const struct zdpu_step *step)
 {
@@ -203,6 +213,8 @@ struct zdpu_step_cost zdpu_cost_of_step(const struct zdpu_machine_graph *mg,
 		return loads(target, 1, 1, channels, channels);
 	case ZDPU_STEP_COMPUTE:
 		return operations(target, step);
+	case ZDPU_STEP_CLEAR:
+		return clears(target, step);
 	default:
 		return moves(target, step);
 	}

@@ -30,7 +30,8 @@ static bool is_flat(const struct zdpu_segment *segment, const struct zdpu_stage 
 
 	if (segment->tall || segment->tiling.single_rows || window->kernel[0] > 1 ||
 	    window->stride[0] > 1 || window->kernel[1] != window->stride[1] ||
-	    window->pad_before[1] || zdpu_range_size(out->frame) != count_columns(stage))
+	    window->pad_before[1] || zdpu_restrides(stage) ||
+	    zdpu_range_size(out->frame) != count_columns(stage))
 		return false;
 	for (int i = 0; i < stage->layer->input_count; i++) {
 		const struct zdpu_plane *in = stage->inputs[i];
@@ -253,14 +254,12 @@ static bool stays_dealt(const struct zdpu_segment *segment, const struct zdpu_pl
 void zdpu_tile_plan_lanes(struct zdpu_segment *segment)
 {
 	for (int i = 0; i < segment->plane_count; i++)
-		segment->planes[i].laps = segment->laps;
+		segment->planes[i].laps = 1;
 	zdpu_for_each_stage(stage, segment) {
-		stage->sweeps = segment->laps > 1;
+		stage->sweeps = false;
 		stage->tail.length = 0;
 		stage->gathers = false;
 	}
-	if (segment->tall)
-		return;
 	if (segment->tiling.sweep_lines)
 		plan_sweeps(segment);
 	if (segment->tiling.sweep_lines || segment->tiling.tail_price)

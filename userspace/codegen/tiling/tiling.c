@@ -280,7 +280,15 @@ static void try_sweeps(struct tiling_search *search)
 {
 	struct zdpu_tiling tiling = search->best->tiling;
 
-	if (!optimises(search, ZDPU_OPT_SWEEP) || !find_stages(search, zdpu_can_sweep))
+	if (!optimises(search, ZDPU_OPT_SWEEP))
+		return;
+	if (search->walk->segment.tall) {
+		tiling.margins = !tiling.margins;
+		tiling.strips = 1;
+		try_tiling(search, tiling);
+		return;
+	}
+	if (!find_stages(search, zdpu_can_sweep))
 		return;
 	for (tiling.sweep_lines = LEAST_SWEEP_LINES; tiling.sweep_lines <= ZDPU_BANK_LINES;
 	     tiling.sweep_lines *= 2)
@@ -480,7 +488,10 @@ static void refine_pieces(struct tiling_search *search)
 
 	for (tiling.piece_cycles = LEAST_PIECE_CYCLES; tiling.piece_cycles <= MOST_PIECE_CYCLES;
 	     tiling.piece_cycles *= 2)
-		try_once(search, &tiling);
+		for (int all = 0; all < 2; all++) {
+			tiling.all_in_pieces = all;
+			try_once(search, &tiling);
+		}
 }
 
 /* zdpu_choose_groups() goes by totals, and cannot see who waits for lines. */

@@ -8,6 +8,7 @@ struct recipe {
 	struct zdpu_pixel_policy policy;
 	bool reorder, stacks, adds_on_conv;
 	bool splits_depthwise; /* layers of a concat */
+	bool copies_signals;   /* between two strides */
 	int unroll_percent;    /* the least gain for which a convolution is unrolled, or 0 */
 };
 
@@ -75,7 +76,7 @@ static int choose_forms(const struct zdpu_reformer *r, struct zdpu_pixel_policy 
 static int follow(struct contest *c, const struct zdpu_reformer *r, struct recipe *recipe)
 {
 	int split = recipe->splits_depthwise ? zdpu_reform_depthwise_concats(r) : 0;
-	int unrolled, moved;
+	int unrolled, copied, moved;
 	uint64_t signature;
 
 	zdpu_graph_prune(r->graph);
@@ -84,11 +85,14 @@ static int follow(struct contest *c, const struct zdpu_reformer *r, struct recip
 	unrolled = recipe->unroll_percent ? zdpu_reform_unroll(r, recipe->unroll_percent) : 0;
 	if (unrolled < 0)
 		return unrolled;
+	copied = recipe->copies_signals ? zdpu_reform_signal_strides(r) : 0;
+	if (copied < 0)
+		return copied;
 	moved = recipe->reorder ? zdpu_reform_order(r) : 0;
 	if (moved < 0)
 		return moved;
 	signature = recipe->policy.signature * 1000003 + unrolled;
-	signature = 2 * signature + split;
+	signature = 4 * signature + 2 * split + copied;
 	signature = 2 * signature + (recipe->stacks && any_node(r, zdpu_can_stack));
 	signature = 2 * signature + (recipe->adds_on_conv && any_node(r, zdpu_conv_can_add));
 	return remember(c, 2 * signature + moved);
@@ -199,6 +203,11 @@ static int try_rewrites(struct contest *c)
 
 	recipe.splits_depthwise = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
 	recipe.stacks = recipe.splits_depthwise;
+	ret = try_recipe(c, recipe);
+	if (ret)
+		return ret;
+	recipe = c->best_recipe;
+	recipe.copies_signals = zdpu_optimises(c->r.options, ZDPU_OPT_STRIDES);
 	ret = try_recipe(c, recipe);
 	if (ret)
 		return ret;

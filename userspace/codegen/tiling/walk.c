@@ -176,7 +176,9 @@ static int sweep_end(const struct zdpu_walk *walk, const struct zdpu_stage *stag
 {
 	int end = zdpu_min(zdpu_block_end(walk, stage->output, row), stage->output->box.rows.end);
 
-	for (int i = 0; !walk->segment.tall && i < stage->layer->input_count; i++)
+	if (walk->segment.tall && !zdpu_restrides(stage))
+		return end;
+	for (int i = 0; i < stage->layer->input_count; i++)
 		end = zdpu_min(end, zdpu_block_end(walk, stage->inputs[i], row));
 	return end;
 }
@@ -197,6 +199,9 @@ static struct zdpu_range band_at(const struct zdpu_walk *walk, const struct zdpu
 		return (struct zdpu_range){ row, end };
 	top = row * window->stride[0] - window->pad_before[0] - in->origin;
 	top = zdpu_mod(top, zdpu_lap_rows(walk, in));
+	if (zdpu_restrides(stage))
+		return (struct zdpu_range){ row,
+					    zdpu_min(row + zdpu_lap_rows(walk, in) - top, end) };
 	extent += (zdpu_min(stage->phases, end - row) - 1) * window->stride[0];
 	lanes = zdpu_most_lanes(target, stage->shared ? ZDPU_INSN_CONV : stage->layer->opcode,
 				in->stride, top, extent);
@@ -490,6 +495,7 @@ static int compute_groups(struct zdpu_walk *walk, const struct weight_pass *pass
 		groups.begin < first_shared_group(stage) ? stage->layer->opcode : ZDPU_INSN_CONV;
 	step.phases = stage->phases;
 	step.sweeps = stage->sweeps;
+	step.unpadded = stage->unpadded;
 	find_inputs(walk, stage, &step, &operands);
 	weights = find_parameters(pass, &step);
 	ready = zdpu_max(operands.ready, zdpu_max(weights->made.end, pass->bias->made.end));
@@ -543,6 +549,18 @@ static int compute_parts(struct zdpu_walk *walk, const struct weight_pass *pass,
 	return ret;
 }
 
+/* Whether an input of @stage is made a few groups of channels at a time. */
+static bool follows_conv(const struct zdpu_tiling *tiling, const struct zdpu_stage *stage)
+{
+	for (int i = 0; i < stage->layer->input_count; i++) {
+		const struct zdpu_stage *writer = stage->inputs[i]->writer;
+
+		if (writer && (writer->layer->opcode == ZDPU_INSN_CONV || tiling->all_in_pieces))
+			return true;
+	}
+	return false;
+}
+
 /*
  * With many bands, the engines overlap by working on different ones. With few, the misc engine
  * should start on the first channels while a CONV still makes the others.
@@ -552,7 +570,6 @@ static int count_pieces(const struct zdpu_walk *walk, const struct zdpu_stage *s
 {
 	const struct zdpu_machine_graph *mg = walk->segment.mg;
 	int64_t results = (int64_t)zdpu_range_size(stage->output->box.columns) * groups;
-	bool after_conv = false;
 
 	if (stage->layer->opcode == ZDPU_INSN_CONV ||
 	    !zdpu_optimises(mg->options, ZDPU_OPT_REORDER) ||
@@ -561,10 +578,7 @@ static int count_pieces(const struct zdpu_walk *walk, const struct zdpu_stage *s
 		return 1;
 	if (stage->sweeps)
 		results *= zdpu_ceil_div(zdpu_range_size(rows), zdpu_lap_rows(walk, stage->output));
-	for (int i = 0; i < stage->layer->input_count; i++)
-		after_conv |= stage->inputs[i]->writer &&
-			      stage->inputs[i]->writer->layer->opcode == ZDPU_INSN_CONV;
-	if (!after_conv)
+	if (!follows_conv(&walk->segment.tiling, stage))
 		return 1;
 	return zdpu_clamp(zdpu_operation_work(results, zdpu_layer_taps(stage->layer),
 					      zdpu_min(zdpu_range_size(rows), mg->target->ap),
@@ -663,6 +677,36 @@ static int run_pass(struct zdpu_walk *walk, const struct weight_pass *pass, stru
 	return ret;
 }
 
+static int clear_rows(struct zdpu_walk *walk, const struct zdpu_stage *stage,
+		      struct zdpu_range rows)
+{
+	const struct zdpu_plane *in = stage->inputs[0];
+	struct zdpu_step step = { ZDPU_STEP_CLEAR, stage->layer, in->map, .box.rows = rows };
+	int ret = 0;
+
+	for (struct zdpu_range left = in->box.groups;
+	     !ret && rows.begin < rows.end && left.begin < left.end;
+	     left.begin = step.box.groups.end) {
+		struct zdpu_span span;
+
+		step.box.groups = within_part(in, left);
+		zdpu_plane_placement(walk, in, rows, left.begin, &step.out);
+		ret = run(walk, &step, in, zdpu_block_at(walk, in, 0, left.begin)->idle_from,
+			  &span);
+	}
+	return ret;
+}
+
+static int clear_margins(struct zdpu_walk *walk, const struct zdpu_stage *stage)
+{
+	struct zdpu_range reach =
+		zdpu_window_reach(&stage->layer->window, 0, stage->output->box.rows);
+	struct zdpu_range above = { reach.begin, 0 };
+	struct zdpu_range below = { stage->inputs[0]->map->height, reach.end };
+
+	return clear_rows(walk, stage, above) ?: clear_rows(walk, stage, below);
+}
+
 static int count_passes(const struct zdpu_walk *walk, const struct zdpu_stage *stage)
 {
 	int chunk = walk->segment.tiling.small_chunks ? SMALL_CHUNK_LINES : CHUNK_LINES;
@@ -688,6 +732,8 @@ static int advance(struct zdpu_walk *walk, struct zdpu_stage *stage)
 	if (rows.end <= rows.begin)
 		return -ENOSPC;
 	ret = demand_inputs(walk, stage, rows);
+	if (!ret && stage->unpadded)
+		ret = clear_margins(walk, stage);
 	if (rows.end == box->rows.end && !walk->keep_weights && !--state->users)
 		release = true;
 
