@@ -14,7 +14,7 @@ const char *zdpu_optimisation_name(enum zdpu_optimisation optimisation)
 	static const char *const names[] = {
 		"fuse",	 "augment", "pair-saves", "reorder",  "search", "fold",
 		"pools", "balance", "views",	  "frames",   "trim",	"sweep",
-		"tails", "strides", "unroll",	  "rehearse",
+		"tails", "strides", "unroll",	  "rehearse", "phases",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)

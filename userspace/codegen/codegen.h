@@ -46,7 +46,8 @@ enum zdpu_optimisation {
 	ZDPU_OPT_STRIDES = 1 << 13,  /* make only the pixels that a stride will read */
 	ZDPU_OPT_UNROLL = 1 << 14,   /* let the rows of a kernel share a line that none fills */
 	ZDPU_OPT_REHEARSE = 1 << 15, /* choose among close tilings by timing their instructions */
-	ZDPU_OPT_ALL = (1 << 16) - 1,
+	ZDPU_OPT_PHASES = 1 << 16,   /* do dilated depthwise layers one phase at a time */
+	ZDPU_OPT_ALL = (1 << 17) - 1,
 };
 
 struct zdpu_codegen_options {

@@ -14,6 +14,7 @@ compiler_sources += files(
   'emit/transfers.c',
   'layout/form.c',
   'layout/reform_channels.c',
+  'layout/reform_dilation.c',
   'layout/reform_order.c',
   'layout/reform_pixels.c',
   'layout/reform_signals.c',

@@ -83,11 +83,9 @@ static bool fold_window(const struct zdpu_node *node, struct zdpu_way way,
 bool zdpu_way_window(const struct zdpu_target *target, const struct zdpu_node *node,
 		     struct zdpu_way way, struct zdpu_window *window)
 {
-	bool windowed = node->op == ZDPU_OP_CONV || node->op == ZDPU_OP_MAX_POOL ||
-			node->op == ZDPU_OP_AVG_POOL;
-
-	*window = windowed ? node->attrs.window :
-			     (struct zdpu_window){ .kernel = { 1, 1 }, .stride = { 1, 1 } };
+	*window = zdpu_has_window(node) ?
+			  node->attrs.window :
+			  (struct zdpu_window){ .kernel = { 1, 1 }, .stride = { 1, 1 } };
 	if (way.on_conv ? node->op != ZDPU_OP_CONV : zdpu_is_full_conv(node))
 		return false;
 	if (way.in == 1 && way.out == 1 && way.on_conv == zdpu_is_full_conv(node))

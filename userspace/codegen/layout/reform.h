@@ -23,6 +23,18 @@ static inline bool zdpu_is_full_conv(const struct zdpu_node *node)
 	return node->op == ZDPU_OP_CONV && node->attrs.groups == 1;
 }
 
+static inline bool zdpu_has_window(const struct zdpu_node *node)
+{
+	return node->op == ZDPU_OP_CONV || node->op == ZDPU_OP_MAX_POOL ||
+	       node->op == ZDPU_OP_AVG_POOL;
+}
+
+static inline bool zdpu_is_elementwise(const struct zdpu_node *node)
+{
+	return !zdpu_op_is_view(node->op) && !zdpu_has_window(node) &&
+	       node->op != ZDPU_OP_ARG_MAX && !zdpu_node_is_gate(node);
+}
+
 /* Whether a layer makes @tensor, and so can leave it in the banks. */
 static inline bool zdpu_is_computed(const struct zdpu_tensor *tensor)
 {
@@ -90,6 +102,12 @@ int zdpu_reform_depthwise_concats(const struct zdpu_reformer *r);
  * convolution's time. Returns for how many it did, or an error.
  */
 int zdpu_reform_unroll(const struct zdpu_reformer *r, int least_percent);
+
+/*
+ * Splits dilated depthwise layers, and the layers around them, into their phases along @axis.
+ * Returns whether it changed anything, or an error.
+ */
+int zdpu_reform_dilation(const struct zdpu_reformer *r, int axis);
 
 /* How to choose forms, and what came of it. */
 struct zdpu_pixel_policy {

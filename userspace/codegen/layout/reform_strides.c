@@ -5,18 +5,6 @@
  */
 #include "codegen/layout/reform.h"
 
-static bool has_window(const struct zdpu_node *node)
-{
-	return node->op == ZDPU_OP_CONV || node->op == ZDPU_OP_MAX_POOL ||
-	       node->op == ZDPU_OP_AVG_POOL;
-}
-
-static bool is_elementwise(const struct zdpu_node *node)
-{
-	return !zdpu_op_is_view(node->op) && !has_window(node) && node->op != ZDPU_OP_ARG_MAX &&
-	       !zdpu_node_is_gate(node);
-}
-
 /* If @reader takes every so many pixels along @axis from the first to the end, how many; else 1. */
 static int64_t step_of(const struct zdpu_node *reader, int axis)
 {
@@ -25,7 +13,7 @@ static int64_t step_of(const struct zdpu_node *reader, int axis)
 
 	if (reader->op == ZDPU_OP_SLICE && !reader->attrs.begin[axis])
 		step = reader->attrs.step[axis];
-	else if (has_window(reader) && window->kernel[axis - ZDPU_AXIS_H] == 1)
+	else if (zdpu_has_window(reader) && window->kernel[axis - ZDPU_AXIS_H] == 1)
 		step = window->stride[axis - ZDPU_AXIS_H];
 	if (step > 1 && zdpu_dim(reader->outputs[0], axis) !=
 				zdpu_ceil_div(zdpu_dim(reader->inputs[0], axis), step))
@@ -47,8 +35,8 @@ static bool can_take_stride(const struct zdpu_node *node, int axis, int step)
 {
 	const struct zdpu_window *window = &node->attrs.window;
 
-	if (!has_window(node))
-		return is_elementwise(node);
+	if (!zdpu_has_window(node))
+		return zdpu_is_elementwise(node);
 	return !zdpu_is_dilated(window) &&
 	       window->stride[axis - ZDPU_AXIS_H] * step <= ZDPU_PROVEN_STRIDE;
 }
@@ -61,10 +49,10 @@ static struct zdpu_tensor *emit_strided(struct zdpu_builder *b, const struct zdp
 	struct zdpu_tensor *inputs[3] = { NULL };
 	struct zdpu_attrs attrs = node->attrs;
 
-	if (has_window(node))
+	if (zdpu_has_window(node))
 		attrs.window.stride[axis - ZDPU_AXIS_H] *= step;
 	for (int i = 0; i < node->input_count; i++)
-		inputs[i] = has_window(node) || i >= zdpu_map_inputs(node) ?
+		inputs[i] = zdpu_has_window(node) || i >= zdpu_map_inputs(node) ?
 				    node->inputs[i] :
 				    zdpu_emit_slice(b, node->inputs[i], axis, 0, step, count);
 	return zdpu_emit_like(b, node, &attrs, inputs[0], inputs[1], inputs[2]);
@@ -86,7 +74,7 @@ static int take_stride(const struct zdpu_reformer *r, struct zdpu_node *node, in
 	while (node->outputs[0]->uses) {
 		struct zdpu_node *reader = node->outputs[0]->uses->node;
 
-		if (has_window(reader))
+		if (zdpu_has_window(reader))
 			reader->attrs.window.stride[axis - ZDPU_AXIS_H] = 1;
 		else
 			reader->attrs.step[axis] = 1;

@@ -3,13 +3,24 @@
 
 #include "codegen/layout/reform.h"
 
+/* Rewrites that gain only sometimes. They are made in this order. */
+enum rewrite {
+	REWRITE_COLUMN_PHASES,
+	REWRITE_ROW_PHASES,
+	REWRITE_DEPTHWISE_CONCATS,
+	REWRITE_FORMS,
+	REWRITE_UNROLL,
+	REWRITE_SIGNAL_STRIDES,
+	REWRITE_ORDER,
+	REWRITES
+};
+
 /* How to derive a variant from the graph. A @misc_price of 0 leaves the pixels as they are. */
 struct recipe {
 	struct zdpu_pixel_policy policy;
-	bool reorder, stacks, adds_on_conv;
-	bool splits_depthwise; /* layers of a concat */
-	bool copies_signals;   /* between two strides */
-	int unroll_percent;    /* the least gain for which a convolution is unrolled, or 0 */
+	bool rewrites[REWRITES];
+	bool stacks, adds_on_conv;
+	int unroll_percent; /* the least gain for which a convolution is unrolled */
 };
 
 /* The first is for an even load on the engines, and is the one to take without a search. */
@@ -68,34 +79,47 @@ static int choose_forms(const struct zdpu_reformer *r, struct zdpu_pixel_policy 
 		ret = zdpu_reform_signals_to_columns(r);
 	if (zdpu_optimises(r->options, ZDPU_OPT_VIEWS))
 		zdpu_reform_equal_reshapes(r);
-	zdpu_graph_prune(r->graph);
 	return ret;
+}
+
+/* Returns a number that stands for what it changed and is 0 if nothing, or an error. */
+static int apply(const struct zdpu_reformer *r, struct recipe *recipe, enum rewrite rewrite)
+{
+	switch (rewrite) {
+	case REWRITE_COLUMN_PHASES:
+		return zdpu_reform_dilation(r, ZDPU_AXIS_W);
+	case REWRITE_ROW_PHASES:
+		return zdpu_reform_dilation(r, ZDPU_AXIS_H);
+	case REWRITE_DEPTHWISE_CONCATS:
+		return zdpu_reform_depthwise_concats(r);
+	case REWRITE_FORMS:
+		return choose_forms(r, &recipe->policy);
+	case REWRITE_UNROLL:
+		return zdpu_reform_unroll(r, recipe->unroll_percent);
+	case REWRITE_SIGNAL_STRIDES:
+		return zdpu_reform_signal_strides(r);
+	default:
+		return zdpu_reform_order(r);
+	}
 }
 
 /* Returns whether the result is a graph that has not been planned yet, or an error. */
 static int follow(struct contest *c, const struct zdpu_reformer *r, struct recipe *recipe)
 {
-	int split = recipe->splits_depthwise ? zdpu_reform_depthwise_concats(r) : 0;
-	int unrolled, copied, moved;
-	uint64_t signature;
+	uint64_t signature = 0;
 
-	zdpu_graph_prune(r->graph);
-	if (split < 0 || choose_forms(r, &recipe->policy))
-		return r->err->code;
-	unrolled = recipe->unroll_percent ? zdpu_reform_unroll(r, recipe->unroll_percent) : 0;
-	if (unrolled < 0)
-		return unrolled;
-	copied = recipe->copies_signals ? zdpu_reform_signal_strides(r) : 0;
-	if (copied < 0)
-		return copied;
-	moved = recipe->reorder ? zdpu_reform_order(r) : 0;
-	if (moved < 0)
-		return moved;
-	signature = recipe->policy.signature * 1000003 + unrolled;
-	signature = 4 * signature + 2 * split + copied;
+	for (enum rewrite rewrite = 0; rewrite < REWRITES; rewrite++) {
+		int changes = recipe->rewrites[rewrite] ? apply(r, recipe, rewrite) : 0;
+
+		if (changes < 0)
+			return changes;
+		zdpu_graph_prune(r->graph);
+		signature = signature * 1000003 + changes;
+	}
+	signature = signature * 1000003 + recipe->policy.signature;
 	signature = 2 * signature + (recipe->stacks && any_node(r, zdpu_can_stack));
 	signature = 2 * signature + (recipe->adds_on_conv && any_node(r, zdpu_conv_can_add));
-	return remember(c, 2 * signature + moved);
+	return remember(c, signature);
 }
 
 static int enter(struct contest *c, const struct zdpu_graph *graph, struct recipe recipe)
@@ -109,7 +133,7 @@ static int enter(struct contest *c, const struct zdpu_graph *graph, struct recip
 	variant->mg.options = c->r.options;
 	variant->mg.trims = recipe.policy.trims;
 	variant->mg.stacks = recipe.stacks;
-	variant->mg.unrolls = recipe.unroll_percent;
+	variant->mg.unrolls = recipe.rewrites[REWRITE_UNROLL];
 	variant->mg.adds_on_conv = recipe.adds_on_conv;
 	ret = zdpu_machine_graph_build(&variant->mg, graph, c->r.err);
 	ret = ret ?: zdpu_plan_graph(&variant->mg, c->memo, &variant->plan, c->r.err);
@@ -189,6 +213,7 @@ static int try_unrolling(struct contest *c)
 	struct recipe recipe = c->best_recipe;
 	int ret = 0;
 
+	recipe.rewrites[REWRITE_UNROLL] = true;
 	for (size_t i = 0; !ret && i < ARRAY_SIZE(unroll_percents); i++) {
 		recipe.unroll_percent = unroll_percents[i];
 		ret = try_recipe(c, recipe);
@@ -196,19 +221,25 @@ static int try_unrolling(struct contest *c)
 	return ret;
 }
 
-static int try_rewrites(struct contest *c)
+static int try_adding(struct contest *c, enum rewrite rewrite, enum zdpu_optimisation optimisation)
 {
 	struct recipe recipe = c->best_recipe;
-	int ret;
 
-	recipe.splits_depthwise = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
-	recipe.stacks = recipe.splits_depthwise;
-	ret = try_recipe(c, recipe);
-	if (ret)
-		return ret;
-	recipe = c->best_recipe;
-	recipe.copies_signals = zdpu_optimises(c->r.options, ZDPU_OPT_STRIDES);
-	ret = try_recipe(c, recipe);
+	if (!zdpu_optimises(c->r.options, optimisation))
+		return 0;
+	recipe.rewrites[rewrite] = true;
+	recipe.stacks |= rewrite == REWRITE_DEPTHWISE_CONCATS;
+	return try_recipe(c, recipe);
+}
+
+static int try_rewrites(struct contest *c)
+{
+	int ret = try_adding(c, REWRITE_DEPTHWISE_CONCATS, ZDPU_OPT_VIEWS);
+	struct recipe recipe;
+
+	ret = ret ?: try_adding(c, REWRITE_SIGNAL_STRIDES, ZDPU_OPT_STRIDES);
+	ret = ret ?: try_adding(c, REWRITE_COLUMN_PHASES, ZDPU_OPT_PHASES);
+	ret = ret ?: try_adding(c, REWRITE_ROW_PHASES, ZDPU_OPT_PHASES);
 	if (ret)
 		return ret;
 	/* Work moves to the engine that has time for it. */
@@ -235,7 +266,7 @@ static int search_recipes(struct contest *c, struct recipe recipe)
 		ret = try_recipe(c, recipe);
 	}
 	recipe = c->best_recipe;
-	recipe.reorder = false;
+	recipe.rewrites[REWRITE_ORDER] = false;
 	ret = ret ?: try_recipe(c, recipe);
 	recipe = c->best_recipe;
 	recipe.stacks = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
@@ -250,8 +281,11 @@ struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
 {
 	struct contest c = { { primitives, target, options, err },
 			     zdpu_calloc(1, sizeof(*c.memo), err) };
-	struct recipe first = { { misc_prices[0], transfer_prices[0] },
-				zdpu_optimises(options, ZDPU_OPT_REORDER) };
+	struct recipe first = {
+		.policy = { misc_prices[0], transfer_prices[0] },
+		.rewrites = { [REWRITE_FORMS] = true,
+			      [REWRITE_ORDER] = zdpu_optimises(options, ZDPU_OPT_REORDER) },
+	};
 	int ret = c.memo ? reform_always(&c.r) : -ENOMEM;
 
 	ret = ret ?: try_recipe(&c, first);
