@@ -72,10 +72,12 @@ static int choose_trim(struct zdpu_machine_graph *mg, struct zdpu_layer *layer,
 {
 	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
 	const struct zdpu_trim_problem problem = { &layer->window, out->height, in->groups,
-						   out->groups };
+						   out->groups, !mg->splits_pixels };
 	struct zdpu_trim *trim;
 
-	if (!mg->trims || out->width == 1 || in->row_bytes || zdpu_layer_pieces(layer) > 1 ||
+	if (!zdpu_optimises(mg->options, ZDPU_OPT_TRIM) ||
+	    (!mg->splits_pixels && layer->window.kernel[1] == 1) || out->width == 1 ||
+	    in->row_bytes || zdpu_layer_pieces(layer) > 1 ||
 	    zdpu_max(in->groups, out->groups) > ZDPU_MAX_TRIMMED_GROUPS)
 		return 0;
 	trim = zdpu_arena_alloc(&mg->arena, 1, sizeof(*trim), err);

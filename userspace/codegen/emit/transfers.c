@@ -107,7 +107,7 @@ static struct pixels row_in_ddr(const struct emitter *e, const struct zdpu_view 
 	struct zdpu_range channels = zdpu_group_channels(e->target, e->step->map, box->groups);
 	struct pixels pixels = {
 		.store = view->store,
-		.offset = view->offset + row * view->row_stride +
+		.offset = view->offset + row / (1 + view->row_copies) * view->row_stride +
 			  box->columns.begin * view->pixel_stride + channels.begin,
 		.jump = view->pixel_stride,
 		.length = zdpu_range_size(box->columns),

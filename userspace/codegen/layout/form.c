@@ -67,16 +67,17 @@ static bool fold_window(const struct zdpu_node *node, struct zdpu_way way,
 	int stride = window->stride[1], pad = (int)zdpu_ceil_div(window->pad_before[1], way.in);
 	int last = (way.out - 1) * stride + window->kernel[1] - 1 - window->pad_before[1];
 	int results = zdpu_dim(node->outputs[0], ZDPU_AXIS_W) / way.out;
+	int width = zdpu_dim(node->inputs[0], ZDPU_AXIS_W) / way.in;
+	/* A lone window that reaches the end of the row has no use for its stride. */
+	bool lone = results == 1 && last / way.in + 1 >= width;
 
-	if (way.out * stride % way.in)
+	if (!lone && way.out * stride % way.in)
 		return false;
-	window->stride[1] = way.out * stride / way.in;
+	window->stride[1] = lone ? 1 : way.out * stride / way.in;
 	window->kernel[1] = pad + last / way.in + 1;
 	window->pad_before[1] = pad;
 	window->pad_after[1] =
-		zdpu_max((results - 1) * window->stride[1] + window->kernel[1] - pad -
-				 zdpu_dim(node->inputs[0], ZDPU_AXIS_W) / way.in,
-			 0);
+		zdpu_max((results - 1) * window->stride[1] + window->kernel[1] - pad - width, 0);
 	return true;
 }
 

@@ -49,17 +49,6 @@ static inline bool zdpu_joins_with_gaps(const struct zdpu_node *node)
 	return node->op == ZDPU_OP_CONCAT && node->attrs.axis == ZDPU_AXIS_C;
 }
 
-/* Whether @node makes an image that is nothing but another one repeated. */
-static inline bool zdpu_is_upsampling(const struct zdpu_node *node)
-{
-	if (!node || node->op != ZDPU_OP_INTERLEAVE)
-		return false;
-	for (int i = 1; i < node->input_count; i++)
-		if (node->inputs[i] != node->inputs[0])
-			return false;
-	return true;
-}
-
 /* Each returns 0 or an error, and may leave dead nodes behind. */
 
 /* Computes large max pools from smaller ones, and one axis at a time. */

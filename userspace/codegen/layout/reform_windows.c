@@ -253,20 +253,49 @@ static int64_t conv_rate(const struct zdpu_target *target, const struct zdpu_nod
 	       target->pp;
 }
 
-/* Whether whole rows for the SAVEs are worth the zero weights. Saving partly overlaps the rest. */
-static bool row_gains(const struct zdpu_target *target, struct zdpu_tensor *const *pieces,
-		      int count)
+/* The same for all of @pieces as one, if each group of filters is trimmed to the phases in it. */
+static int64_t trimmed_rate(const struct zdpu_target *target, struct zdpu_tensor *const *pieces,
+			    int count)
 {
+	int64_t filters = zdpu_channels(pieces[0]), rate = 0;
+
+	for (int64_t o = 0; o < count * filters; o += target->cp) {
+		int64_t last = zdpu_min((o + target->cp - 1) / filters, count - 1);
+		struct zdpu_window window =
+			covering_window(pieces + o / filters, (int)(last - o / filters) + 1);
+
+		rate += conv_rate(target, pieces[0]->producer, &window, 1);
+	}
+	return rate;
+}
+
+static int64_t merged_rate(const struct zdpu_reformer *r, struct zdpu_tensor *const *pieces,
+			   int count)
+{
+	const struct zdpu_node *conv = pieces[0]->producer;
 	struct zdpu_window all = covering_window(pieces, count);
+	int64_t filters = count * zdpu_channels(pieces[0]);
+	int64_t rate = conv_rate(r->target, conv, &all, filters);
+
+	if (rate == INT32_MAX || !zdpu_optimises(r->options, ZDPU_OPT_TRIM) ||
+	    zdpu_max(filters, zdpu_channels(conv->inputs[0])) >
+		    (int64_t)ZDPU_MAX_TRIMMED_GROUPS * r->target->cp)
+		return rate;
+	return trimmed_rate(r->target, pieces, count);
+}
+
+/* Whether whole rows for the SAVEs are worth the zero weights. Saving partly overlaps the rest. */
+static bool row_gains(const struct zdpu_reformer *r, struct zdpu_tensor *const *pieces, int count)
+{
 	int64_t filters = zdpu_channels(pieces[0]), apart = 0;
 
 	for (int i = 0; i < count; i++)
-		apart += conv_rate(target, pieces[i]->producer, &pieces[i]->producer->attrs.window,
-				   filters) +
+		apart += conv_rate(r->target, pieces[i]->producer,
+				   &pieces[i]->producer->attrs.window, filters) +
 			 (ZDPU_SAVE_RUN_RATE +
 			  (filters % ZDPU_BEAT_BYTES ? ZDPU_SAVE_BEAT_RATE : 0)) /
 				 2;
-	return conv_rate(target, pieces[0]->producer, &all, count * filters) < apart;
+	return merged_rate(r, pieces, count) < apart;
 }
 
 static int merge_phases(const struct zdpu_reformer *r, struct zdpu_node *node)
@@ -282,7 +311,7 @@ static int merge_phases(const struct zdpu_reformer *r, struct zdpu_node *node)
 			return 0;
 	}
 	for (int i = 0; i < node->input_count; i += columns)
-		if (!row_gains(r->target, node->inputs + i, columns))
+		if (!row_gains(r, node->inputs + i, columns))
 			return 0;
 	merged = zdpu_tensor_list(&b, rows);
 	if (!merged)

@@ -37,6 +37,7 @@ struct zdpu_store {
 struct zdpu_view {
 	struct zdpu_store *store;
 	int64_t offset, row_stride, pixel_stride;
+	int row_copies; /* the rows after each stored one that are read from it too */
 };
 
 struct zdpu_map {
@@ -103,10 +104,10 @@ struct zdpu_layer {
 struct zdpu_machine_graph {
 	const struct zdpu_target *target;
 	const struct zdpu_codegen_options *options;
-	bool trims;	   /* whether windows may be trimmed */
-	bool stacks;	   /* whether concats may be read as stacks */
-	bool unrolls;	   /* whether the ALU is to take the convolutions that unroll rows */
-	bool adds_on_conv; /* whether that engine is to do the adds that it can */
+	bool splits_pixels; /* whether a trimmed window may end inside a pixel */
+	bool stacks;	    /* whether concats may be read as stacks */
+	bool unrolls;	    /* whether the ALU is to take the convolutions that unroll rows */
+	bool adds_on_conv;  /* whether that engine is to do the adds that it can */
 	ZDPU_VEC(struct zdpu_layer *) layers; /* in running order */
 	ZDPU_VEC(struct zdpu_map *) maps;
 	ZDPU_VEC(struct zdpu_store *) stores; /* the graph's inputs, its outputs, then the rest */

@@ -58,7 +58,8 @@ bool zdpu_trim_choose(struct zdpu_trim *trim, const struct zdpu_trim_problem *pr
 	for (other.unit = 1; problem->rows > 1 && other.unit <= problem->depth; other.unit++) {
 		double cycles;
 
-		if (problem->depth % other.unit)
+		if (problem->depth % other.unit ||
+		    (problem->keeps_stride && other.unit < problem->depth))
 			continue;
 		other.stride = problem->window->stride[1] * problem->depth / other.unit;
 		for (int g = 0; g < problem->groups; g++)

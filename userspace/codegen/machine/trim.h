@@ -35,6 +35,7 @@ struct zdpu_trim {
 struct zdpu_trim_problem {
 	const struct zdpu_window *window;
 	int rows, depth, groups;
+	bool keeps_stride; /* so that it cannot need more phases */
 };
 
 /*

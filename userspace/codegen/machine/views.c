@@ -246,6 +246,35 @@ static int place_join(struct tensor_placer *p, const struct zdpu_node *node)
 	return ret;
 }
 
+/* LOADs can read a row more than once, but not a pixel. Nothing else may look at the result. */
+static bool can_repeat_rows(const struct tensor_placer *p, const struct zdpu_node *node)
+{
+	const struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
+
+	return zdpu_optimises(p->mg->options, ZDPU_OPT_VIEWS) && zdpu_is_upsampling(node) &&
+	       result->read && !result->viewed && !result->map->destinations.count &&
+	       result->map->width > 1;
+}
+
+static int place_upsampling(struct tensor_placer *p, const struct zdpu_node *node)
+{
+	struct zdpu_map *large = p->placed[node->outputs[0]->id].map;
+	struct zdpu_map *small = p->placed[node->inputs[0]->id].map;
+	const int *stride = node->attrs.window.stride;
+	struct zdpu_store *store = zdpu_machine_graph_store(
+		p->mg, ZDPU_STORE_WORKSPACE,
+		(int64_t)small->height * large->width * large->channels, p->err);
+	struct zdpu_view column = dense_view(large, store, 0);
+	int ret = store ? 0 : -ENOMEM;
+
+	large->home = column;
+	large->home.row_copies = stride[0] - 1;
+	column.pixel_stride *= stride[1];
+	for (int i = 0; !ret && i < stride[1]; i++, column.offset += large->channels)
+		ret = want_at(p, small, column);
+	return ret;
+}
+
 static int place_reshape(struct tensor_placer *p, const struct zdpu_node *node)
 {
 	struct zdpu_placed_tensor *result = &p->placed[node->outputs[0]->id];
@@ -308,6 +337,8 @@ static int place_node(struct tensor_placer *p, const struct zdpu_node *node)
 		return place_reshape(p, node);
 	if (node->op == ZDPU_OP_SLICE)
 		return place_slice(p, node);
+	if (can_repeat_rows(p, node))
+		return place_upsampling(p, node);
 	if (zdpu_op_is_view(node->op))
 		return place_join(p, node);
 

@@ -25,6 +25,17 @@ static inline bool zdpu_op_is_view(enum zdpu_op op)
 	       op == ZDPU_OP_INTERLEAVE;
 }
 
+/* Whether @node makes an image that is nothing but another one repeated. */
+static inline bool zdpu_is_upsampling(const struct zdpu_node *node)
+{
+	if (!node || node->op != ZDPU_OP_INTERLEAVE)
+		return false;
+	for (int i = 1; i < node->input_count; i++)
+		if (node->inputs[i] != node->inputs[0])
+			return false;
+	return true;
+}
+
 /* Whether each result of @conv comes from the one pixel at its own place. */
 static inline bool zdpu_has_unit_window(const struct zdpu_node *conv)
 {

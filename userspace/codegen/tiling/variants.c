@@ -131,7 +131,7 @@ static int enter(struct contest *c, const struct zdpu_graph *graph, struct recip
 		return -ENOMEM;
 	variant->mg.target = c->r.target;
 	variant->mg.options = c->r.options;
-	variant->mg.trims = recipe.policy.trims;
+	variant->mg.splits_pixels = recipe.policy.trims;
 	variant->mg.stacks = recipe.stacks;
 	variant->mg.unrolls = recipe.rewrites[REWRITE_UNROLL];
 	variant->mg.adds_on_conv = recipe.adds_on_conv;
