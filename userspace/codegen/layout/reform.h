@@ -104,6 +104,13 @@ struct zdpu_pixel_policy {
 	double transfer_price; /* the share of the time of a transfer that other work does not hide
 				*/
 	bool trims; /* whether windows may be trimmed; cleared if no choice counts on that */
+	/*
+	 * A close call is a convolution that folding would speed up, were it not for the transfers.
+	 * These have a bit for each that is to fold whatever those cost, and each that is not to
+	 * fold.
+	 */
+	uint32_t eager, plain;
+	int close_calls;    /* how many were found */
 	uint64_t signature; /* stands for the choices, and is 0 if nothing changed */
 };
 

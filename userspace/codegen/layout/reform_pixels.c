@@ -17,11 +17,19 @@
 	((double)(ZDPU_LOAD_BEAT_RATE + ZDPU_SAVE_BEAT_RATE) / ZDPU_RATE_UNIT / ZDPU_BEAT_BYTES)
 #define DETOUR_CYCLES (2 * ZDPU_DDR_LATENCY + 5 * ZDPU_OPERATION_CYCLES)
 
+/* A close call could gain that share of the network's time. */
+#define LEAST_STAKE 0.005
+#define MOST_CLOSE_CALLS 16
+/* How much more the time of an eager layer counts than other costs. */
+#define EAGERNESS 4
+
 struct choice {
 	double cost[ZDPU_FORMS];	 /* of making it in that form, and of all before it */
 	struct zdpu_way way[ZDPU_FORMS]; /* that has that cost */
 	uint32_t wanted;		 /* the forms that its readers have chosen */
+	double quickest, stake; /* its own least cost, and how far that is below the plain one */
 	int readers, form;
+	uint32_t close_call; /* its bit, if the node that makes it is one */
 };
 
 struct chooser {
@@ -221,8 +229,10 @@ static bool is_plain(const struct zdpu_node *node, struct zdpu_way way)
 static bool is_allowed(const struct chooser *c, const struct zdpu_node *node, struct zdpu_way way)
 {
 	const struct zdpu_codegen_options *options = c->r->options;
+	bool folds = zdpu_optimises(options, ZDPU_OPT_FOLD) &&
+		     !(c->policy->plain & c->choices[node->outputs[0]->id].close_call);
 
-	return (zdpu_optimises(options, ZDPU_OPT_FOLD) || (way.in == 1 && way.out == 1)) &&
+	return (folds || (way.in == 1 && way.out == 1)) &&
 	       (zdpu_optimises(options, ZDPU_OPT_BALANCE) ||
 		way.on_conv == zdpu_is_full_conv(node));
 }
@@ -243,6 +253,8 @@ static void price_form(const struct chooser *c, const struct zdpu_node *node, in
 			for (int j = 0; j < zdpu_map_inputs(node); j++)
 				operands += operand_cost(c, node->inputs[j], in);
 		}
+		if (c->policy->eager & choice->close_call)
+			cost += EAGERNESS * (cost - choice->quickest);
 		/* The estimate is rough, so a change must gain something. */
 		cost = cost * (is_plain(node, way) ? 1 : 1.03) + operands +
 		       delivery_cost(c, node->outputs[0], way.out);
@@ -264,6 +276,40 @@ static void price_node(const struct chooser *c, const struct zdpu_node *node)
 	for (int in = 0; in < ZDPU_FORMS; in++)
 		if (zdpu_form_shape(c->r->target, node->inputs[0], in, &shape))
 			price_form(c, node, in);
+}
+
+/* Returns the cost of the plain way. */
+static double weigh_conv(const struct chooser *c, const struct zdpu_node *node)
+{
+	struct choice *choice = &c->choices[node->outputs[0]->id];
+	double plain = way_cost(c, node, &(struct zdpu_way){ 1, 1, true });
+
+	choice->quickest = plain;
+	for (int in = 1; in < ZDPU_FORMS; in++)
+		for (int out = 1; out < ZDPU_FORMS; out++)
+			choice->quickest =
+				fmin(choice->quickest,
+				     way_cost(c, node,
+					      &(struct zdpu_way){ (int8_t)in, (int8_t)out, true }));
+	choice->stake = plain - choice->quickest;
+	return plain;
+}
+
+/* Returns how many. */
+static int find_close_calls(const struct chooser *c)
+{
+	double total = 0;
+	int count = 0;
+
+	zdpu_for_each_node(node, c->r->graph)
+		total += zdpu_is_full_conv(node) ? weigh_conv(c, node) : 0;
+	zdpu_for_each_node(node, c->r->graph) {
+		struct choice *choice = &c->choices[node->outputs[0]->id];
+
+		if (choice->stake > LEAST_STAKE * total && count < MOST_CLOSE_CALLS)
+			choice->close_call = 1U << count++;
+	}
+	return count;
 }
 
 static void choose_node(const struct chooser *c, const struct zdpu_node *node)
@@ -296,6 +342,7 @@ int zdpu_reform_pixels(const struct zdpu_reformer *r, struct zdpu_pixel_policy *
 	policy->signature = 0;
 	if (!c.choices)
 		return -ENOMEM;
+	policy->close_calls = find_close_calls(&c);
 	zdpu_for_each_node(node, r->graph)
 		if (!zdpu_op_is_view(node->op))
 			price_node(&c, node);

@@ -30,7 +30,7 @@ static const double transfer_prices[] = { 0.6, 0.15, 0.04 };
 
 static const int unroll_percents[] = { 15, 8, 4 };
 
-#define REMEMBERED_VARIANTS 32
+#define REMEMBERED_VARIANTS 64
 
 struct contest {
 	struct zdpu_reformer r;
@@ -39,6 +39,7 @@ struct contest {
 	struct recipe best_recipe;
 	uint64_t tried[REMEMBERED_VARIANTS];
 	size_t tries;
+	int close_calls; /* in the last variant */
 };
 
 void zdpu_variant_del(struct zdpu_variant *variant)
@@ -156,6 +157,7 @@ static int try_recipe(struct contest *c, struct recipe recipe)
 	if (!r.graph)
 		return r.err->code;
 	ret = follow(c, &r, &recipe);
+	c->close_calls = recipe.policy.close_calls;
 	if (ret > 0)
 		ret = enter(c, r.graph, recipe);
 	zdpu_graph_del(r.graph);
@@ -250,6 +252,24 @@ static int try_rewrites(struct contest *c)
 	return try_recipe(c, recipe);
 }
 
+/* The prices are the same for all layers, but some hide a transfer and others do not. */
+static int try_close_calls(struct contest *c)
+{
+	int ret = 0, count = 1;
+
+	for (int i = 0; !ret && i < 2 * count; i++) {
+		struct recipe recipe = c->best_recipe;
+
+		recipe.policy.misc_price = recipe.policy.misc_price ?: misc_prices[0];
+		recipe.policy.trims = zdpu_optimises(c->r.options, ZDPU_OPT_TRIM);
+		recipe.policy.eager &= ~(1U << i / 2);
+		*(i % 2 ? &recipe.policy.plain : &recipe.policy.eager) |= 1U << i / 2;
+		ret = try_recipe(c, recipe);
+		count = c->close_calls;
+	}
+	return ret;
+}
+
 /* Varies one thing at a time, from the best so far. */
 static int search_recipes(struct contest *c, struct recipe recipe)
 {
@@ -271,7 +291,8 @@ static int search_recipes(struct contest *c, struct recipe recipe)
 	recipe = c->best_recipe;
 	recipe.stacks = zdpu_optimises(c->r.options, ZDPU_OPT_VIEWS);
 	ret = ret ?: try_recipe(c, recipe);
-	return ret ?: try_rewrites(c);
+	ret = ret ?: try_rewrites(c);
+	return ret || !zdpu_optimises(c->r.options, ZDPU_OPT_FOLD) ? ret : try_close_calls(c);
 }
 
 struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
