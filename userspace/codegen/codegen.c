@@ -59,22 +59,22 @@ static int check_program(const struct zdpu_target *target, const struct zdpu_pro
 				      zdpu_wrap(err, "the generated code fails its check");
 }
 
-static int generate(struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
-		    const struct zdpu_graph *graph, struct zdpu_program *program,
-		    struct zdpu_error *err)
+static int generate(struct zdpu_variant *variant, const struct zdpu_graph *graph,
+		    struct zdpu_program *program, struct zdpu_error *err)
 {
+	struct zdpu_machine_graph *mg = &variant->mg;
+	const struct zdpu_plan *plan = &variant->plan;
 	struct zdpu_tasks tasks = { .target = mg->target };
-	struct zdpu_steps steps = { 0 };
+	struct zdpu_steps *steps = &variant->steps;
 	int ret;
 
-	ret = zdpu_plan_steps(mg, plan, &steps, err);
-	ret = ret ?: zdpu_pack_bundles(mg, &steps, err);
-	ret = ret ?: zdpu_assign_regions(mg, &steps, graph, program, err);
+	ret = zdpu_pack_bundles(mg, steps, err);
+	ret = ret ?: zdpu_assign_regions(mg, steps, graph, program, err);
 	for (; !ret && tasks.repeat < mg->repeats; tasks.repeat++) {
-		ret = make_tasks(mg, plan, &steps, &tasks, err);
+		ret = make_tasks(mg, plan, steps, &tasks, err);
 		zdpu_advance_ports(mg);
 	}
-	zdpu_vec_fini(&steps.list);
+	zdpu_vec_fini(&steps->list);
 	ret = ret ?: zdpu_link_tasks(&tasks, mg->options, program, err);
 	if (!ret && mg->options->dump)
 		ret = zdpu_dump_code(mg, plan, &tasks, program, err);
@@ -94,7 +94,7 @@ static int plan_and_generate(const struct zdpu_repeated_graph *graph,
 	if (!variant)
 		return err->code;
 	variant->mg.repeats = graph->repeats;
-	ret = generate(&variant->mg, &variant->plan, graph->primitives, program, err);
+	ret = generate(variant, graph->primitives, program, err);
 	zdpu_variant_del(variant);
 	return ret;
 }

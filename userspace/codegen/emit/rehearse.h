@@ -13,7 +13,7 @@ struct zdpu_modelled_cycles {
 int zdpu_time_program(const struct zdpu_target *target, const struct zdpu_program *program,
 		      struct zdpu_modelled_cycles *cycles, struct zdpu_error *err);
 /*
- * The same for the steps from @first on, which are one segment, after the last few before them. It
+ * The same for the steps from @first on, after the last few before them. It
  * gives their stores addresses that hold only until the next call. Returns -ENOSPC, without setting
  * the error, if those would not fit a region.
  */

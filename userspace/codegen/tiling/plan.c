@@ -117,10 +117,12 @@ struct step_recorder {
 };
 
 static int note_recorded(struct step_recorder *r, struct zdpu_planned_segment planned,
-			 int64_t start)
+			 struct zdpu_tally start)
 {
 	planned.end_step = r->steps->list.count;
-	planned.estimated_cycles = r->walk.timeline.tally.cycles - start;
+	planned.estimated_cycles = r->walk.timeline.tally.cycles - start.cycles;
+	r->recorded.bytes += r->walk.timeline.tally.bytes - start.bytes;
+	r->recorded.words += r->walk.timeline.tally.words - start.words;
 	memcpy(planned.most_lines, r->walk.most_lines, sizeof(planned.most_lines));
 	for (int i = 0; i < planned.count; i++) {
 		const struct zdpu_stage *stage = &r->walk.segment.stages[i];
@@ -159,7 +161,7 @@ static int record_from(struct step_recorder *r, const struct zdpu_planned_segmen
 {
 	int ret = walk_from(r, planned, start);
 
-	return ret ?: note_recorded(r, *planned, start ? start->tally.cycles : 0);
+	return ret ?: note_recorded(r, *planned, start ? start->tally : (struct zdpu_tally){ 0 });
 }
 
 /*
@@ -239,7 +241,8 @@ int zdpu_plan_steps(const struct zdpu_machine_graph *mg, struct zdpu_plan *plan,
 	zdpu_vec_for_each(segment, &plan->segments)
 		ret = ret ?: record_refined(r, segment);
 	zdpu_vec_fini(&plan->segments);
-	plan->segments = r->recorded.segments;
+	r->recorded.cost = plan->cost;
+	*plan = r->recorded;
 	free(r);
 	return ret;
 }

@@ -21,7 +21,8 @@ struct zdpu_planned_segment {
 
 struct zdpu_plan {
 	ZDPU_VEC(struct zdpu_planned_segment) segments;
-	int64_t cost; /* estimated cycles, with a surcharge for DDR traffic */
+	int64_t cost;	      /* estimated cycles, with a surcharge for DDR traffic */
+	int64_t bytes, words; /* of that traffic and of code, once its steps are recorded */
 };
 
 /* Both fill in something zeroed, which the caller frees even if they fail. */

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include "codegen/tiling/variants.h"
 
+#include "codegen/emit/rehearse.h"
 #include "codegen/layout/reform.h"
+#include "codegen/tiling/tiling.h"
 
 /* Rewrites that gain only sometimes. They are made in this order. */
 enum rewrite {
@@ -31,11 +33,16 @@ static const double transfer_prices[] = { 0.6, 0.15, 0.04 };
 static const int unroll_percents[] = { 15, 8, 4 };
 
 #define REMEMBERED_VARIANTS 64
+/* The best few variants are refined and timed, if they are estimated within so many percent. */
+#define FINALISTS 3
+#define DOUBT_PERCENT 3
+/* Each takes about as long again as the first, so a long program has no rivals. */
+#define MOST_RIVALLED_WORDS 60000
 
 struct contest {
 	struct zdpu_reformer r;
 	struct zdpu_memo *memo;
-	struct zdpu_variant *best;
+	struct zdpu_variant *finalists[FINALISTS]; /* best first */
 	struct recipe best_recipe;
 	uint64_t tried[REMEMBERED_VARIANTS];
 	size_t tries;
@@ -46,6 +53,7 @@ void zdpu_variant_del(struct zdpu_variant *variant)
 {
 	if (!variant)
 		return;
+	zdpu_vec_fini(&variant->steps.list);
 	zdpu_vec_fini(&variant->plan.segments);
 	zdpu_machine_graph_fini(&variant->mg);
 	free(variant);
@@ -123,6 +131,23 @@ static int follow(struct contest *c, const struct zdpu_reformer *r, struct recip
 	return remember(c, signature);
 }
 
+/* Returns its place, and gives back the one that drops out. An equal cost is the same code. */
+static int rank(struct contest *c, struct zdpu_variant **variant)
+{
+	struct zdpu_variant **list = c->finalists, *entrant = *variant;
+	int place = 0;
+
+	while (place < FINALISTS && list[place] && list[place]->plan.cost < entrant->plan.cost)
+		place++;
+	if (place == FINALISTS || (list[place] && list[place]->plan.cost == entrant->plan.cost))
+		return FINALISTS;
+	*variant = list[FINALISTS - 1];
+	for (int i = FINALISTS - 1; i > place; i--)
+		list[i] = list[i - 1];
+	list[place] = entrant;
+	return place;
+}
+
 static int enter(struct contest *c, const struct zdpu_graph *graph, struct recipe recipe)
 {
 	struct zdpu_variant *variant = zdpu_calloc(1, sizeof(*variant), c->r.err);
@@ -138,14 +163,10 @@ static int enter(struct contest *c, const struct zdpu_graph *graph, struct recip
 	variant->mg.adds_on_conv = recipe.adds_on_conv;
 	ret = zdpu_machine_graph_build(&variant->mg, graph, c->r.err);
 	ret = ret ?: zdpu_plan_graph(&variant->mg, c->memo, &variant->plan, c->r.err);
-	if (ret || (c->best && c->best->plan.cost <= variant->plan.cost)) {
-		zdpu_variant_del(variant);
-		return ret;
-	}
-	zdpu_variant_del(c->best);
-	c->best = variant;
-	c->best_recipe = recipe;
-	return 0;
+	if (!ret && rank(c, &variant) == 0)
+		c->best_recipe = recipe;
+	zdpu_variant_del(variant);
+	return ret;
 }
 
 static int try_recipe(struct contest *c, struct recipe recipe)
@@ -245,7 +266,7 @@ static int try_rewrites(struct contest *c)
 	if (ret)
 		return ret;
 	/* Work moves to the engine that has time for it. */
-	if (!is_bound_by_misc_engine(&c->best->mg))
+	if (!is_bound_by_misc_engine(&c->finalists[0]->mg))
 		return zdpu_optimises(c->r.options, ZDPU_OPT_UNROLL) ? try_unrolling(c) : 0;
 	recipe = c->best_recipe;
 	recipe.adds_on_conv = zdpu_optimises(c->r.options, ZDPU_OPT_BALANCE);
@@ -295,6 +316,41 @@ static int search_recipes(struct contest *c, struct recipe recipe)
 	return ret || !zdpu_optimises(c->r.options, ZDPU_OPT_FOLD) ? ret : try_close_calls(c);
 }
 
+static bool has_rival(const struct contest *c, int place)
+{
+	const struct zdpu_variant *first = c->finalists[0];
+
+	return zdpu_optimises(c->r.options, ZDPU_OPT_REHEARSE) && c->finalists[place] &&
+	       first->plan.words <= MOST_RIVALLED_WORDS &&
+	       100 * c->finalists[place]->plan.cost <= (100 + DOUBT_PERCENT) * first->plan.cost;
+}
+
+/* Gives the finalists their steps, and returns the place of the quickest, or an error. */
+static int hold_final(const struct contest *c)
+{
+	int64_t least = INT64_MAX;
+	int winner = 0;
+
+	for (int i = 0; !i || (i < FINALISTS && has_rival(c, i)); i++) {
+		struct zdpu_variant *v = c->finalists[i];
+		int ret = zdpu_plan_steps(&v->mg, &v->plan, &v->steps, c->r.err);
+		struct zdpu_modelled_cycles cycles;
+		int64_t cost;
+
+		if (ret || !has_rival(c, 1))
+			return ret;
+		ret = zdpu_rehearse(&v->mg, &v->steps, 0, &cycles, c->r.err);
+		if (ret)
+			return ret == -ENOSPC ? winner : ret;
+		cost = zdpu_tiling_cost(cycles.alone, cycles.contended, v->plan.bytes);
+		if (cost < least) {
+			least = cost;
+			winner = i;
+		}
+	}
+	return winner;
+}
+
 struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
 				       const struct zdpu_target *target,
 				       const struct zdpu_codegen_options *options,
@@ -313,8 +369,9 @@ struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
 	if (!ret && zdpu_optimises(options, ZDPU_OPT_SEARCH))
 		ret = search_recipes(&c, first);
 	free(c.memo);
-	if (!ret)
-		return c.best;
-	zdpu_variant_del(c.best);
-	return NULL;
+	ret = ret ?: hold_final(&c);
+	for (int i = 0; i < FINALISTS; i++)
+		if (i != ret)
+			zdpu_variant_del(c.finalists[i]);
+	return ret < 0 ? NULL : c.finalists[ret];
 }

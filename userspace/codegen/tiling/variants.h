@@ -8,9 +8,10 @@
 struct zdpu_variant {
 	struct zdpu_machine_graph mg;
 	struct zdpu_plan plan;
+	struct zdpu_steps steps;
 };
 
-/* The cheapest that was found. @primitives keeps its ports, but is rewritten. */
+/* The cheapest that was found, with its steps. @primitives keeps its ports, but is rewritten. */
 struct zdpu_variant *zdpu_best_variant(struct zdpu_graph *primitives,
 				       const struct zdpu_target *target,
 				       const struct zdpu_codegen_options *options,
