@@ -135,15 +135,25 @@ static int subsample(const struct zdpu_reformer *r, struct zdpu_node *node)
 	return 0;
 }
 
-/* If it is the only reader, its input can be laid out for it in the banks instead. */
+/* Whether a layer makes the input of @node, and can lay it out in the banks for all its readers. */
+static bool shares_stride(const struct zdpu_node *node)
+{
+	if (!node->inputs[0]->producer || node->inputs[0]->output_count)
+		return false;
+	zdpu_for_each_use(use, node->inputs[0])
+		if (!zdpu_has_window(use->node) ||
+		    use->node->attrs.window.stride[0] != node->attrs.window.stride[0])
+			return false;
+	return true;
+}
+
 int zdpu_reform_subsampling(const struct zdpu_reformer *r)
 {
 	int ret = 0;
 
 	zdpu_for_each_node(node, r->graph)
 		if (!ret && node->op == ZDPU_OP_CONV && node->attrs.window.kernel[0] == 1 &&
-		    node->attrs.window.stride[0] > 1 &&
-		    (!node->inputs[0]->producer || !zdpu_sole_user(node->inputs[0])))
+		    node->attrs.window.stride[0] > 1 && !shares_stride(node))
 			ret = subsample(r, node);
 	return ret;
 }
