@@ -92,9 +92,9 @@ static int choose_forms(const struct zdpu_reformer *r, struct zdpu_pixel_policy 
 }
 
 /* Returns a number that stands for what it changed and is 0 if nothing, or an error. */
-static int apply(const struct zdpu_reformer *r, struct recipe *recipe, enum rewrite rewrite)
+static int apply(const struct zdpu_reformer *r, struct recipe *recipe, enum rewrite which)
 {
-	switch (rewrite) {
+	switch (which) {
 	case REWRITE_COLUMN_PHASES:
 		return zdpu_reform_dilation(r, ZDPU_AXIS_W);
 	case REWRITE_ROW_PHASES:
@@ -117,8 +117,8 @@ static int follow(struct contest *c, const struct zdpu_reformer *r, struct recip
 {
 	uint64_t signature = 0;
 
-	for (enum rewrite rewrite = 0; rewrite < REWRITES; rewrite++) {
-		int changes = recipe->rewrites[rewrite] ? apply(r, recipe, rewrite) : 0;
+	for (enum rewrite which = 0; which < REWRITES; which++) {
+		int changes = recipe->rewrites[which] ? apply(r, recipe, which) : 0;
 
 		if (changes < 0)
 			return changes;
@@ -244,14 +244,14 @@ static int try_unrolling(struct contest *c)
 	return ret;
 }
 
-static int try_adding(struct contest *c, enum rewrite rewrite, enum zdpu_optimisation optimisation)
+static int try_adding(struct contest *c, enum rewrite which, enum zdpu_optimisation optimisation)
 {
 	struct recipe recipe = c->best_recipe;
 
 	if (!zdpu_optimises(c->r.options, optimisation))
 		return 0;
-	recipe.rewrites[rewrite] = true;
-	recipe.stacks |= rewrite == REWRITE_DEPTHWISE_CONCATS;
+	recipe.rewrites[which] = true;
+	recipe.stacks |= which == REWRITE_DEPTHWISE_CONCATS;
 	return try_recipe(c, recipe);
 }
 
