@@ -42,4 +42,7 @@ compiler_sources += files(
   'tiling/timeline.c',
   'tiling/variants.c',
   'tiling/walk.c',
+  'tiling/walk_moves.c',
+  'tiling/walk_steps.c',
+  'tiling/walk_transfers.c',
 )
