@@ -382,6 +382,87 @@ static struct zdpu_tensor *add_idiom(struct maker *m, struct zdpu_tensor *x)
 	}
 }
 
+/* Down a signal, padded to keep its length. */
+static struct zdpu_window signal_window(struct maker *m, int stride)
+{
+	int kernel = between(m, 0, 3) ? between(m, 2, 7) : between(m, 1, 16);
+	int before = between(m, 0, 3) ? kernel / 2 : between(m, 0, kernel - 1);
+
+	return (struct zdpu_window){ .kernel = { kernel, 1 },
+				     .stride = { stride, 1 },
+				     .pad_before = { before },
+				     .pad_after = { kernel - 1 - before } };
+}
+
+static struct zdpu_tensor *add_signal_layer(struct maker *m, struct zdpu_tensor *x)
+{
+	struct zdpu_attrs attrs = { .window = signal_window(m, between(m, 0, 2) ? 1 : 2) };
+	int channels = dim(x, ZDPU_AXIS_C), kernel = attrs.window.kernel[0];
+
+	if (channels > 200)
+		return NULL;
+	switch (between(m, channels == 1, 6)) {
+	case 0:
+		attrs.groups = channels;
+		return ZDPU_EMIT(&m->b, ZDPU_OP_CONV, &attrs, x,
+				 constant(m, ZDPU_SHAPE(channels, kernel, 1, 1), 8));
+	case 1:
+		return ZDPU_EMIT(&m->b, ZDPU_OP_MAX_POOL, &attrs, x);
+	case 2:
+		zdpu_reciprocal(kernel, &attrs.factor, &attrs.shift);
+		return ZDPU_EMIT(&m->b, ZDPU_OP_AVG_POOL, &attrs, x);
+	case 3 ... 4:
+		return ZDPU_EMIT(&m->b, ZDPU_OP_ADD, NULL, x,
+				 add_wide_conv(m, x, channels, signal_window(m, 1)));
+	default:
+		return add_wide_conv(m, x, between(m, 4, 70), attrs.window);
+	}
+}
+
+/* An inverted residual block, or a part of one. */
+static struct zdpu_tensor *add_dilated_block(struct maker *m, struct zdpu_tensor *x)
+{
+	const struct zdpu_window unit = { .kernel = { 1, 1 } };
+	int dilation = between(m, 2, 4), channels = dim(x, ZDPU_AXIS_C);
+	struct zdpu_attrs attrs = { .window = { .kernel = { 3, 3 },
+						.dilation = { dilation, dilation },
+						.pad_before = { dilation, dilation },
+						.pad_after = { dilation, dilation } } };
+	struct zdpu_tensor *y = x;
+
+	if (channels == 1 || between(m, 0, 1))
+		y = add_wide_conv(m, x, 2 * channels, unit);
+	attrs.groups = dim(y, ZDPU_AXIS_C);
+	for (int i = between(m, 1, 2); i; i--)
+		y = zdpu_with_position(ZDPU_EMIT(&m->b, ZDPU_OP_CONV, &attrs, y,
+						 constant(m, ZDPU_SHAPE(attrs.groups, 3, 3, 1), 8)),
+				       POSITION);
+	y = add_wide_conv(m, y, channels, unit);
+	return between(m, 0, 2) ? ZDPU_EMIT(&m->b, ZDPU_OP_ADD, NULL, x, y) : y;
+}
+
+/* A transposed convolution along the rows, as it is lowered. */
+static struct zdpu_tensor *add_phases(struct maker *m, struct zdpu_tensor *x)
+{
+	int count = between(m, 2, 3), filters = between(m, 1, 40), depth = dim(x, ZDPU_AXIS_C);
+	struct zdpu_tensor *phases[3];
+
+	for (int i = 0; i < count; i++) {
+		int kernel = between(m, 1, 3), before = between(m, 0, kernel - 1);
+		struct zdpu_attrs attrs = { .window = { .kernel = { 2, kernel },
+							.pad_before = { 1, before },
+							.pad_after = { 0, kernel - 1 - before } },
+					    .groups = 1 };
+
+		phases[i] = zdpu_with_position(
+			ZDPU_EMIT(&m->b, ZDPU_OP_CONV, &attrs, x,
+				  constant(m, ZDPU_SHAPE(filters, 2, kernel, depth), 10)),
+			POSITION);
+	}
+	return zdpu_emit(&m->b, ZDPU_OP_INTERLEAVE, ZDPU_ATTRS(.window.stride = { 1, count }),
+			 count, phases);
+}
+
 /* NULL if what was drawn would be too large. */
 static struct zdpu_tensor *add_node(struct maker *m, struct zdpu_tensor *x)
 {
@@ -389,6 +470,11 @@ static struct zdpu_tensor *add_node(struct maker *m, struct zdpu_tensor *x)
 
 	if (m->mix == MIX_IDIOMS && between(m, 0, 1))
 		return add_idiom(m, x);
+	if (m->mix == MIX_SIGNALS && between(m, 0, 7))
+		return add_signal_layer(m, x);
+	if (m->mix == MIX_PHASES && between(m, 0, 4) &&
+	    zdpu_tensor_elements(x) < MAX_ELEMENTS / 6 && dim(x, ZDPU_AXIS_C) <= 200)
+		return between(m, 0, 2) ? add_dilated_block(m, x) : add_phases(m, x);
 	if (m->mix == MIX_DEEP && kind > 21)
 		kind = between(m, 0, 1) ? 0 : 12;
 	switch (kind) {
@@ -452,9 +538,21 @@ struct zdpu_graph *random_primitives(uint64_t *state, const struct zdpu_target *
 		width = between(&m, 8, 24);
 		height = between(&m, 6, 24);
 	}
+	if (mix == MIX_PHASES) {
+		nodes = between(&m, 1, 3);
+		channels = between(&m, 8, 40);
+		width = 12 * between(&m, 2, 4);
+		height = 12 * between(&m, 1, 3);
+	}
 	/* Even sizes are the usual ones, and the ones that can be folded. */
 	if (between(&m, 0, 1))
 		width = zdpu_round_up(width, 4);
+	if (mix == MIX_SIGNALS) {
+		nodes = between(&m, 2, 12);
+		channels = between(&m, 1, 60);
+		width = 1;
+		height = 20 + size_up_to(&m, 5000);
+	}
 	m.made[m.count++] = input(&m, ZDPU_SHAPE(1, height, width, channels));
 	while (m.count <= nodes) {
 		int back = between(&m, 0, 2) ? 1 : size_up_to(&m, m.count);

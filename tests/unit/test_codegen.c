@@ -167,6 +167,16 @@ static void random_graphs_with_idioms(void **unused)
 	try_random_graphs(CASES / 4, MIX_IDIOMS, "unrolls");
 }
 
+static void random_signals(void **unused)
+{
+	try_random_graphs(CASES / 3, MIX_SIGNALS, "margins.*restrides");
+}
+
+static void random_graphs_with_phases(void **unused)
+{
+	try_random_graphs(CASES / 10, MIX_PHASES, "ALU 3x3/1x1, [0-9]+x(8|9|16|18)x");
+}
+
 /* Shapes at the ends of the contract, which chance would hardly find. */
 static const char *const extremes[] = {
 	/* The largest filter; the tallest window, with all the padding that it can have. */
@@ -281,6 +291,25 @@ static const struct {
 	{ "^[^W]*$",
 	  "input %x: fix8@4[1,2,2,2]\n const %k: fix8@5[1,2,2,2] = [-128,77,-128,77,-128,77,-128,77]\n"
 	  "%y: fix8@3 = mul(%k, %x) act=relu\n output %y\n" },
+	/* A sum lays its rows out for the stride after it, though its input has a reader without.
+	 */
+	{ "ELEW[^\n]*restrides",
+	  "input %x: fix8@4[1,27,30,3]\n const %u: fix8@9[20,3,3,3] = random(1)\n"
+	  "const %v: fix8@11[20,3,3,20] = random(2)\n const %w: fix8@9[20,1,1,20] = random(3)\n"
+	  "%a: fix8@4 = conv(%x, %u)" PADDED "\n %b: fix8@4 = conv(%a, %v)" PADDED "\n"
+	  "%c: fix8@4 = add(%a, %b)\n %y: fix8@4 = conv(%c, %v) stride=[2,2]" PADDED "\n"
+	  "%z: fix8@4 = conv(%c, %w) stride=[2,2]\n output %y\n output %z\n" },
+	/* A copy lets three pools of a signal share a segment. */
+	{ "ALU 2x1/2x1[^\n]*\n[^\n]*ELEW[^\n]*restrides",
+	  "input %x: fix8@4[1,701,1,32]\n const %w: fix8@10[32,5,1,32] = random(1)\n"
+	  "%a: fix8@4 = max_pool(%x) kernel=[2,1] stride=[2,1]\n"
+	  "%b: fix8@4 = conv(%a, %w) pad_before=[2,0] pad_after=[2,0]\n"
+	  "%c: fix8@4 = max_pool(%b) kernel=[2,1] stride=[2,1]\n"
+	  "%d: fix8@4 = conv(%c, %w) pad_before=[2,0] pad_after=[2,0]\n"
+	  "%y: fix8@4 = max_pool(%d) kernel=[2,1] stride=[2,1]\n output %y\n" },
+	/* The filters of a dense layer fill their lines, though its input is thin. */
+	{ "CONV 7x[123]/", "input %x: fix8@4[1,7,6,3]\n const %w: fix8@10[300,7,6,3] = random(1)\n"
+			   "%y: fix8@4 = conv(%x, %w)\n output %y\n" },
 	{ "CONV 1x1/1x1, 5x5x40",
 	  "input %x: fix8@4[1,5,5,40]\n const %w: fix8@9[40,1,1,40] = random(1)\n"
 	  "%a: fix8@4 = interleave(%x, %x, %x, %x) stride=[2,2]\n %y: fix8@4 = conv(%a, %w)\n output %y\n" },
@@ -334,6 +363,8 @@ int main(void)
 		cmocka_unit_test(random_graphs_with_stacks),
 		cmocka_unit_test(random_graphs_with_tails),
 		cmocka_unit_test(random_graphs_with_idioms),
+		cmocka_unit_test(random_signals),
+		cmocka_unit_test(random_graphs_with_phases),
 		cmocka_unit_test(rewrites_are_taken_and_exact),
 		cmocka_unit_test(extreme_shapes),
 	};

@@ -60,18 +60,21 @@ static void note_instruction(void *context, size_t index, const struct zdpu_insn
 	d->place++;
 }
 
-static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer, bool sweeps,
-			bool deals)
+static void print_layer(struct zdpu_buffer *text, const struct zdpu_layer *layer,
+			const struct zdpu_planned_segment *planned)
 {
 	const struct zdpu_map *in = layer->inputs[0], *out = layer->output;
 	const struct zdpu_window *window = &layer->window;
+	uint64_t stage = UINT64_C(1) << (layer->index - planned->first);
 
 	zdpu_buffer_printf(text, "    layer %d: %s %dx%d/%dx%d, %dx%dx%d to %dx%dx%d, ",
 			   layer->index, zdpu_opcode_name(layer->opcode), window->kernel[0],
 			   window->kernel[1], window->stride[0], window->stride[1], in->height,
 			   in->width, in->channels, out->height, out->width, out->channels);
-	zdpu_buffer_printf(text, "%s%s%s", layer->trim ? "trimmed, " : "", sweeps ? "swept, " : "",
-			   deals ? "tail dealt, " : "");
+	zdpu_buffer_printf(text, "%s%s%s%s", layer->trim ? "trimmed, " : "",
+			   planned->sweepers & stage ? "swept, " : "",
+			   planned->dealers & stage ? "tail dealt, " : "",
+			   planned->restriders & stage ? "restrides, " : "");
 	if (layer->sources)
 		zdpu_buffer_printf(text, "unrolls, ");
 	if (zdpu_layer_pieces(layer) > 1)
@@ -116,8 +119,7 @@ static void print_segment(struct dumper *d, const struct zdpu_planned_segment *p
 				   times->busy[engine]);
 	zdpu_buffer_printf(text, "\n");
 	for (int i = 0; i < planned->count; i++)
-		print_layer(text, d->mg->layers.items[planned->first + i],
-			    planned->sweepers >> i & 1, planned->dealers >> i & 1);
+		print_layer(text, d->mg->layers.items[planned->first + i], planned);
 }
 
 static void print_plan(struct dumper *d, const struct zdpu_plan *plan, int64_t cycles,

@@ -128,6 +128,7 @@ static int note_recorded(struct step_recorder *r, struct zdpu_planned_segment pl
 		const struct zdpu_stage *stage = &r->walk.segment.stages[i];
 
 		planned.sweepers |= (uint64_t)stage->sweeps << i;
+		planned.restriders |= (uint64_t)zdpu_restrides(stage) << i;
 		planned.dealers |= (uint64_t)zdpu_tail_is_dealt(&stage->tail) << i;
 	}
 	r->timeline = r->walk.timeline;

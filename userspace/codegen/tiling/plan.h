@@ -15,8 +15,7 @@ struct zdpu_planned_segment {
 	size_t end_step;
 	int64_t estimated_cycles; /* by which it delays the end */
 	int most_lines[ZDPU_RINGS];
-	uint64_t sweepers,
-		dealers; /* stages of the last tile: with long instructions; full tails */
+	uint64_t sweepers, dealers, restriders; /* stages that do so in the last tile */
 };
 
 struct zdpu_plan {
