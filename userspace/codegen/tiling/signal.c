@@ -42,12 +42,17 @@ void zdpu_tile_plan_signal(struct zdpu_segment *segment)
 		stage->unpadded = laps > 0;
 		margin = zdpu_max(margin, laps);
 	}
-	/* All have the same margin, so that a sum can take the place of its input. */
+	/*
+	 * All have the same margin, so that a sum can take the place of its input. Margins lie
+	 * beside one block, which must hold a loaded signal even if that has more laps than any
+	 * result.
+	 */
 	for (int i = 0; i < segment->plane_count; i++) {
 		struct zdpu_plane *plane = &segment->planes[i];
 		int laps = zdpu_ceil_div(plane->map->height, lap_rows(segment, plane));
 
-		plane->laps = zdpu_min(zdpu_max(laps, LEAST_LAPS), segment->laps);
+		laps = zdpu_max(laps, LEAST_LAPS);
+		plane->laps = margin ? laps : zdpu_min(laps, segment->laps);
 		plane->margin = margin;
 	}
 }
