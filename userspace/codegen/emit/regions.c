@@ -25,12 +25,29 @@ static void note_use(struct zdpu_store *store, size_t step)
 	store->last_use = step;
 }
 
+/*
+ * A signal is loaded a block at a time, well before all its rows are read. A SAVE that took its
+ * place in between would have to wait for the LOAD itself, and such a token is unproven.
+ */
+static void keep_while_read(const struct zdpu_layer *layer, size_t step)
+{
+	for (int i = 0; i < layer->input_count; i++) {
+		struct zdpu_store *store = layer->inputs[i]->home.store;
+
+		if (store && store->first_use)
+			store->last_use = step;
+	}
+}
+
 static void find_lifetimes(const struct zdpu_steps *steps)
 {
 	size_t index = 0;
 
-	zdpu_vec_for_each(step, &steps->list)
+	zdpu_vec_for_each(step, &steps->list) {
 		note_use(zdpu_step_store(step), ++index);
+		if (step->kind == ZDPU_STEP_COMPUTE && step->out.tall)
+			keep_while_read(step->layer, index);
+	}
 }
 
 static void append(struct zdpu_program *program, struct zdpu_store *store, int region,
