@@ -167,7 +167,8 @@ static bool gains_by_augmentation(const struct zdpu_machine_graph *mg,
 static void reserve_margins(const struct zdpu_map *wide)
 {
 	struct zdpu_store *store = wide->home.store;
-	int64_t end = wide->home.offset + (wide->height - 1) * wide->home.row_stride +
+	int last_row = (wide->height - 1) / (1 + wide->home.row_copies);
+	int64_t end = wide->home.offset + last_row * wide->home.row_stride +
 		      (wide->width - 1) * wide->home.pixel_stride + wide->channels;
 
 	store->headroom = zdpu_max(store->headroom, -wide->home.offset);
