@@ -55,6 +55,27 @@ static struct zdpu_tensor *input(struct maker *m, struct zdpu_shape shape)
 				  POSITION);
 }
 
+/* In a quarter of them, runs of filters have zeroes at the ends of their kernel rows. */
+static struct zdpu_tensor *draw_filters(struct maker *m, struct zdpu_shape shape, int position)
+{
+	struct zdpu_tensor *tensor = constant(m, shape, position);
+	int row = shape.dim[2] * shape.dim[3], begin = 0, end = 0;
+	int64_t run = shape.dim[1] * row * between(m, 1, 32);
+	int8_t *values = tensor->data->data;
+
+	if (between(m, 0, 3))
+		return tensor;
+	for (size_t i = 0; i < tensor->data->size; i++) {
+		if (i % run == 0) {
+			begin = between(m, 0, row);
+			end = between(m, begin, row);
+		}
+		if (i % row < begin || i % row >= end)
+			values[i] = 0;
+	}
+	return tensor;
+}
+
 /* Another tensor like @x but for @axis: one made before if there is one, else a new one. */
 static struct zdpu_tensor *partner(struct maker *m, struct zdpu_tensor *x, int axis)
 {
@@ -130,8 +151,8 @@ static struct zdpu_tensor *add_conv(struct maker *m, struct zdpu_tensor *x, bool
 		return NULL;
 	if (depthwise && between(m, 0, 1))
 		dilate(m, x, &window);
-	inputs[1] = constant(m, ZDPU_SHAPE(outputs, window.kernel[0], window.kernel[1], depth),
-			     position);
+	inputs[1] = draw_filters(m, ZDPU_SHAPE(outputs, window.kernel[0], window.kernel[1], depth),
+				 position);
 	inputs[2] = constant(m, ZDPU_SHAPE(outputs), between(m, 5, 20));
 	return zdpu_emit(&m->b, ZDPU_OP_CONV,
 			 ZDPU_ATTRS(.window = window, .groups = depthwise ? channels : 1,
@@ -270,8 +291,8 @@ static struct zdpu_tensor *add_square_conv(struct maker *m, struct zdpu_tensor *
 						.pad_before = { pad, pad },
 						.pad_after = { pad, pad } },
 				    .groups = groups };
-	struct zdpu_tensor *weights = constant(m, ZDPU_SHAPE(outputs, kernel, kernel, depth),
-					       6 + ilogb(kernel * kernel * depth) / 2);
+	struct zdpu_tensor *weights = draw_filters(m, ZDPU_SHAPE(outputs, kernel, kernel, depth),
+						   6 + ilogb(kernel * kernel * depth) / 2);
 
 	return zdpu_with_position(ZDPU_EMIT(&m->b, ZDPU_OP_CONV, &attrs, x, weights,
 					    constant(m, ZDPU_SHAPE(outputs), 6)),
@@ -331,8 +352,8 @@ static struct zdpu_tensor *add_wide_conv(struct maker *m, struct zdpu_tensor *x,
 	int taps = window.kernel[0] * window.kernel[1], depth = dim(x, ZDPU_AXIS_C);
 	struct zdpu_tensor *inputs[] = {
 		x,
-		constant(m, ZDPU_SHAPE(outputs, window.kernel[0], window.kernel[1], depth),
-			 7 + ilogb(taps * depth) / 2),
+		draw_filters(m, ZDPU_SHAPE(outputs, window.kernel[0], window.kernel[1], depth),
+			     7 + ilogb(taps * depth) / 2),
 		constant(m, ZDPU_SHAPE(outputs), 6),
 	};
 
@@ -401,7 +422,11 @@ static struct zdpu_tensor *add_signal_layer(struct maker *m, struct zdpu_tensor 
 
 	if (channels > 200)
 		return NULL;
-	switch (between(m, channels == 1, 6)) {
+	if (dim(x, ZDPU_AXIS_H) >= kernel && between(m, 0, 1)) {
+		attrs.window.pad_before[0] *= between(m, 0, 1);
+		attrs.window.pad_after[0] *= between(m, 0, 1);
+	}
+	switch (between(m, channels == 1, 7)) {
 	case 0:
 		attrs.groups = channels;
 		return ZDPU_EMIT(&m->b, ZDPU_OP_CONV, &attrs, x,
@@ -414,6 +439,8 @@ static struct zdpu_tensor *add_signal_layer(struct maker *m, struct zdpu_tensor 
 	case 3 ... 4:
 		return ZDPU_EMIT(&m->b, ZDPU_OP_ADD, NULL, x,
 				 add_wide_conv(m, x, channels, signal_window(m, 1)));
+	case 5:
+		return add_dilated(m, x);
 	default:
 		return add_wide_conv(m, x, between(m, 4, 70), attrs.window);
 	}

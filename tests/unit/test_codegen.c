@@ -195,6 +195,17 @@ static const char *const extremes[] = {
 	"input %x: fix8@4[1,4000,1,4]\n %a: fix8@4 = max_pool(%x) kernel=[3,1]\n"
 	"%b: fix8@4 = slice(%a) shape=[1,3000,1,4]\n %y: fix8@4 = max_pool(%b) kernel=[2,1]\n"
 	"output %y\n",
+	/* A window without padding leaves a signal much shorter than it was loaded. */
+	"input %x: fix8@4[1,367,1,16]\n const %u: fix8@9[16,49,1,1] = random(1)\n"
+	"const %v: fix8@10[16,3,1,16] = random(2)\n"
+	"%a: fix8@4 = conv(%x, %u) groups=16 stride=[2,1]\n"
+	"%b: fix8@4 = conv(%a, %v) pad_before=[1,0] pad_after=[1,0]\n"
+	"%y: fix8@4 = conv(%b, %v) pad_before=[1,0] pad_after=[1,0]\n output %y\n",
+	/* A signal is loaded to its end before the first of its larger results is saved. */
+	"input %x: fix8@4[1,501,1,32]\n const %w: fix8@10[64,3,1,32] = random(1)\n"
+	"%a: fix8@4 = mul(%x, %x)\n %b: fix8@4 = slice(%a) shape=[1,500,1,32]\n"
+	"%c: fix8@4 = conv(%b, %w) pad_before=[1,0] pad_after=[1,0]\n"
+	"%d: fix8@4 = slice(%c) shape=[1,499,1,64]\n %y: fix8@4 = mul(%d, %d)\n output %y\n",
 	/* No layer at all. */
 	"input %x: fix8@4[2,3,5,7,11]\n %y: fix8@4 = reshape(%x) shape=[2310]\n output %y\n"
 	"output %x\n",
