@@ -302,8 +302,7 @@ static const struct {
 	{ "^[^W]*$",
 	  "input %x: fix8@4[1,2,2,2]\n const %k: fix8@5[1,2,2,2] = [-128,77,-128,77,-128,77,-128,77]\n"
 	  "%y: fix8@3 = mul(%k, %x) act=relu\n output %y\n" },
-	/* A sum lays its rows out for the stride after it, though its input has a reader without.
-	 */
+	/* A sum lays its rows out for a stride, though its input also has a reader without one. */
 	{ "ELEW[^\n]*restrides",
 	  "input %x: fix8@4[1,27,30,3]\n const %u: fix8@9[20,3,3,3] = random(1)\n"
 	  "const %v: fix8@11[20,3,3,20] = random(2)\n const %w: fix8@9[20,1,1,20] = random(3)\n"

@@ -41,11 +41,11 @@ enum zdpu_optimisation {
 	ZDPU_OPT_VIEWS = 1 << 8,     /* cancel slices and concats; convolve before upsampling */
 	ZDPU_OPT_FRAMES = 1 << 9,    /* run the frames of a batch one or a few at a time */
 	ZDPU_OPT_TRIM = 1 << 10,     /* skip the lines for which filters have only zeroes */
-	ZDPU_OPT_SWEEP = 1 << 11,    /* do several bands of a 1x1 window with one instruction */
+	ZDPU_OPT_SWEEP = 1 << 11,    /* do several laps with one instruction */
 	ZDPU_OPT_TAILS = 1 << 12,    /* deal the rows that are left over out to all the lanes */
-	ZDPU_OPT_STRIDES = 1 << 13,  /* make only the pixels that a stride will read */
+	ZDPU_OPT_STRIDES = 1 << 13,  /* make only the pixels that a stride reads; restride */
 	ZDPU_OPT_UNROLL = 1 << 14,   /* let the rows of a kernel share a line that none fills */
-	ZDPU_OPT_REHEARSE = 1 << 15, /* choose among close tilings by timing their instructions */
+	ZDPU_OPT_REHEARSE = 1 << 15, /* time the instructions of close tilings and variants */
 	ZDPU_OPT_PHASES = 1 << 16,   /* do dilated depthwise layers one phase at a time */
 	ZDPU_OPT_ALL = (1 << 17) - 1,
 };

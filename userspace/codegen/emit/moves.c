@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* ELEWs that take the pieces of a tail to their lanes, and back (tiling/tail.h), or write zeroes.
- */
+/* ELEWs that move the pieces of a tail (tiling/tail.h), or clear margins (tiling/signal.c). */
 #include "codegen/emit/tasks.h"
 #include "isa/encode.h"
 

@@ -13,9 +13,9 @@ struct zdpu_modelled_cycles {
 int zdpu_time_program(const struct zdpu_target *target, const struct zdpu_program *program,
 		      struct zdpu_modelled_cycles *cycles, struct zdpu_error *err);
 /*
- * The same for the steps from @first on, after the last few before them. It
- * gives their stores addresses that hold only until the next call. Returns -ENOSPC, without setting
- * the error, if those would not fit a region.
+ * The same for the steps from @first on, after the last few before them. It gives their stores
+ * addresses that hold only until the next call. Returns -ENOSPC, without setting the error, if
+ * those would not fit a region.
  */
 int zdpu_rehearse(const struct zdpu_machine_graph *mg, const struct zdpu_steps *steps, size_t first,
 		  struct zdpu_modelled_cycles *cycles, struct zdpu_error *err);

@@ -106,8 +106,7 @@ struct zdpu_pixel_policy {
 	bool trims; /* whether windows may be trimmed; cleared if no choice counts on that */
 	/*
 	 * A close call is a convolution that folding would speed up, were it not for the transfers.
-	 * These have a bit for each that is to fold whatever those cost, and each that is not to
-	 * fold.
+	 * Each has a bit: in @eager it favours its quickest form, and in @plain it does not fold.
 	 */
 	uint32_t eager, plain;
 	int close_calls;    /* how many were found */

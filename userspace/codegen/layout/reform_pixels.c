@@ -17,7 +17,7 @@
 	((double)(ZDPU_LOAD_BEAT_RATE + ZDPU_SAVE_BEAT_RATE) / ZDPU_RATE_UNIT / ZDPU_BEAT_BYTES)
 #define DETOUR_CYCLES (2 * ZDPU_DDR_LATENCY + 5 * ZDPU_OPERATION_CYCLES)
 
-/* A close call could gain that share of the network's time. */
+/* A close call could gain more than this share of the time of all the convolutions. */
 #define LEAST_STAKE 0.005
 #define MOST_CLOSE_CALLS 16
 /* How much more the time of an eager layer counts than other costs. */
@@ -278,7 +278,7 @@ static void price_node(const struct chooser *c, const struct zdpu_node *node)
 			price_form(c, node, in);
 }
 
-/* Returns the cost of the plain way. */
+/* Finds what folding could gain for @node, and returns the cost of the plain way. */
 static double weigh_conv(const struct chooser *c, const struct zdpu_node *node)
 {
 	struct choice *choice = &c->choices[node->outputs[0]->id];
@@ -295,7 +295,7 @@ static double weigh_conv(const struct chooser *c, const struct zdpu_node *node)
 	return plain;
 }
 
-/* Returns how many. */
+/* Gives the first few a bit each, and returns how many. */
 static int find_close_calls(const struct chooser *c)
 {
 	double total = 0;

@@ -136,7 +136,7 @@ static struct zdpu_node *previous_halving(const struct zdpu_node *node)
 	return NULL;
 }
 
-/* The signal is shortest there. */
+/* The copy goes straight after @node, where the signal is already halved. */
 static int copy_result(const struct zdpu_reformer *r, struct zdpu_node *node)
 {
 	struct zdpu_builder b = zdpu_builder_at(r->graph, node, r->err);

@@ -135,7 +135,7 @@ static int subsample(const struct zdpu_reformer *r, struct zdpu_node *node)
 	return 0;
 }
 
-/* Whether a layer makes the input of @node, and can lay it out in the banks for all its readers. */
+/* Whether the input of @node is made in the graph, and one layout serves all its readers. */
 static bool shares_stride(const struct zdpu_node *node)
 {
 	if (!node->inputs[0]->producer || node->inputs[0]->output_count)

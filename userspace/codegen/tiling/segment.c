@@ -293,7 +293,11 @@ bool zdpu_segment_init(struct zdpu_segment *segment, const struct zdpu_machine_g
 	segment->first = first;
 	segment->count = count;
 	segment->tall = is_tall(mg, first, count);
-	/* Phases shorten every instruction of a signal, but those of an image keep their length. */
+	/*
+	 * Phases shorten every instruction of a signal, so that restrides wherever it can. Those of
+	 * an image keep their length, so that restrides only if its layers do not connect
+	 * otherwise.
+	 */
 	if (!connect_stages(segment, may_restride && segment->tall) &&
 	    !(may_restride && connect_stages(segment, !segment->tall)))
 		return false;

@@ -28,7 +28,7 @@ struct zdpu_tiling {
 	int share;	    /* the conv engine's part of the depthwise work, of ZDPU_WHOLE_SHARE */
 	int8_t extra_shares[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
 	int piece_cycles;   /* of the misc engine's pieces of a small map, or 0 for the usual */
-	bool all_in_pieces; /* not only the layers that read a CONV */
+	bool all_in_pieces; /* cut all its layers so, not only those that read a CONV */
 	int sweep_lines;    /* the most in a block of several laps, or 0 for one lap in each */
 	int8_t extra_laps[ZDPU_MAX_STAGES]; /* corrections to that, by stage */
 	int tail_price;	      /* the percent of its copying that a tail must gain; 0 deals none */
@@ -156,7 +156,10 @@ static inline bool zdpu_reads_bias(const struct zdpu_stage *stage)
 	       (stage->layer->mode != ZDPU_ALU_DEPTHWISE_NO_BIAS || stage->shared);
 }
 
-/* Whether it takes each of the rows that share a bank in turn, and so cannot change a layout. */
+/*
+ * Whether it takes each of the rows that share a bank in turn. Its input then has the layout of its
+ * output, unless it restrides.
+ */
 static inline bool zdpu_keeps_layout(const struct zdpu_layer *layer)
 {
 	return layer->opcode == ZDPU_INSN_ELEW || zdpu_is_dilated(&layer->window);

@@ -5,9 +5,9 @@
  */
 #include "codegen/tiling/segment.h"
 
-/* A window reaches at most that far beyond its rows, and must stay within the next block. */
+/* A window spans at most that many laps, and must not reach beyond the next block. */
 #define LEAST_LAPS ZDPU_INPUT_BASES
-#define WIDEST_MARGIN 2
+#define WIDEST_MARGIN 2 /* in laps */
 
 static int lap_rows(const struct zdpu_segment *segment, const struct zdpu_plane *plane)
 {

@@ -131,7 +131,10 @@ static int follow(struct contest *c, const struct zdpu_reformer *r, struct recip
 	return remember(c, signature);
 }
 
-/* Returns its place, and gives back the one that drops out. An equal cost is the same code. */
+/*
+ * Returns the place of @variant among the finalists, and leaves in it the one that drops out, or
+ * NULL. One that costs the same as a finalist is taken for the same code, and drops out itself.
+ */
 static int rank(struct contest *c, struct zdpu_variant **variant)
 {
 	struct zdpu_variant **list = c->finalists, *entrant = *variant;
