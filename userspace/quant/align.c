@@ -87,33 +87,74 @@ static double gain_at(const struct family *family, int phase)
 	return gain <= family->most ? gain : 0;
 }
 
-static void find_cost(const struct aligner *a, const struct zdpu_noise_term *term,
-		      struct cost *cost)
+static double gain_of_phase(int phase)
 {
-	const struct zdpu_histogram *histogram = zdpu_state(a->scales->q, term->tensor)->histogram;
-	double weight = 0, caution = zdpu_caution(a->scales->q, term->tensor), error;
-	struct zdpu_histogram of_constant;
+	return exp2((double)phase / PHASES);
+}
 
-	if (term->tensor->data) {
-		zdpu_histogram_of_values(&of_constant, zdpu_floats(term->tensor),
-					 zdpu_tensor_elements(term->tensor));
-		histogram = &of_constant;
-	}
+/* The weights of a term's rows allow for zeroes already, so only other values are counted. */
+static double count_values(const struct zdpu_histogram *histogram)
+{
+	return fmax((double)(histogram->total - histogram->counts[ZDPU_HISTOGRAM_BINS - 1]), 1);
+}
+
+static void cost_constant(const struct aligner *a, const struct zdpu_noise_term *term,
+			  struct cost *cost)
+{
+	const struct zdpu_tensor *constant = term->tensors[0];
+	struct zdpu_histogram histogram;
+	double weight = 0, error;
+
+	zdpu_histogram_of_values(&histogram, zdpu_floats(constant), zdpu_tensor_elements(constant));
 	for (int64_t first = 0; first < term->layout.rows; first += term->layout.group_rows) {
 		double rows, columns;
 
 		zdpu_group_weights(term, a->scales, first, &rows, &columns);
-		weight += rows * columns;
+		weight += rows * columns / count_values(&histogram);
 	}
-	/* The weights of the rows allow for zeroes already. */
-	weight /= (double)zdpu_max(
-		(int64_t)(histogram->total - histogram->counts[ZDPU_HISTOGRAM_BINS - 1]), 1);
-	cost->rows = family_of(a, term->row_scale[0]);
-	cost->columns = term->column_scale ? family_of(a, term->column_scale[0]) : ZDPU_FROZEN;
-	for (int phase = 0; phase < PHASES && histogram->peak > 0 && isfinite(weight); phase++) {
-		zdpu_histogram_position(histogram, exp2((double)phase / PHASES), caution, &error);
+	for (int phase = 0; phase < PHASES && histogram.peak > 0 && isfinite(weight); phase++) {
+		zdpu_histogram_position(&histogram, gain_of_phase(phase), 1, &error);
 		cost->noise[phase] = weight * error;
 	}
+}
+
+static void cost_activations(const struct aligner *a, const struct zdpu_noise_term *term,
+			     struct cost *cost)
+{
+	const struct zdpu_quantizer *q = a->scales->q;
+	int positions[PHASES];
+	int64_t row = 0;
+
+	for (int phase = 0; phase < PHASES; phase++)
+		positions[phase] = zdpu_vote_position(q, term->tensors[0], gain_of_phase(phase));
+	for (int i = 0; i < term->tensor_count; i++) {
+		const struct zdpu_tensor *tensor = term->tensors[i];
+		const struct zdpu_histogram *histogram = zdpu_state(q, tensor)->histogram;
+		double weight = 0;
+
+		for (int64_t end = row + zdpu_channels(tensor); row < end; row++) {
+			double gain = a->scales->all.items[term->row_scale[row]].gain;
+
+			weight += term->row_weight[row] / (gain * gain) / count_values(histogram);
+		}
+		for (int phase = 0; phase < PHASES && histogram->peak > 0 && isfinite(weight);
+		     phase++)
+			cost->noise[phase] +=
+				weight * zdpu_histogram_error(histogram, gain_of_phase(phase),
+							      positions[phase],
+							      zdpu_caution(q, tensor));
+	}
+}
+
+static void find_cost(const struct aligner *a, const struct zdpu_noise_term *term,
+		      struct cost *cost)
+{
+	cost->rows = family_of(a, term->row_scale[0]);
+	cost->columns = term->column_scale ? family_of(a, term->column_scale[0]) : ZDPU_FROZEN;
+	if (term->tensors[0]->data)
+		cost_constant(a, term, cost);
+	else
+		cost_activations(a, term, cost);
 }
 
 static double noise_of(const struct aligner *a, const struct cost *cost)

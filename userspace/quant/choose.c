@@ -12,15 +12,8 @@
 /* For an activation without data, or that was always zero: values up to 8. */
 #define DEFAULT_POSITION 4
 
-/* The candidates of tensors that share a position. */
-struct ballot {
-	bool open;
-	int first;
-	double error[ZDPU_FINER_POSITIONS + 1];
-};
-
 /* Moving values at one position is only addressing, where changing it would take a copy. */
-static void tie_copies(struct zdpu_quantizer *q)
+void zdpu_tie_copies(struct zdpu_quantizer *q)
 {
 	zdpu_for_each_node(node, q->graph) {
 		if (!zdpu_copies_values(node) || zdpu_needs_cpu(node))
@@ -34,18 +27,12 @@ static void tie_copies(struct zdpu_quantizer *q)
 			    (zdpu_data_inputs(node) == 1 || !zdpu_is_gate(q, node->inputs[i])))
 				zdpu_tie(q, node->inputs[i], node->outputs[0]);
 	}
-}
+	for (size_t i = q->wanted.count; i--;) {
+		struct zdpu_tensor *tensor = q->wanted.items[i];
 
-static int ballot_position(const struct ballot *ballot)
-{
-	int best = 0;
-
-	if (!ballot->open)
-		return DEFAULT_POSITION;
-	for (int i = 1; i <= ZDPU_FINER_POSITIONS; i++)
-		if (ballot->error[i] < ballot->error[best])
-			best = i;
-	return (int)zdpu_min(ballot->first + best, ZDPU_MAX_POSITION);
+		zdpu_state(q, tensor)->next_tied = zdpu_leader(q, tensor)->first_tied;
+		zdpu_leader(q, tensor)->first_tied = tensor;
+	}
 }
 
 static const struct zdpu_histogram *voter(const struct zdpu_quantizer *q,
@@ -56,33 +43,46 @@ static const struct zdpu_histogram *voter(const struct zdpu_quantizer *q,
 	return histogram && histogram->peak > 0 ? histogram : NULL;
 }
 
-static void choose_activations(struct zdpu_quantizer *q, struct ballot *ballots)
+static double error_at(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
+		       double gain, int position)
 {
-	zdpu_vec_for_each(tensor, &q->wanted) {
-		struct ballot *ballot = &ballots[zdpu_leader(q, *tensor)->leader];
-		const struct zdpu_histogram *histogram = voter(q, *tensor);
-		int covering;
+	double error = 0;
 
-		if (!histogram)
-			continue;
-		covering = zdpu_covering_position(zdpu_histogram_reach(histogram));
-		ballot->first = ballot->open ? (int)zdpu_min(ballot->first, covering) : covering;
-		ballot->open = true;
-	}
-	zdpu_vec_for_each(tensor, &q->wanted) {
-		struct ballot *ballot = &ballots[zdpu_leader(q, *tensor)->leader];
+	zdpu_for_each_tied(tied, q, tensor)
+		if (voter(q, tied))
+			error += zdpu_histogram_error(voter(q, tied), gain, position,
+						      zdpu_caution(q, tied));
+	return error;
+}
 
-		for (int i = 0; voter(q, *tensor) && i <= ZDPU_FINER_POSITIONS; i++)
-			ballot->error[i] += zdpu_histogram_error(
-				voter(q, *tensor), 1, ballot->first + i, zdpu_caution(q, *tensor));
-	}
-	zdpu_vec_for_each(tensor, &q->wanted) {
-		struct zdpu_quant_tensor *leader = zdpu_leader(q, *tensor);
+int zdpu_vote_position(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
+		       double gain)
+{
+	double reach = 0, least;
+	int position;
 
-		leader->position = (*tensor)->data && !ballots[leader->leader].open ?
-					   ZDPU_MAX_POSITION :
-					   ballot_position(&ballots[leader->leader]);
+	zdpu_for_each_tied(tied, q, tensor)
+		if (voter(q, tied))
+			reach = fmax(reach, zdpu_histogram_reach(voter(q, tied)));
+	if (!reach)
+		return tensor->data ? ZDPU_MAX_POSITION : DEFAULT_POSITION;
+	position = zdpu_covering_position(reach * gain);
+	least = error_at(q, tensor, gain, position);
+	for (int i = 0; i < ZDPU_FINER_POSITIONS && position < ZDPU_MAX_POSITION; i++, position++) {
+		double error = error_at(q, tensor, gain, position + 1);
+
+		if (!(error < least))
+			break;
+		least = error;
 	}
+	return position;
+}
+
+static void choose_activations(struct zdpu_quantizer *q)
+{
+	zdpu_vec_for_each(tensor, &q->wanted)
+		if (!zdpu_state(q, *tensor)->next_tied)
+			zdpu_leader(q, *tensor)->position = zdpu_vote_position(q, *tensor, 1);
 	zdpu_vec_for_each(tensor, &q->wanted)
 		if (zdpu_is_gate(q, *tensor))
 			zdpu_leader(q, *tensor)->position = ZDPU_STEP_POSITION;
@@ -172,13 +172,7 @@ static int round_constant(struct zdpu_quantizer *q, const struct zdpu_tensor *co
 
 int zdpu_choose(struct zdpu_quantizer *q)
 {
-	struct ballot *ballots = zdpu_calloc(q->tensor_count, sizeof(*ballots), q->err);
-
-	if (!ballots)
-		return q->err->code;
-	tie_copies(q);
-	choose_activations(q, ballots);
-	free(ballots);
+	choose_activations(q);
 	choose_constants(q);
 	repair_positions(q);
 	zdpu_vec_for_each(tensor, &q->wanted) {

@@ -5,6 +5,7 @@
  * errors were independent, which is the diagonal of the Gauss-Newton matrix.
  */
 #include <math.h>
+#include <string.h>
 
 #include "quant/remedies.h"
 #include "quant/scales.h"
@@ -109,6 +110,18 @@ static void through_movement(struct modeller *m, const struct zdpu_tensor *from,
 		m->sensitivity[from->id][c] += sum[in[c]] / readers[in[c]];
 }
 
+/* Pieces may have the same scales, as the sums of a residual stream do, so those cannot tell. */
+static void through_concat(struct modeller *m, const struct zdpu_node *concat, int index)
+{
+	const double *out = m->sensitivity[concat->outputs[0]->id];
+	const struct zdpu_tensor *piece = concat->inputs[index];
+
+	for (int i = 0; i < index; i++)
+		out += zdpu_channels(concat->inputs[i]);
+	for (int64_t c = 0; c < zdpu_channels(piece); c++)
+		m->sensitivity[piece->id][c] += out[c];
+}
+
 static double variance_of(const struct zdpu_channel *channel)
 {
 	return fmax(channel->power - (double)channel->mean * channel->mean, 0);
@@ -139,6 +152,10 @@ static void carry_back(struct modeller *m, const struct zdpu_node *node, int ind
 	double *in = m->sensitivity[from->id], share = 1, mean = mean_of(out, zdpu_channels(to));
 	bool alike = zdpu_channels(from) == zdpu_channels(to);
 
+	if (node->op == ZDPU_OP_CONCAT && !alike) {
+		through_concat(m, node, index);
+		return;
+	}
 	if (zdpu_role_of(node) == ZDPU_ROLE_MOVEMENT) {
 		through_movement(m, from, to);
 		return;
@@ -179,22 +196,12 @@ static bool is_frozen(const int *scales, int64_t count)
 	return true;
 }
 
-/* A term with a row for each channel of @result, and no columns yet. */
-static int start_term(const struct modeller *m, struct zdpu_noise_term *term,
-		      const struct zdpu_tensor *result, double importance)
+static void weigh_rows(const struct modeller *m, const struct zdpu_tensor *result,
+		       double importance, double *weights)
 {
-	int64_t rows = zdpu_channels(result);
-
-	term->layout = (struct zdpu_weight_layout){ rows, 1, 1, rows };
-	term->row_scale = m->scales->of[result->id];
-	term->row_weight = new_doubles(m, rows);
-	if (!term->row_weight)
-		return m->q->err->code;
-	for (int64_t c = 0; c < rows; c++)
-		term->row_weight[c] =
-			importance * m->sensitivity[result->id][c] * openness(m, result, c);
-	add_least_share(term->row_weight, rows);
-	return 0;
+	for (int64_t c = 0; c < zdpu_channels(result); c++)
+		weights[c] = importance * m->sensitivity[result->id][c] * openness(m, result, c);
+	add_least_share(weights, zdpu_channels(result));
 }
 
 static int add_term(const struct modeller *m, const struct zdpu_noise_term *term, int64_t columns)
@@ -227,34 +234,78 @@ static void expect_peaks(const struct modeller *m, const struct zdpu_tensor *ten
 	}
 }
 
-static int add_activation(const struct modeller *m, struct zdpu_tensor *tensor)
+/* Whether @tensor has rounding errors of its own, and not only those of what it copies. */
+static bool is_rounded(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor)
 {
-	float *peaks =
-		zdpu_arena_alloc(&m->q->arena, zdpu_channels(tensor), sizeof(*peaks), m->q->err);
-	struct zdpu_noise_term term = { .tensor = tensor, .values = peaks };
+	const struct zdpu_node *node = tensor->producer;
 
-	if (!peaks || start_term(m, &term, tensor, 1))
-		return m->q->err->code;
-	expect_peaks(m, tensor, peaks);
+	if (tensor->data || !zdpu_state(q, tensor)->channels)
+		return false;
+	if (!node || !zdpu_copies_values(node))
+		return true;
+	for (int i = 0; i < zdpu_data_inputs(node); i++)
+		if (zdpu_leader(q, node->inputs[i]) != zdpu_leader(q, tensor))
+			return true;
+	return false;
+}
+
+static int add_activations(const struct modeller *m, const struct zdpu_tensor *first)
+{
+	struct zdpu_quantizer *q = m->q;
+	struct zdpu_noise_term term = { 0 };
+	int64_t rows = 0, count = 0;
+	float *peaks;
+	int *scales;
+
+	zdpu_for_each_tied(tied, q, first) {
+		count += is_rounded(q, tied);
+		rows += is_rounded(q, tied) ? zdpu_channels(tied) : 0;
+	}
+	if (!count)
+		return 0;
+	term.layout = (struct zdpu_weight_layout){ rows, 1, 1, rows };
+	term.tensors = zdpu_arena_alloc(&q->arena, count, sizeof(void *), q->err);
+	term.values = peaks = zdpu_arena_alloc(&q->arena, rows, sizeof(*peaks), q->err);
+	term.row_scale = scales = zdpu_arena_alloc(&q->arena, rows, sizeof(*scales), q->err);
+	term.row_weight = new_doubles(m, rows);
+	if (!term.tensors || !peaks || !scales || !term.row_weight)
+		return q->err->code;
+	rows = 0;
+	zdpu_for_each_tied(tied, q, first) {
+		if (!is_rounded(q, tied))
+			continue;
+		term.tensors[term.tensor_count++] = tied;
+		memcpy(scales + rows, m->scales->of[tied->id],
+		       zdpu_channels(tied) * sizeof(*scales));
+		weigh_rows(m, tied, 1, term.row_weight + rows);
+		expect_peaks(m, tied, peaks + rows);
+		rows += zdpu_channels(tied);
+	}
 	return add_term(m, &term, 0);
 }
 
 static int add_parameters(const struct modeller *m, const struct zdpu_node *node)
 {
 	const struct zdpu_channel *in = zdpu_state(m->q, node->inputs[0])->channels;
-	int64_t columns = zdpu_channels(node->inputs[0]);
-	struct zdpu_noise_term term = { 0 };
+	int64_t columns = zdpu_channels(node->inputs[0]), rows = zdpu_channels(node->outputs[0]);
+	struct zdpu_noise_term term = {
+		.tensor_count = 1,
+		.layout = { rows, 1, 1, rows },
+		.row_scale = m->scales->of[node->outputs[0]->id],
+		.row_weight = new_doubles(m, rows),
+	};
 
-	if (start_term(m, &term, node->outputs[0], COHERENCE))
+	if (!term.row_weight)
 		return m->q->err->code;
+	weigh_rows(m, node->outputs[0], COHERENCE, term.row_weight);
 	if (node->input_count > 2) {
-		term.tensor = node->inputs[2];
-		term.values = zdpu_floats(term.tensor);
+		term.tensors = &node->inputs[2];
+		term.values = zdpu_floats(*term.tensors);
 		if (add_term(m, &term, 0))
 			return m->q->err->code;
 	}
-	term.tensor = node->inputs[1];
-	term.values = zdpu_floats(term.tensor);
+	term.tensors = &node->inputs[1];
+	term.values = zdpu_floats(*term.tensors);
 	term.layout = zdpu_weight_layout(node);
 	term.column_scale = m->scales->of[node->inputs[0]->id];
 	term.column_weight = new_doubles(m, columns);
@@ -278,14 +329,12 @@ int zdpu_model_noise(zdpu_noise_model *model, const struct zdpu_scales *scales)
 	m.by_scale = new_doubles(&m, 2 * (int64_t)scales->all.count);
 	if (!m.sensitivity || !m.by_scale || find_sensitivity(&m))
 		return q->err->code;
-	zdpu_for_each_node(node, q->graph) {
+	zdpu_for_each_node(node, q->graph)
 		if (zdpu_can_rescale(q, node) && add_parameters(&m, node))
 			return q->err->code;
-		if ((q->nodes[node->id].fixed || zdpu_is_host_scale(q, node)) &&
-		    zdpu_state(q, node->outputs[0])->channels && !zdpu_keeps_position(node) &&
-		    add_activation(&m, node->outputs[0]))
+	zdpu_vec_for_each(tensor, &q->wanted)
+		if (zdpu_leader(q, *tensor)->first_tied == *tensor && add_activations(&m, *tensor))
 			return q->err->code;
-	}
 	return 0;
 }
 

@@ -207,6 +207,7 @@ static int decide(struct zdpu_quantizer *q)
 	if (list_activations(q) || check_constants(q) || zdpu_plan_curves(q) || zdpu_absorb(q) ||
 	    gather_statistics(q, quantized) || zdpu_absorb_ceilings(q))
 		return q->err->code;
+	zdpu_tie_copies(q);
 	if (flags & ZDPU_QUANTIZE_NO_EQUALISE || (!q->samples.count && !q->converted) ?
 		    zdpu_make_histograms(q) :
 		    zdpu_equalise(q))

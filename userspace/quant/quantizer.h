@@ -30,6 +30,7 @@ struct zdpu_quant_tensor {
 	bool moved;  /* pinned by a FAKE_QUANT before some data movement, and has none of its own */
 	int position;
 	size_t leader; /* a tensor whose position it shares, or its own id: see zdpu_leader() */
+	struct zdpu_tensor *first_tied, *next_tied; /* the wanted ones that have the same leader */
 
 	/* Activations */
 	bool recorded;
@@ -88,6 +89,10 @@ static inline struct zdpu_quant_tensor *zdpu_state(const struct zdpu_quantizer *
 	return &q->tensors[tensor->id];
 }
 
+#define zdpu_for_each_tied(tied, q, tensor)                                       \
+	for (struct zdpu_tensor *tied = zdpu_leader(q, tensor)->first_tied; tied; \
+	     tied = zdpu_state(q, tied)->next_tied)
+
 /* Follows the links of a union-find forest in leader, and shortens them. */
 struct zdpu_quant_tensor *zdpu_leader(const struct zdpu_quantizer *q,
 				      const struct zdpu_tensor *tensor);
@@ -129,6 +134,12 @@ int zdpu_estimate_channels(struct zdpu_quantizer *q);
 int zdpu_absorb_ceilings(struct zdpu_quantizer *q);
 /* calibrate.c, either way. */
 int zdpu_make_histograms(struct zdpu_quantizer *q);
+
+/* choose.c: gives one position to tensors between which values are only moved. */
+void zdpu_tie_copies(struct zdpu_quantizer *q);
+/* The position that those tied with @tensor would have, if all were multiplied by @gain. */
+int zdpu_vote_position(const struct zdpu_quantizer *q, const struct zdpu_tensor *tensor,
+		       double gain);
 
 /* equalise.c: rescales channels, makes the histograms, and then rescales whole tensors. */
 int zdpu_equalise(struct zdpu_quantizer *q);

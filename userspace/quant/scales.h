@@ -38,9 +38,11 @@ int zdpu_apply_gains(const struct zdpu_scales *scales);
  * its values, each times the gain of its row and over the gain of its column. The noise is the
  * square of the step times the sum, over rows and their columns, of row_weight * column_weight *
  * (column gain / row gain)^2. Activations and biases have a row for each channel and no columns.
+ * Activations that are tied, as the pieces of a concat are, have one step and so make one term.
  */
 struct zdpu_noise_term {
-	struct zdpu_tensor *tensor;
+	struct zdpu_tensor **tensors; /* whose rows it has, in order */
+	int tensor_count;
 	struct zdpu_weight_layout layout;
 	const float *values;
 	const int *row_scale, *column_scale;
