@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: MIT
 """The ranges of what detectors are made of: joined branches, and heads with few high scores."""
 
+import json
+
 import numpy as np
-from support import Net, run_onnxruntime
+import pytest
+from support import Net, assert_same, run_onnxruntime
 
 f32 = np.float32
 
@@ -37,3 +40,34 @@ def test_a_piece_of_a_concat_keeps_the_steps_that_its_other_reader_needs(zdpu):
     second = net.node("Relu", layer(net, first, 8, 8, 100))
     y = layer(net, net.node("Concat", first, second, axis=1), 16, 4)
     assert fidelity(zdpu, net.save(zdpu.folder / "net.onnx", y)) > 24
+
+
+def block(zdpu, steps, kernel):
+    """A stream that grows thirtyfold at its last step, and a layer that reads all its states."""
+    net = Net()
+    states = [net.node("Relu", layer(net, net.input("x", [1, 8, 8, 8]), 8, 8))]
+    for step in range(steps):
+        branch = net.node("Relu", layer(net, states[-1], 8, 8, 30 if step == steps - 1 else 1))
+        operands = (states[-1], branch)[:: -1 if step else 1]
+        states.append(net.node("Add", *operands, name=f"sum{step}"))
+    y = net.conv(net.node("Concat", *states, axis=1), 8 * len(states), 4, kernel=kernel)
+    return net.save(zdpu.folder / "net.onnx", y)
+
+
+@pytest.mark.parametrize(("steps", "kernel"), [(1, 1), (1, 3), (3, 1)])
+def test_a_layer_reads_the_terms_of_a_sum_that_is_joined_to_one_of_them(zdpu, steps, kernel):
+    model = block(zdpu, steps, kernel)
+    assert fidelity(zdpu, model) > 22
+    common = model, "--calib", "seen.npy", "--min-fidelity", 0
+    layers = zdpu.json("inspect", *common)["layers"]
+    assert sum(layer["op"] == "add" for layer in layers) == steps - 1
+    zdpu("quantize", *common, "-o", "q.onnx")
+    assert_same(zdpu.run("q.onnx", "-i", "unseen.npy"), zdpu.run(*common, "-i", "unseen.npy"))
+
+
+def test_a_sum_that_the_spec_names_stays(zdpu):
+    model = block(zdpu, 1, 1)
+    entries = [{"name": "sum0", "quantize": False}]
+    (zdpu.folder / "spec.json").write_text(json.dumps({"entries": entries}))
+    layers = zdpu.json("inspect", model, "--spec", "spec.json")["layers"]
+    assert sum(layer["op"] == "add" for layer in layers) == 1

@@ -30,6 +30,7 @@ compiler_sources += files(
   'scales.c',
   'spec.c',
   'spec_json.c',
+  'sums.c',
   'synthetic.c',
   'tune.c',
   'twins.c',

@@ -29,7 +29,11 @@ int zdpu_place_masks(struct zdpu_graph *graph, const struct zdpu_quant_options *
 int zdpu_place_ends(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 		    struct zdpu_error *err);
 
-/* Whether those two may decide about @node: neither the spec nor the model has done so. */
+/* sums.c: where a layer reads x beside x + r in a concat, it gets r in place of the sum. */
+int zdpu_fold_sums(struct zdpu_graph *graph, const struct zdpu_quant_options *options,
+		   struct zdpu_error *err);
+
+/* Whether those three may decide about @node: neither the spec nor the model has done so. */
 bool zdpu_is_ours_to_place(const struct zdpu_graph *graph, const struct zdpu_quant_options *options,
 			   const struct zdpu_node *node);
 

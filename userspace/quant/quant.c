@@ -171,6 +171,7 @@ static int prepare(struct zdpu_quantizer *q)
 {
 	if (!q->final && (zdpu_place_masks(q->graph, q->options, q->err) ||
 			  zdpu_place_ends(q->graph, q->options, q->err) ||
+			  zdpu_fold_sums(q->graph, q->options, q->err) ||
 			  zdpu_split_into_groups(q->graph, q->options->spec, q->err) ||
 			  separate_biases(q) || zdpu_make_twins(q)))
 		return q->err->code;
