@@ -71,3 +71,22 @@ def test_a_sum_that_the_spec_names_stays(zdpu):
     (zdpu.folder / "spec.json").write_text(json.dumps({"entries": entries}))
     layers = zdpu.json("inspect", model, "--spec", "spec.json")["layers"]
     assert sum(layer["op"] == "add" for layer in layers) == 1
+
+
+def scenes(count, seed):
+    """Noise, in which one pixel of each picture is an object."""
+    x = noise(count, 8, 64, 64, seed=seed)
+    x[:, :, 20, 30] = 8 + 4 * np.random.default_rng(seed).random((count, 1))
+    return x
+
+
+def test_rare_objects_do_not_saturate_in_a_head(zdpu):
+    net = Net()
+    x = net.input("x", [1, 8, 64, 64])
+    hidden = net.node("Conv", x, np.abs(noise(16, 8, 1, 1)) ** 0.25 / 8, np.ones(16, f32))
+    weights = np.abs(noise(4, 16, 1, 1))
+    weights *= 1.2 / weights.sum(1, keepdims=True)
+    logits = net.node("Conv", net.node("Relu", hidden), weights, np.full(4, -12, f32))
+    model = net.save(zdpu.folder / "net.onnx", net.node("Sigmoid", logits))
+    got, wanted = both_results(zdpu, model, scenes(40, 0), scenes(20, 1))
+    assert wanted.max() > 0.8 and np.abs(got - wanted).max() < 0.05

@@ -248,6 +248,12 @@ static int64_t largest_block(const struct zdpu_quantizer *q)
 	return q->options->flags & ZDPU_QUANTIZE_FINETUNE ? THOROUGH_BLOCK : QUICK_BLOCK;
 }
 
+/* A detector's head would learn to damp what its background lacks, which is the objects. */
+static bool regresses(const struct block *b)
+{
+	return b->data->representative && !zdpu_state(b->q, b->layer->outputs[0])->in_head;
+}
+
 static int tune_blocks(struct block *b, struct zdpu_arena *arena)
 {
 	int64_t blocks = zdpu_ceil_div(b->w.columns, largest_block(b->q) / b->w.taps);
@@ -257,7 +263,7 @@ static int tune_blocks(struct block *b, struct zdpu_arena *arena)
 	b->patches = zdpu_min(USUAL_PATCHES, USUAL_FLOATS / (size + 2 * b->w.group_rows));
 	b->patches = zdpu_clamp(b->patches, LEAST_PER_WEIGHT * size, MOST_PER_WEIGHT * size);
 	b->patches = zdpu_min(b->patches, pixel_count(b));
-	b->share = b->data->representative ? 1 / (float)blocks : 0;
+	b->share = regresses(b) ? 1 / (float)blocks : 0;
 	b->x = zdpu_arena_alloc(arena, b->patches * size, sizeof(float), err);
 	b->across = zdpu_arena_alloc(arena, (size + 2 * b->w.group_rows) * b->patches,
 				     sizeof(float), err);

@@ -6,6 +6,7 @@ compiler_sources += files(
   'calibrate.c',
   'choose.c',
   'clamps.c',
+  'detector.c',
   'dynamic.c',
   'ends.c',
   'curves.c',

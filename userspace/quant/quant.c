@@ -206,7 +206,8 @@ static int decide(struct zdpu_quantizer *q)
 	if (q->final || !q->wanted.count)
 		return 0;
 	if (list_activations(q) || check_constants(q) || zdpu_plan_curves(q) || zdpu_absorb(q) ||
-	    gather_statistics(q, quantized) || zdpu_absorb_ceilings(q))
+	    gather_statistics(q, quantized) || zdpu_absorb_ceilings(q) ||
+	    zdpu_find_detector_head(q))
 		return q->err->code;
 	zdpu_tie_copies(q);
 	if (flags & ZDPU_QUANTIZE_NO_EQUALISE || (!q->samples.count && !q->converted) ?

@@ -15,6 +15,8 @@
  */
 #define MAP_CAUTION 0.5
 #define LARGE_MAP 400
+/* In a detector's head, rounding harms only the few pixels of objects, and those have the peaks. */
+#define HEAD_CAUTION 100.0
 
 struct zdpu_quant_tensor *zdpu_leader(const struct zdpu_quantizer *q,
 				      const struct zdpu_tensor *tensor)
@@ -96,6 +98,8 @@ double zdpu_caution(const struct zdpu_quantizer *q, const struct zdpu_tensor *te
 
 	if (tensor->data)
 		return 1;
+	if (state->in_head)
+		return HEAD_CAUTION;
 	if (!state->tail || 2 * state->layers_ahead < zdpu_max(q->depth, 1) ||
 	    tensor->shape.rank != 4)
 		return CAUTION;

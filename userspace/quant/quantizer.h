@@ -39,6 +39,7 @@ struct zdpu_quant_tensor {
 	struct zdpu_interval heeded; /* its readers treat values beyond this as they do its ends */
 	bool final;		     /* it is only moved on its way to the outputs */
 	int layers_ahead;	     /* on the longest way from it to an output */
+	bool in_head;		     /* of a detector: see detector.c */
 	float highest;		     /* of the values of a final one, or 0 */
 	float tail; /* by what share a channel exceeds its peak on other data, when it does */
 	struct zdpu_channel *channels; /* NULL if nothing is known */
@@ -132,6 +133,8 @@ int zdpu_measure_channels(struct zdpu_quantizer *q);
 int zdpu_estimate_channels(struct zdpu_quantizer *q);
 /* absorb.c again, now that channels have gains: makes up for gates that stop short of 1. */
 int zdpu_absorb_ceilings(struct zdpu_quantizer *q);
+/* detector.c, from the data: sets in_head. */
+int zdpu_find_detector_head(struct zdpu_quantizer *q);
 /* calibrate.c, either way. */
 int zdpu_make_histograms(struct zdpu_quantizer *q);
 
