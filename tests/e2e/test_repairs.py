@@ -296,3 +296,20 @@ def test_fixed_positions_keep_exact_results_on_the_dpu(zdpu, op, positions):
     assert [part["device"] for part in zdpu.json("inspect", model)["parts"]] == ["dpu"]
     actual = zdpu.run(model, "-i", zdpu.save("x.npy", levels), "--device", "emu")
     assert_same(actual, run_unfused(model, {"x": levels}))
+
+
+def test_samples_that_are_sure_do_not_flatter_a_classifier(zdpu):
+    """The features are faint beside one loud one, which sets the steps of the input."""
+    net, weights = Net(), np.eye(16, 17, dtype=f32) * 8
+    logits = net.node("Gemm", net.input("x", [1, 17]), weights, np.zeros(16, f32), transB=1)
+    model = net.save(zdpu.folder / "net.onnx", net.node("Softmax", logits))
+    usual = noise(400, 17) / 3
+    usual[:, 16] = 30
+    few = usual[:15].copy()
+    few[2::5, 0] = 3  # those that are held back
+    options = model, "--calib", zdpu.save("few.npy", few), "--min-fidelity", 0
+    (got,) = zdpu.run(*options, "-i", zdpu.save("usual.npy", usual)).values()
+    wanted = np.concatenate([run_onnxruntime(model, {"x": x[None]}).popitem()[1] for x in usual])
+    real = 10 * np.log10(np.log(16) / (wanted * np.log(wanted / got)).sum(1).mean())
+    claimed = float(re.search(r"fidelity (\S+) dB", verdict(zdpu, *options)["accuracy"])[1])
+    assert claimed == pytest.approx(real, abs=5)

@@ -12,6 +12,11 @@
 #define SMOOTHING (1.0 / 512)
 /* In nats. More classes do not make a given divergence less harmful to the first of them. */
 #define MOST_INFORMATION 3.0
+/* The errors of so many runners-up stand for those of any classes that may come close. */
+#define RIVALS 5
+/* A classifier is taken to have this doubt, with the weight of so many samples. */
+#define USUAL_DOUBT 0.25
+#define PRIOR_SAMPLES 2
 /* An infinite error counts as this many times the signal. */
 #define WORST_LOSS 1e6
 
@@ -52,7 +57,8 @@ struct value_survey {
 	double variation;	      /* the sum of squares about those means */
 	double view_variation;	      /* the same for the view */
 	double entropy, mean_entropy; /* of the view, and of its means */
-	double mass, view_squares;    /* of the view's means */
+	double doubt;
+	double mass, view_squares; /* of the view's means */
 };
 
 static size_t group_at(const struct zdpu_judged *head, int64_t i)
@@ -153,17 +159,67 @@ static int run_sample(const struct zdpu_judge *j, struct zdpu_interpreter *inter
 	return 0;
 }
 
+/* Welford's update, as an offset may be far larger than what varies. */
+static double add_to_mean(double *mean, double value, size_t count)
+{
+	double before = value - *mean;
+
+	*mean += before / (double)count;
+	return before * (value - *mean);
+}
+
+/* The likeliest class of those that are less likely than @above, or -1. */
+static int64_t next_rival(const struct zdpu_judged *head, double above)
+{
+	int64_t best = -1;
+
+	for (int64_t i = 0; i < head->elements; i++)
+		if (head->expected[i] < above && head->expected[i] > 0 && head->actual[i] > 0 &&
+		    (best < 0 || head->expected[i] > head->expected[best]))
+			best = i;
+	return best;
+}
+
+/*
+ * A sample whose class is sure has next to no divergence, however wrong its logits are, and a few
+ * samples may all be such. With the usual doubt, the same errors would give half their variance
+ * times that doubt. Returns that, for the probabilities that add_errors() left in @head. The winner
+ * is left out, as its logit may saturate and do no harm.
+ */
+static double usual_divergence(const struct zdpu_judged *head, const struct zdpu_group *group)
+{
+	int64_t rival, count = 0, most = zdpu_clamp(group->classes / 2, 2, RIVALS);
+	double above, mean = 0, squares = 0;
+
+	if (!zdpu_measures_classes(group->measure) || group->classes != head->elements)
+		return 0;
+	rival = next_rival(head, INFINITY);
+	above = rival < 0 ? 0 : head->expected[rival];
+	while (count < most && (rival = next_rival(head, above)) >= 0) {
+		above = head->expected[rival];
+		squares += add_to_mean(&mean, log(head->actual[rival] / above), ++count);
+	}
+	return count > 1 ? squares / (double)(count - 1) / 2 * group->doubt : 0;
+}
+
+/* @least gets, by group, what the errors are taken to be at least. */
 static int sum_errors(const struct zdpu_judge *j, struct zdpu_interpreter *interpreter,
-		      struct zdpu_sampler *samples, double *errors)
+		      struct zdpu_sampler *samples, double *errors, double *least)
 {
 	for (size_t n = 0; n < samples->count; n++) {
 		if (zdpu_sampler_read(samples, n, j->err) ||
 		    run_sample(j, j->on_source, samples, n) ||
 		    run_sample(j, interpreter, samples, n))
 			return j->err->code;
-		for (size_t i = 0; i < j->heads.count; i++)
+		for (size_t i = 0; i < j->heads.count; i++) {
+			const struct zdpu_judged *head = &j->heads.items[i];
+
 			add_errors(j, i, zdpu_interpreter_output(j->on_source, i),
 				   zdpu_interpreter_output(interpreter, i), false, errors);
+			if (samples->count < ZDPU_FEW_SAMPLES && head->group_count == 1)
+				least[head->first_group] +=
+					usual_divergence(head, &j->groups.items[head->first_group]);
+		}
 		zdpu_quant_progress(j->options, "checking accuracy", n + 1, samples->count);
 	}
 	return 0;
@@ -175,15 +231,20 @@ int zdpu_judge_graph(const struct zdpu_judge *judge, const struct zdpu_graph *gr
 	struct zdpu_graph *part = zdpu_judged_part(judge, graph);
 	struct zdpu_interpreter *interpreter =
 		part ? zdpu_quant_interpreter(part, judge->options, judge->err) : NULL;
+	double *least =
+		interpreter ? zdpu_calloc(judge->groups.count, sizeof(*least), judge->err) : NULL;
 	int ret;
 
 	memset(losses, 0, judge->groups.count * sizeof(*losses));
-	ret = interpreter ? sum_errors(judge, interpreter, samples, losses) : judge->err->code;
-	for (size_t i = 0; i < judge->groups.count; i++) {
+	ret = least ? sum_errors(judge, interpreter, samples, losses, least) : judge->err->code;
+	for (size_t i = 0; least && i < judge->groups.count; i++) {
 		double signal = judge->groups.items[i].signal * (double)samples->count;
 
+		if (losses[i] < least[i])
+			losses[i] = least[i];
 		losses[i] = signal > 0 ? fmin(losses[i] / signal, WORST_LOSS) : 0;
 	}
+	free(least);
 	zdpu_interpreter_del(interpreter);
 	zdpu_graph_del(part);
 	return ret;
@@ -210,15 +271,6 @@ static void propose_measure(const struct zdpu_judge *j, struct zdpu_group *group
 	}
 }
 
-/* Welford's update, as an offset may be far larger than what varies. */
-static double add_to_mean(double *mean, double value, size_t count)
-{
-	double before = value - *mean;
-
-	*mean += before / (double)count;
-	return before * (value - *mean);
-}
-
 /* @means has two for each element: of its values, and of their view. */
 static void survey_sample(const struct zdpu_judge *j, size_t index, size_t count, double *means,
 			  struct value_survey *surveys)
@@ -240,8 +292,10 @@ static void survey_sample(const struct zdpu_judge *j, size_t index, size_t count
 		if (!isfinite(viewed))
 			continue;
 		s->view_variation += add_to_mean(&means[2 * i + 1], viewed, count);
-		if (zdpu_measures_classes(j->groups.items[group_at(head, i)].measure))
-			s->entropy += entropy_term(viewed);
+		if (!zdpu_measures_classes(j->groups.items[group_at(head, i)].measure))
+			continue;
+		s->entropy += entropy_term(viewed);
+		s->doubt += viewed * viewed * (1 / (viewed + SMOOTHING) - 1);
 	}
 }
 
@@ -340,6 +394,8 @@ static void conclude(struct zdpu_judge *j, const struct value_survey *surveys, d
 		if (!confirms(group, &surveys[i], samples))
 			group->measure = ZDPU_MEASURE_VALUES;
 		group->signal = signal_of(group, &surveys[i], samples);
+		group->doubt = (fmax(surveys[i].doubt, 0) + USUAL_DOUBT * PRIOR_SAMPLES) /
+			       (samples + PRIOR_SAMPLES);
 		detector |= detects(group, &surveys[i]);
 	}
 	zdpu_vec_for_each(group, &j->groups)

@@ -31,6 +31,7 @@ struct zdpu_group {
 	enum zdpu_measure measure;
 	int64_t classes;
 	double signal; /* of one sample */
+	double doubt;  /* among classes: the chance that two draws from a sample's differ */
 };
 
 /* A tensor that is judged. */

@@ -85,7 +85,8 @@ static int leave_in_float(struct zdpu_search *s)
 static int reach_floor(struct zdpu_search *s)
 {
 	double enough = required(s);
-	double cheap = zdpu_loss_at(enough + ZDPU_CHEAP_MARGIN), at_any_cost = zdpu_loss_at(enough + ZDPU_CPU_MARGIN);
+	double cheap = zdpu_loss_at(enough + ZDPU_CHEAP_MARGIN),
+	       at_any_cost = zdpu_loss_at(enough + ZDPU_CPU_MARGIN);
 	int ret = zdpu_search_try_host_scales(s) ?: 1;
 
 	for (int round = 0; ret > 0 && round < MAX_ROUNDS && s->best.fidelity < enough; round++) {
@@ -219,7 +220,8 @@ static int run(struct zdpu_search *s)
 		return zdpu_search_quantize(s, graphs);
 	if (s->check->options->calibration)
 		return search(s);
-	if (s->check->options->origin.converted ? zdpu_search_without_samples(s) : zdpu_search_quantize(s, graphs))
+	if (s->check->options->origin.converted ? zdpu_search_without_samples(s) :
+						  zdpu_search_quantize(s, graphs))
 		return s->err->code;
 	return note_unchecked(s, graphs->fake) ?: note_unchecked(s, graphs->fixed);
 }

@@ -58,7 +58,7 @@ static int try_optional(struct zdpu_search *s, size_t count)
 	price = 10 * log10((zdpu_rough_ns(attempt.graphs.fixed) + ZDPU_LAUNCH_NS) / before);
 	ret = measure_gain(s, &attempt, &gain);
 	zdpu_search_settle(s, &attempt, count,
-	       !ret && attempt.fidelity >= s->floor && gain > fmax(price, CHANCE_DB));
+			   !ret && attempt.fidelity >= s->floor && gain > fmax(price, CHANCE_DB));
 	return ret;
 }
 
@@ -69,11 +69,13 @@ int zdpu_search_improve(struct zdpu_search *s)
 
 	if (!is_worth_improving(s))
 		return 0;
-	if (!s->remedies.count && zdpu_returns_to_dpu(s->best.graphs.fixed) && zdpu_search_try_host_scales(s))
+	if (!s->remedies.count && zdpu_returns_to_dpu(s->best.graphs.fixed) &&
+	    zdpu_search_try_host_scales(s))
 		return s->err->code;
 	if (!is_worth_improving(s))
 		return 0;
 	request.budget = fmax(OPTIONAL_SHARE * zdpu_rough_ns(s->best.graphs.fixed), OPTIONAL_NS);
-	added = zdpu_search_add_remedies(s, request, zdpu_loss_at(s->floor + ZDPU_CHEAP_MARGIN + ZDPU_CPU_MARGIN), INFINITY);
+	added = zdpu_search_add_remedies(
+		s, request, zdpu_loss_at(s->floor + ZDPU_CHEAP_MARGIN + ZDPU_CPU_MARGIN), INFINITY);
 	return added <= 0 ? added : try_optional(s, added);
 }

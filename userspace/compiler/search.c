@@ -67,7 +67,7 @@ int zdpu_search_quantize(const struct zdpu_search *s, struct zdpu_quantized *gra
 
 /* The rounded weights of a resize are the same on every target, so they are part of the result. */
 int zdpu_search_judge(struct zdpu_search *s, const struct zdpu_graph *fixed,
-				struct zdpu_sampler *samples, double *losses)
+		      struct zdpu_sampler *samples, double *losses)
 {
 	struct zdpu_graph *graph = zdpu_graph_clone(fixed, s->err);
 	int ret = 0;
@@ -147,8 +147,8 @@ static int choose_from_errors(struct zdpu_search *s, struct zdpu_repair_request 
 	return zdpu_choose_repairs(&s->remedies, request, &s->arena, s->err);
 }
 
-int zdpu_search_add_remedies(struct zdpu_search *s, struct zdpu_repair_request request, double cheap,
-			double at_any_cost)
+int zdpu_search_add_remedies(struct zdpu_search *s, struct zdpu_repair_request request,
+			     double cheap, double at_any_cost)
 {
 	size_t groups = s->judge.groups.count, before = s->remedies.count;
 	double *weights = zdpu_arena_alloc(&s->arena, groups, sizeof(*weights), s->err);
@@ -193,7 +193,8 @@ int zdpu_search_repair(struct zdpu_search *s, struct zdpu_repair_request request
 	return 1;
 }
 
-void zdpu_search_settle(struct zdpu_search *s, struct zdpu_attempt *attempt, size_t count, bool better)
+void zdpu_search_settle(struct zdpu_search *s, struct zdpu_attempt *attempt, size_t count,
+			bool better)
 {
 	if (better) {
 		zdpu_search_keep(s, attempt);

@@ -45,7 +45,7 @@ bool zdpu_returns_to_dpu(const struct zdpu_graph *fixed);
 int zdpu_search_quantize(const struct zdpu_search *s, struct zdpu_quantized *graphs);
 /* Sets the loss of each group. */
 int zdpu_search_judge(struct zdpu_search *s, const struct zdpu_graph *fixed,
-				struct zdpu_sampler *samples, double *losses);
+		      struct zdpu_sampler *samples, double *losses);
 /* Judges the graphs of @attempt on the samples that were held back. */
 int zdpu_search_assess(struct zdpu_search *s, struct zdpu_attempt *attempt);
 /* Quantizes and assesses. */
@@ -53,11 +53,12 @@ int zdpu_search_attempt(struct zdpu_search *s, struct zdpu_attempt *attempt);
 /* Makes @attempt the best, which takes over its graphs. */
 void zdpu_search_keep(struct zdpu_search *s, const struct zdpu_attempt *attempt);
 /* Keeps @attempt, or else takes back the last @count remedies, which it was made with. */
-void zdpu_search_settle(struct zdpu_search *s, struct zdpu_attempt *attempt, size_t count, bool better);
+void zdpu_search_settle(struct zdpu_search *s, struct zdpu_attempt *attempt, size_t count,
+			bool better);
 
 /* Adds remedies for the groups whose loss exceeds the @cheap aim. Returns how many, or an errno. */
-int zdpu_search_add_remedies(struct zdpu_search *s, struct zdpu_repair_request request, double cheap,
-			double at_any_cost);
+int zdpu_search_add_remedies(struct zdpu_search *s, struct zdpu_repair_request request,
+			     double cheap, double at_any_cost);
 /* Returns whether there was anything to repair, or a negative errno. */
 int zdpu_search_repair(struct zdpu_search *s, struct zdpu_repair_request request, double cheap,
 		       double at_any_cost);
