@@ -185,6 +185,15 @@ def test_a_large_channel_does_not_hide_a_small_one(zdpu, seeds):
     assert axis == 1 and varying_snr(ours, expected(model, samples[96:]), axis) >= RUINED_DB
 
 
+def test_a_tiny_model_is_not_left_just_above_the_floor(zdpu):
+    """Repairs bring this one to 12.3 dB on the samples, which is 10.3 on others."""
+    model = zdpu.folder / "net.onnx"
+    samples, _ = awkward_model(model, np.random.default_rng([77, 253]))
+    data = "--calib", zdpu.save("calib.npy", samples[:96])
+    ours = result(zdpu, model, zdpu.save("unseen.npy", samples[96:]), *data)
+    assert varying_snr(ours, expected(model, samples[96:])) >= RUINED_DB
+
+
 def statically_quantized_model(path, rng):
     net = Net(seed=rng.integers(1 << 30))
     x, _ = skewed_layers(net, net.input("x", [1, 4, 8, 8]), 4, 0)

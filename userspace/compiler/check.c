@@ -24,7 +24,7 @@
  */
 #define TRIFLING_MARGIN 8.0
 #define POLE_MARGIN 14.0
-/* They start below here, where other samples might not reach the floor. */
+/* Below here other samples might not reach the floor, so repairs start, and must not end. */
 #define DOUBTFUL_MARGIN 3.0
 #define MAX_ROUNDS 6
 
@@ -98,7 +98,7 @@ static int reach_floor(struct zdpu_search *s)
 	}
 	if (ret < 0)
 		return ret;
-	if (s->best.fidelity < s->floor && !s->check->options->spec &&
+	if (s->best.fidelity < s->floor + DOUBTFUL_MARGIN && !s->check->options->spec &&
 	    zdpu_is_trifling(s->check->graph))
 		return leave_in_float(s);
 	return 0;
