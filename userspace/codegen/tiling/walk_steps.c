@@ -33,7 +33,7 @@ int zdpu_walk_step(struct zdpu_walk *walk, const struct zdpu_step *step,
 	if (plane)
 		tally_ports(walk, plane, &step->out, cost.engine, computes ? 0 : cost.reads,
 			    cost.writes);
-	for (int i = 0; computes && i < count_placements(step->layer); i++)
+	for (int i = 0; plane && computes && i < count_placements(step->layer); i++)
 		tally_ports(walk, plane->writer->inputs[i], &step->in[i], cost.engine, cost.reads,
 			    0);
 	if (!walk->steps)
