@@ -3,9 +3,11 @@
 #include <json-c/json.h>
 
 #include "cases.h"
+#include "analysis/build.h"
 #include "base/json_write.h"
 #include "codegen/codegen.h"
 #include "compiler/network.h"
+#include "compiler/trial.h"
 #include "legalize/legalize.h"
 #include "failing.h"
 #include "primitives.h"
@@ -124,6 +126,28 @@ static void a_build_outlives_its_network_and_explains_itself(void **state)
 	json_object_put(report);
 	free(text);
 	zdpu_build_del(build);
+}
+
+/* Wrong weights stand for any fault that leaves the stream legal. */
+static void wrong_code_is_caught_in_any_part(void **state)
+{
+	struct zdpu_network *network = open_model();
+	struct zdpu_error err;
+
+	for (int part = 0; part <= 2; part += 2) {
+		struct zdpu_build *build = zdpu_compile(network, NULL, &err);
+		struct zdpu_blob *constants;
+
+		assert_made(build, &err);
+		assert_ok(zdpu_check_generated(build->exe, NULL, &err), &err);
+		constants = build->exe->parts.items[part].program.regions[0].data;
+		memset(constants->data, 1, constants->size);
+		assert_int_equal(zdpu_check_generated(build->exe, NULL, &err), -EILSEQ);
+		assert_message(&err,
+			       part ? "code of part 2 gives wrong" : "code of part 0 gives wrong");
+		zdpu_build_del(build);
+	}
+	zdpu_network_del(network);
 }
 
 static void names_become_inert_utf8(void **state)
@@ -286,6 +310,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(wrong_options_are_refused),
 		cmocka_unit_test(a_build_outlives_its_network_and_explains_itself),
+		cmocka_unit_test(wrong_code_is_caught_in_any_part),
 		cmocka_unit_test(names_become_inert_utf8),
 		cmocka_unit_test(the_pipeline_survives_any_failed_allocation),
 		cmocka_unit_test(so_does_every_rewrite),

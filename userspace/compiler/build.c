@@ -8,7 +8,7 @@
 #include "compiler/context.h"
 #include "compiler/export.h"
 #include "compiler/options.h"
-#include "compiler/recompile.h"
+#include "compiler/trial.h"
 #include "dpu/cost.h"
 #include "formats/compiled.h"
 #include "partition/partition.h"
@@ -211,7 +211,8 @@ static int make_image(const struct zdpu_context *ctx, struct zdpu_build *build)
 		build->exe = zdpu_context_compile(ctx);
 	if (!build->exe)
 		return ctx->err->code;
-	return network->compiled ? check_against_original(ctx, build->exe) : 0;
+	return network->compiled ? check_against_original(ctx, build->exe) :
+				   zdpu_check_generated(build->exe, ctx->quant.pool, ctx->err);
 }
 
 /* The file is written first, as a plugin may supply them by the time that it runs. */

@@ -23,5 +23,6 @@ compiler_sources += files(
   'search.c',
   'starved.c',
   'training.c',
+  'trial.c',
   'unchecked.c',
 )
