@@ -117,7 +117,8 @@ def test_a_near_tie_keeps_its_two_classes(zdpu, photos):
     options = ["--preprocess", "imagenet", "--resize", "stretch"]
     (result,) = look_at(zdpu, photos, "onnx/shufflenet_v2_qop.onnx", options, [HOPPER])
     (scores,) = result.values()
-    assert set(scores.ravel().argsort()[-2:]) == {652, 834}
+    scores = scores.ravel()
+    assert scores[[652, 834]].min() >= np.delete(scores, [652, 834]).max()
 
 
 def test_the_segmenter_finds_the_cat_and_the_person(zdpu, photos):
